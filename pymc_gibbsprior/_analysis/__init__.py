@@ -1,0 +1,1 @@
+"""What is done with a trace: selection, prediction, effects, plots and cross-validation."""

@@ -1,0 +1,194 @@
+"""Which variables matter."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from arviz_stats.base import array_stats
+from numpy.typing import NDArray
+
+from .._checks import check_integer, check_real, listing, warn
+from .._covariates.tables import Label
+from .._kernels import stored
+from .._kernels.urn import active_pmf
+from .._prior import log_size_pmf
+from .trace import Fitted, find_ensemble
+
+_DISAGREEMENT = 0.3  # between the highest and the lowest chain's probability
+
+
+def split_counts(idata: xr.DataTree, var_name: str | None = None) -> xr.DataArray:
+    """Count the splits on each feature in each draw.
+
+    Parameters
+    ----------
+    idata : DataTree
+    var_name : str, optional
+        The ensemble. It may be left out where the model has one.
+
+    Returns
+    -------
+    DataArray
+        With dimensions (chain, draw, feature).
+    """
+    fitted = find_ensemble(idata, var_name)
+    used, counts = _used_counts(fitted)
+    full = np.zeros((len(counts), len(fitted.features)), counts.dtype)
+    full[:, used] = counts
+    return fitted.label(full, {"feature": fitted.features}, "split_counts")
+
+
+def _used_counts(fitted: Fitted) -> tuple[NDArray[np.intp], NDArray[np.int32]]:
+    """Return the features that any draw uses, and their counts as (draws, those features)."""
+    draws = list(fitted.split_features())
+    used, places = np.unique(np.concatenate(draws), return_inverse=True)
+    counts = np.zeros((len(draws), len(used)), np.int32)
+    np.add.at(counts, (np.repeat(np.arange(len(draws)), list(map(len, draws))), places), 1)
+    return used, counts
+
+
+def summarise(fitted: Fitted) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the table of `inclusion`, and each chain's probabilities in the same order."""
+    used, counts = _used_counts(fitted)
+    present = (counts > 0).reshape(*fitted.shape, -1)
+    by_chain = np.zeros((len(fitted.features), fitted.shape[0]))
+    by_chain[used] = present.mean(axis=1).T
+    mcse, splits = np.zeros((2, len(by_chain)))
+    splits[used] = counts.mean(axis=0)
+    for j, draws in zip(used, np.moveaxis(present, -1, 0), strict=True):
+        if not draws.all():
+            mcse[j] = array_stats.mcse(draws.astype(float), chain_axis=0, draw_axis=1)
+    prob = np.zeros(len(by_chain))
+    prob[used] = present.mean(axis=(0, 1))
+    columns = {"prob": prob, "mcse": mcse, "chain_range": np.ptp(by_chain, axis=1), "splits": splits}
+    order = np.lexsort((-splits, -prob))
+    chains = pd.DataFrame(by_chain, fitted.features, fitted.forests["chain"].to_numpy())
+    return pd.DataFrame(columns, fitted.features).iloc[order], chains.iloc[order]
+
+
+def _warn_of_disagreement(table: pd.DataFrame, by_chain: pd.DataFrame, threshold: float) -> None:
+    straddles = (by_chain.min(axis=1) < threshold) & (by_chain.max(axis=1) >= threshold)
+    doubtful = table.index[straddles & (table["chain_range"] > _DISAGREEMENT)]
+    if len(doubtful):
+        warn(
+            f"The chains disagree on whether to select {listing(doubtful)}. Sample again with "
+            "more `sweeps`, as in pm.sample(pgbart_gibbs={'sweeps': 100}), or with more tuning "
+            "and draws. If these columns stand in for each other, see `top_models` and `groups`."
+        )
+
+
+def inclusion(idata: xr.DataTree, var_name: str | None = None) -> pd.DataFrame:
+    """Return the posterior probability that the ensemble uses each feature, highest first.
+
+    It warns if chains fall on both sides of 0.5 and differ by more than 0.3.
+
+    Parameters
+    ----------
+    idata : DataTree
+    var_name : str, optional
+        The ensemble. It may be left out where the model has one.
+
+    Returns
+    -------
+    DataFrame
+        Indexed by feature. `prob` is the share of draws that use it, `mcse` the Monte Carlo
+        error of that, `chain_range` the highest chain's share less the lowest's, and `splits`
+        the mean number of splits on it.
+    """
+    table, by_chain = summarise(find_ensemble(idata, var_name))
+    _warn_of_disagreement(table, by_chain, 0.5)
+    return table
+
+
+def select(
+    idata: xr.DataTree,
+    var_name: str | None = None,
+    *,
+    threshold: float = 0.5,
+    fdr: float | None = None,
+) -> list[Label]:
+    """Return the selected features, most probable first.
+
+    It warns if the chains disagree enough to change the list.
+
+    Parameters
+    ----------
+    idata : DataTree
+    var_name : str, optional
+        The ensemble. It may be left out where the model has one.
+    threshold : float
+        Select features with at least this probability. 0.5 gives the median probability model.
+    fdr : float, optional
+        Select instead the largest set whose expected share of false discoveries is at most this.
+    """
+    threshold = check_real("threshold", threshold, lambda p: 0 <= p <= 1, "from 0 to 1")
+    if fdr is not None:
+        fdr = check_real("fdr", fdr, lambda p: 0 <= p <= 1, "from 0 to 1")
+        if threshold != 0.5:
+            raise ValueError("Give `threshold` or `fdr`, not both.")
+    table, by_chain = summarise(find_ensemble(idata, var_name))
+    prob = table["prob"].to_numpy()
+    if fdr is None:
+        n = int((prob >= threshold).sum())
+    else:
+        false_share = np.cumsum(1 - prob) / np.arange(1, len(prob) + 1)
+        n = int(((false_share <= fdr + 1e-12) & (prob > 0)).sum())
+        threshold = np.r_[1.0, prob, 0.0][n : n + 2].mean()
+    _warn_of_disagreement(table, by_chain, threshold)
+    return list(table.index[:n].tolist())
+
+
+def top_models(idata: xr.DataTree, var_name: str | None = None, *, n: int = 10) -> pd.DataFrame:
+    """Return the most probable sets of features.
+
+    If either of two correlated columns will do, each appears in a set without the other.
+
+    Parameters
+    ----------
+    idata : DataTree
+    var_name : str, optional
+    n : int
+        How many sets to return at most.
+
+    Returns
+    -------
+    DataFrame
+        With columns `features` (a tuple, in the order of X), `size` and `prob`.
+    """
+    fitted, n = find_ensemble(idata, var_name), check_integer("n", n, 1)
+    sets = Counter(tuple(np.unique(features).tolist()) for features in fitted.split_features())
+    names = fitted.schema.features.names
+    rows = [(tuple(names[j] for j in s), len(s), c / sets.total()) for s, c in sets.most_common(n)]
+    return pd.DataFrame(rows, columns=["features", "size", "prob"])
+
+
+def header_counts(fitted: Fitted, *fields: int) -> Counter[tuple[Any, ...]]:
+    """Count the draws that have each combination of values in some fields of the header."""
+    return Counter(tuple(payload[list(fields)].tolist()) for payload in fitted.payloads())
+
+
+def size_posterior(idata: xr.DataTree, var_name: str | None = None) -> pd.DataFrame:
+    """Return the posterior of the model size.
+
+    Parameters
+    ----------
+    idata : DataTree
+    var_name : str, optional
+
+    Returns
+    -------
+    DataFrame
+        Indexed by size, from 0 to the number of candidates. `used` is the pmf of Q, the number
+        of features that some split uses. `active` is the pmf of D, which also counts active
+        features that no split happens to use.
+    """
+    fitted = find_ensemble(idata, var_name)
+    log_pmf = log_size_pmf(fitted.schema.prior, max(fitted.schema.n_candidates, 1))
+    states = header_counts(fitted, stored.N_SPLITS, stored.N_USED, stored.SPREAD)
+    used, active = np.zeros((2, len(log_pmf)))
+    for (n_splits, n_used, spread), count in states.items():
+        used[int(n_used)] += count
+        active += count * active_pmf(log_pmf, int(n_splits), int(n_used), spread)
+    return pd.DataFrame({"used": used, "active": active}).rename_axis("size") / states.total()

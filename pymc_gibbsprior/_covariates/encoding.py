@@ -1,0 +1,196 @@
+"""The map from a table's columns and labels to a matrix of floats."""
+
+import json
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from .._checks import MAX_LEVELS, listing, warn
+from .._kernels.evaluate import recode
+from . import tables
+from .tables import Kind, Label
+
+type Matrix = NDArray[np.float64]
+
+_SPLIT_RULES = {"ContinuousSplit": False, "OneHotSplit": True, "SubsetSplit": True}
+
+
+class Column(NamedTuple):
+    """How one column is read.
+
+    In the matrix, a "category" or "ordered" column holds places in `levels`. A "coded" column,
+    one that `split_rules` marks, keeps its own numbers, so that `pm.set_data` can replace it.
+    """
+
+    name: Label
+    kind: Kind | Literal["coded"]
+    levels: tuple[Label, ...] = ()
+
+    @property
+    def is_unordered(self) -> bool:
+        """Whether splits take subsets of the levels."""
+        return self.kind in ("category", "coded")
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """The columns of the training table."""
+
+    columns: tuple[Column, ...]
+
+    @cached_property
+    def names(self) -> list[Label]:
+        """The columns' names, which for an array are their positions."""
+        return [column.name for column in self.columns]
+
+    @cached_property
+    def codebook(self) -> Matrix:
+        """The rows (column, label) that `recode` takes."""
+        coded = [(j, c.levels) for j, c in enumerate(self.columns) if c.kind == "coded"]
+        rows = [(j, label) for j, levels in coded for label in levels]
+        return np.array(rows, dtype=np.float64).reshape(-1, 2)
+
+    @cached_property
+    def checksums(self) -> tuple[int, int]:
+        """Checksums of the names (0 if there are none) and of the levels."""
+        levels = [(j, column.levels) for j, column in enumerate(self.columns) if column.levels]
+        named = self.names != list(range(len(self.names)))
+        return _checksum(self.names) if named else 0, _checksum(levels)
+
+    @cached_property
+    def _positions(self) -> dict[Label, int]:
+        return {name: j for j, name in enumerate(self.names)}
+
+    def position(self, key: Any, argument: str) -> int:
+        """Return the position of a column, given its name or its position."""
+        label = tables.as_label(key)
+        if label in self._positions:
+            return self._positions[label]
+        if isinstance(label, int) and 0 <= label < len(self.columns):
+            return label
+        raise ValueError(f"`{argument}` refers to {key!r}, which is not a column of X.")
+
+    def encode(self, table: pd.DataFrame) -> Matrix:
+        """Return a table as a C-ordered matrix. That may share memory with a float64 table."""
+        table = self._align(table)
+        if all(c.kind == "number" for c in self.columns) and _is_plain_floats(table):
+            matrix = np.ascontiguousarray(table.to_numpy(dtype=np.float64))
+        else:
+            matrix, unseen = np.empty(table.shape), {}
+            for j, (column, (_, values)) in enumerate(zip(self.columns, table.items(), strict=True)):
+                matrix[:, j], unseen[column.name] = encode_column(column, values)
+            if notes := [f"{listing(new)} in column {name!r}" for name, new in unseen.items() if new]:
+                warn(f"Levels not seen in training are treated as missing: {'; '.join(notes)}.")
+        check_finite(matrix, self.names, table.index)
+        return matrix
+
+    def codes(self, matrix: Matrix) -> Matrix:
+        """Return a matrix as the kernels read it, with coded columns as places in their levels."""
+        matrix = np.ascontiguousarray(matrix, dtype=np.float64)
+        return recode(matrix, self.codebook) if len(self.codebook) else matrix
+
+    def _align(self, table: pd.DataFrame) -> pd.DataFrame:
+        if tables.has_names(table) and (self.checksums[0] or set(table.columns) == set(self.names)):
+            absent = [name for name in self.names if name not in table.columns]
+            extra = [name for name in table.columns if name not in self._positions]
+            problems = [f"lacks the columns {listing(absent)}"] * bool(absent)
+            problems += [f"has columns that were not fitted: {listing(extra)}"] * bool(extra)
+            if problems:
+                raise ValueError(f"X {', and '.join(problems)}.")
+            return table if list(table.columns) == self.names else table.loc[:, self.names]
+        if table.shape[1] != len(self.columns):
+            raise ValueError(f"X has {table.shape[1]} columns, but {len(self.columns)} were fitted.")
+        return table.set_axis(pd.Index(self.names), axis=1)
+
+
+def _checksum(value: object) -> int:
+    return 1 + zlib.crc32(json.dumps(value).encode())
+
+
+def _is_plain_floats(table: pd.DataFrame) -> bool:
+    return all(dtype in (np.float64, np.float32) for dtype in set(table.dtypes))
+
+
+def check_finite(matrix: Matrix, names: Sequence[Label], rows: Sequence[Any] | pd.Index) -> None:
+    """Refuse infinities, naming the first."""
+    if np.isinf([np.fmin.reduce(matrix, axis=None), np.fmax.reduce(matrix, axis=None)]).any():
+        row, column = np.argwhere(np.isinf(matrix))[0]
+        raise ValueError(
+            f"X is infinite in column {names[column]!r}, row {tables.as_label(rows[row])!r}. "
+            "Use a finite number, or NaN for a missing one."
+        )
+
+
+def encode_column(column: Column, values: pd.Series) -> tuple[Matrix, list[Label]]:
+    """Return a column of the matrix, and the labels that the encoding lacks."""
+    if values.isna().all():
+        return np.full(len(values), np.nan), []
+    if column.kind in ("category", "ordered", "coded"):
+        return _encode_labels(column, values)
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        values = values.astype(object)
+    if (kind := tables.kind_of(values)) != column.kind:
+        raise ValueError(f"Column {column.name!r} was fitted as a {column.kind}, but is a {kind}.")
+    return tables.to_floats(values, kind), []
+
+
+def _encode_labels(column: Column, values: pd.Series) -> tuple[Matrix, list[Label]]:
+    places, labels = tables.to_labels(values)
+    known = {label: label if column.kind == "coded" else i for i, label in enumerate(column.levels)}
+    unseen = [label for label in dict.fromkeys(labels) if label not in known and label != ""]
+    textual = {isinstance(label, str) for label in column.levels}
+    if textual and (odd := [label for label in unseen if isinstance(label, str) not in textual]):
+        raise ValueError(
+            f"Column {column.name!r} was fitted with levels such as {column.levels[0]!r}, "
+            f"but has {odd[0]!r}, of another type."
+        )
+    lookup = np.array([*(known.get(label, np.nan) for label in labels), np.nan], dtype=np.float64)
+    return lookup[places], unseen
+
+
+def learn_encoding(table: pd.DataFrame, split_rules: Any = None) -> Encoding:
+    """Work out how to read each column of the training table."""
+    plain = Encoding(tuple(Column(tables.as_label(name), "number") for name in table.columns))
+    if split_rules is None and _is_plain_floats(table):
+        return plain
+    rules = _read_split_rules(split_rules, plain)
+    return Encoding(tuple(_learn_column(v, rules.get(j)) for j, (_, v) in enumerate(table.items())))
+
+
+def _read_split_rules(split_rules: Any, encoding: Encoding) -> dict[int, bool]:
+    """Return, for each column that has a rule, whether that rule is categorical."""
+    if split_rules is None:
+        return {}
+    if isinstance(split_rules, Mapping):
+        rules = {encoding.position(key, "split_rules"): rule for key, rule in split_rules.items()}
+    elif not isinstance(split_rules, str) and len(split_rules) == len(encoding.columns):
+        rules = dict(enumerate(split_rules))
+    else:
+        raise ValueError(f"`split_rules` needs one rule for each of {len(encoding.names)} columns.")
+    names = {j: str(rule).removesuffix("Rule") for j, rule in rules.items() if rule is not None}
+    if unknown := [name for name in names.values() if name not in _SPLIT_RULES]:
+        raise ValueError(f"`split_rules` has {unknown[0]!r}. Use one of {listing(_SPLIT_RULES)}.")
+    return {j: _SPLIT_RULES[name] for j, name in names.items()}
+
+
+def _learn_column(values: pd.Series, categorical: bool | None) -> Column:
+    name, kind = tables.as_label(values.name), tables.kind_of(values)
+    unordered = kind in ("text", "category") if categorical is None else categorical
+    if kind in ("text", "category") and not unordered:
+        raise ValueError(f"`split_rules` calls column {name!r} continuous, but it has no order.")
+    if kind == "text" and categorical is None:
+        tables.check_text(values)
+    if not unordered:
+        levels = values.cat.categories if kind == "ordered" else ()
+        return Column(name, kind, tuple(dict.fromkeys(map(tables.tidy_label, levels))))
+    if (count := values.nunique()) > MAX_LEVELS:
+        raise ValueError(f"Column {name!r} has {count:,} levels, and the limit is {MAX_LEVELS:,}.")
+    labels = sorted(set(tables.to_labels(values)[1]) - {""}, key=lambda x: (isinstance(x, str), x))
+    is_coded = kind == "number" and all(not isinstance(x, str) and abs(x) < 2**53 for x in labels)
+    return Column(name, "coded" if is_coded else "category", tuple(labels))

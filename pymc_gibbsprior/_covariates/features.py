@@ -1,0 +1,89 @@
+"""What gets selected: columns, or groups of them, and their prior weights."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from .encoding import Encoding
+from .tables import Label, as_label
+
+
+@dataclass(frozen=True)
+class Features:
+    """The units of selection, in the order of their first columns."""
+
+    names: list[Label]
+    of_column: NDArray[np.intp]
+
+
+def read_groups(groups: Any, encoding: Encoding) -> Features:
+    """Read `groups`: a mapping from names to columns, or a label (or None) for each column."""
+    labels = _group_labels(groups, encoding)
+    alone = {name for name, label in zip(encoding.names, labels, strict=True) if label is None}
+    if clashes := alone & set(labels):
+        raise ValueError(f"`groups` uses the name {clashes.pop()!r}, which an ungrouped column has.")
+    owners = [n if label is None else label for n, label in zip(encoding.names, labels, strict=True)]
+    places = {name: i for i, name in enumerate(dict.fromkeys(owners))}
+    return Features(list(places), np.array([places[owner] for owner in owners]))
+
+
+def _group_labels(groups: Any, encoding: Encoding) -> list[Label | None]:
+    labels: list[Label | None] = [None] * len(encoding.columns)
+    if groups is None:
+        return labels
+    if isinstance(groups, pd.Series) and not isinstance(groups.index, pd.RangeIndex):
+        groups = {name: list(members.index) for name, members in groups.groupby(groups)}
+    if not isinstance(groups, Mapping):
+        if np.ndim(np.array(groups, dtype=object)) != 1 or len(groups) != len(labels):
+            raise ValueError(f"`groups` must be a dict of lists of columns, or {len(labels)} labels.")
+        if not all(map(pd.api.types.is_scalar, groups)):
+            raise ValueError("`groups` must name each list of columns: pass a dict.")
+        return [None if pd.isna(label) else as_label(label) for label in groups]
+    for name, members in groups.items():
+        if isinstance(members, str) or not isinstance(members, Iterable):
+            members = [members]
+        positions = [encoding.position(member, "groups") for member in members]
+        if not positions:
+            raise ValueError(f"`groups` has no columns in {name!r}.")
+        for j in positions:
+            if labels[j] is not None:
+                raise ValueError(f"`groups` lists column {encoding.names[j]!r} twice.")
+            labels[j] = as_label(name)
+    return labels
+
+
+def read_weights(split_prior: Any, encoding: Encoding, features: Features) -> NDArray[np.float64]:
+    """Read `split_prior`: a weight for each column, or a mapping whose default weight is 1."""
+    weights = np.ones(len(encoding.columns))
+    if split_prior is None:
+        return weights
+    if isinstance(split_prior, pd.Series) and not isinstance(split_prior.index, pd.RangeIndex):
+        split_prior = split_prior.to_dict()
+    by_name = isinstance(split_prior, Mapping)
+    try:
+        given = np.array(list(split_prior.values()) if by_name else split_prior, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise ValueError("`split_prior` must hold numbers.") from None
+    if given.shape != (len(split_prior if by_name else weights),):
+        raise ValueError(f"`split_prior` needs one weight for each of the {len(weights)} columns.")
+    if by_name:
+        places = {name: i for i, name in enumerate(features.names)}
+        for key, weight in zip(split_prior, given, strict=True):
+            if key in places:
+                weights[features.of_column == places[key]] = weight
+            else:
+                weights[encoding.position(key, "split_prior")] = weight
+    else:
+        weights = given
+    if (bad := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))).size:
+        raise ValueError(
+            f"`split_prior` must be finite and not negative, but is {weights[bad[0]]} "
+            f"for column {encoding.names[bad[0]]!r}."
+        )
+    if not weights.any():
+        raise ValueError("`split_prior` is zero for every column.")
+    return np.asarray(weights / weights.max())

@@ -1,0 +1,1 @@
+"""The sampler's inner loops and the stored format. NumPy and Numba only."""

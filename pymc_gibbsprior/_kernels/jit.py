@@ -1,0 +1,51 @@
+"""How the kernels are compiled and cached."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, cast
+
+import numba
+from numba.extending import overload
+
+type Array = Any
+"""A NumPy array, or an array of records, as compiled code sees it."""
+
+SOURCE_DIGEST = hashlib.sha256(
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+).hexdigest()[:10]
+
+# Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning.
+_MATH: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+# Reference counts on the state's arrays would cost more than a move does, so they are off.
+_INNER = _MATH | {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+
+def entry[F: Callable[..., Any]](function: F) -> F:
+    """Compile a function that Python calls, and cache it on disk."""
+    # Numba watches only the function's own file, and names the cache after __qualname__.
+    function.__qualname__ += f"_{SOURCE_DIGEST}"
+    return cast(F, numba.njit(cache=True, no_cfunc_wrapper=True, **_MATH)(function))
+
+
+def inner[F: Callable[..., Any]](function: F) -> F:
+    """Compile a function that only other kernels call. It cannot allocate arrays."""
+    return cast(F, numba.njit(**_INNER)(function))
+
+
+def inline[F: Callable[..., Any]](function: F) -> F:
+    """Like `inner`, for a function whose arguments cost more to pass than its body to run."""
+    return cast(F, numba.njit(forceinline=True, **_INNER)(function))
+
+
+def implements[F: Callable[..., Any]](stub: Callable[..., Any], state: type) -> Callable[[F], F]:
+    """Make a function the body of `stub` wherever the first argument is a `state`."""
+
+    def register(function: F) -> F:
+        @overload(stub, strict=False, jit_options=_INNER | {"forceinline": True})
+        def choose(first: Any, *others: Any) -> F | None:
+            return function if first.instance_class is state else None
+
+        return function
+
+    return register

@@ -1,0 +1,68 @@
+"""Updates that touch all the coefficients at once: their scale s, and their level."""
+
+from numpy.random import Generator
+
+from .forest import LEAF, Forest, spare_slot
+from .jit import Array, entry, inline, inner
+
+SCALE_DOF = 4.0  # of the half-t prior on s
+
+
+@inner
+def update_scale(forest: Forest, rng: Generator) -> None:
+    """Draw s given the coefficients, writing its half-t prior as a mixture of inverse gammas."""
+    if not forest.settings[0].learn_scale:
+        return
+    m = spare_slot(forest)
+    for output in range(len(forest.outputs)):
+        count, squares, own = 0, 0.0, forest.outputs[output]
+        for t in range(m):
+            for i in range(forest.slots[t].size):
+                if forest.nodes[t, i].column == LEAF:
+                    count += 1
+                    squares += forest.coefficients[t, i, output].value ** 2
+        mixing_rate = SCALE_DOF * own.precision / m + own.prior_scale**-2
+        mixing = rng.standard_gamma((SCALE_DOF + 1) / 2) / mixing_rate
+        rate = SCALE_DOF * mixing + m * squares / 2
+        own.precision = m * rng.standard_gamma((SCALE_DOF + count) / 2) / rate
+
+
+@inline
+def _covers_all_rows(forest: Forest, t: int) -> bool:
+    return bool(forest.slots[t].size == 1 or not forest.settings[0].chains)
+
+
+@entry
+def level_prior(forest: Forest, output: int) -> tuple[float, float]:
+    """Return the linear term and precision of the prior on a shift by `transform`.
+
+    The precision is 0 if no learner can carry a shift.
+    """
+    n_learners, n_leaves, total = 0, 0, 0.0
+    for t in range(spare_slot(forest)):
+        if _covers_all_rows(forest, t):
+            n_learners += 1
+            for i in range(forest.slots[t].size):
+                if forest.nodes[t, i].column == LEAF:
+                    n_leaves += 1
+                    total += forest.coefficients[t, i, output].value
+    if n_learners == 0:
+        return 0.0, 0.0
+    prior = forest.outputs[output].precision
+    return -prior * total / n_learners, prior * n_leaves / n_learners**2
+
+
+@entry
+def transform(forest: Forest, output: int, factor: float, shift: float, fit: Array) -> None:
+    """Replace the sum of the learners u by factor * u + shift, and s by factor * s."""
+    n_learners = 0
+    for t in range(spare_slot(forest)):
+        n_learners += _covers_all_rows(forest, t)
+    for t in range(spare_slot(forest)):
+        share = shift / n_learners if _covers_all_rows(forest, t) else 0.0
+        for i in range(forest.slots[t].size):
+            leaf = forest.coefficients[t, i, output]
+            leaf.value = factor * leaf.value + share
+    forest.outputs[output].precision /= factor**2
+    for row in range(fit.shape[1]):
+        fit[output, row] = factor * fit[output, row] + shift

@@ -1,0 +1,1 @@
+"""The variables, the step, and the PyTensor graph that joins them."""

@@ -1,0 +1,115 @@
+"""The ensemble as a free random variable, whose value is a stored vector."""
+
+from typing import Any
+
+import numba
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.distribution import SymbolicRandomVariable
+from pymc.logprob.transforms import Transform
+from pytensor.graph import Apply, Op, Variable
+from pytensor.link.numba.dispatch import numba_funcify
+
+from . import private_api
+from .ensemble import Ensemble, Vector
+from .ops import DropCache
+
+
+class DrawForest(Op):  # type: ignore[misc]
+    """Draw a stored vector from the prior, given a seed."""
+
+    def __init__(self, ensemble: Ensemble) -> None:
+        self.ensemble = ensemble
+
+    def make_node(self, seed: Variable) -> Apply:
+        return Apply(self, [seed], [pt.dvector()])
+
+    def infer_shape(self, node: Apply, shapes: Any) -> list[tuple[int]]:
+        return [(self.ensemble.capacity,)]
+
+    def perform(self, node: Apply, inputs: list[Any], outputs: list[Any]) -> None:
+        outputs[0][0] = self.draw(inputs[0])
+
+    def draw(self, seed: Any) -> Vector:
+        """Draw, unless PyMC is about to pass the prior off as the posterior."""
+        name = f"{self.ensemble.name}_forest"
+        inside, asked = private_api.enclosing_argument(pm.sample_posterior_predictive, "sample_vars")
+        if inside and name not in (asked or ()):
+            raise ValueError(
+                f"The trace has no {name!r}, so predictions would come from the prior. Keep it in "
+                "`var_names` when sampling or, if the prior is meant, list it in `sample_vars`."
+            )
+        return self.ensemble.draw(np.random.default_rng(int(seed)))
+
+
+@numba_funcify.register(DrawForest)  # type: ignore[untyped-decorator]
+def _compile_draw(op: DrawForest, **kwargs: Any) -> Any:
+    in_python = op.draw
+
+    def draw(seed: Any) -> Vector:
+        with numba.objmode(vector="float64[::1]"):
+            vector = in_python(seed)
+        return vector
+
+    return private_api.jit_for_pytensor(draw)
+
+
+class ForestRV(SymbolicRandomVariable):  # type: ignore[misc]
+    """The prior on a stored vector. It has no parameters in the graph, X least of all."""
+
+    name = "forest"
+    extended_signature = "[rng]->[rng],(n)"
+    _print_name = ("GibbsForest", "\\operatorname{GibbsForest}")
+
+    @classmethod
+    def rv_op(cls, ensemble: Ensemble) -> Variable:
+        """Return a new variable with this prior."""
+        rng = pt.random.shared_rng(seed=None)
+        next_rng, seed = pt.random.integers(0, 2**63 - 1, rng=rng, return_next_rng=True)
+        return cls(inputs=[rng], outputs=[next_rng, DrawForest(ensemble)(seed)])(rng)
+
+    @property
+    def ensemble(self) -> Ensemble:
+        """The prior."""
+        ensemble: Ensemble = self.inner_outputs[1].owner.op.ensemble
+        return ensemble
+
+
+def is_forest(variable: Variable) -> bool:
+    """Say whether a variable is the forest of an ensemble."""
+    return variable.owner is not None and isinstance(variable.owner.op, ForestRV)
+
+
+@private_api.register_logp(ForestRV)  # type: ignore[untyped-decorator]
+def _forest_logp(op: ForestRV, values: list[Variable], *inputs: Any, **kwargs: Any) -> Variable:
+    # Only our step changes the forest, and it knows the prior. To all others that is a constant.
+    return 0.0 * values[0][0]
+
+
+@private_api.register_support_point(ForestRV)  # type: ignore[untyped-decorator]
+def _forest_start(op: ForestRV, *variables: Any) -> Variable:
+    return pt.as_tensor(op.ensemble.start())
+
+
+class WithCachedFit(Transform):  # type: ignore[misc]
+    """Give the sampler's value room for f on the training rows, which the step fills in.
+
+    While that room holds NaN, or if a copy of the model has other rows, f is evaluated instead.
+    """
+
+    name = "cached"
+    ndim_supp = 1
+
+    def __init__(self, capacity: int, n_outputs: int, X: Variable) -> None:
+        self.capacity, self.n_outputs, self.X = capacity, n_outputs, X
+
+    def forward(self, value: Variable, *inputs: Any) -> Variable:
+        room = pt.full((self.n_outputs * self.X.shape[0],), np.nan, dtype="float64")
+        return pt.concatenate([value, room])
+
+    def backward(self, value: Variable, *inputs: Any) -> Variable:
+        return DropCache(self.capacity)(value)
+
+    def log_jac_det(self, value: Variable, *inputs: Any) -> Variable:
+        return 0.0 * value[0]

@@ -1,0 +1,163 @@
+"""A proof, on the graph, that a log-density is a sum of quadratics in single entries of f.
+
+Each entry of each tensor gets its polynomial degree in f, and the one entry of f that it
+depends on. Any Op that is not known to keep that form ends the proof.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pytensor.scalar as ps
+from numpy.typing import NDArray
+from pytensor.compile.ops import ViewOp
+from pytensor.graph import Apply, Constant, Variable, ancestors
+from pytensor.graph.traversal import toposort
+from pytensor.raise_op import CheckAndRaise
+from pytensor.tensor.basic import Alloc, Join
+from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.math import Sum
+from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
+from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
+
+_NONE, _MANY = -1, -2  # in place of an entry of f
+_REARRANGING = (Subtensor, AdvancedSubtensor, DimShuffle, Reshape, SpecifyShape, Alloc)
+_LINEAR = (ps.Add, ps.Sub, ps.Neg, ps.Identity)
+
+
+class _Form(NamedTuple):
+    degree: NDArray[np.int64]
+    entry: NDArray[np.int64]
+
+
+class _NotProvedError(Exception):
+    pass
+
+
+def value_ancestors(variables: Sequence[Variable]) -> set[Variable]:
+    """Return the variables whose values, not just shapes, these depend on."""
+    shapes = [v for v in ancestors(variables) if v.owner and isinstance(v.owner.op, Shape | Shape_i)]
+    return set(ancestors(variables, blockers=shapes))
+
+
+def is_separable_quadratic(
+    terms: Sequence[Variable], f: Variable, point: Mapping[Variable, NDArray[Any]]
+) -> bool:
+    """Say whether the terms have that form at every value of the other variables.
+
+    `point` holds a value for f and each other variable. It only supplies shapes.
+    """
+    value_of = _evaluator(point)
+    entries = np.arange(point[f].size).reshape(point[f].shape)
+    forms = {f: _Form(np.ones_like(entries), entries)}
+    try:
+        with np.errstate(all="ignore"):
+            for node in toposort(terms):
+                if any(x in forms for x in node.inputs) and not isinstance(node.op, Shape | Shape_i):
+                    form = _propagate(node, forms, value_of, set(point))
+                    if form is not None and form.degree.any():
+                        forms[node.outputs[0]] = form
+    except _NotProvedError:
+        return False
+    return True
+
+
+def _evaluator(point: Mapping[Variable, NDArray[Any]]) -> Callable[[Variable], Any]:
+    """Return a function that evaluates variables in Python, with checks left out."""
+    known: dict[Variable, Any] = dict(point)
+
+    def value_of(variable: Variable) -> Any:
+        for node in toposort([variable], blockers=known):
+            inputs, cells = [root(x) for x in node.inputs], [[None] for _ in node.outputs]
+            if isinstance(node.op, CheckAndRaise):
+                cells[0][0] = inputs[0]
+            else:
+                try:
+                    node.op.perform(node, inputs, cells)
+                except Exception as error:  # whatever is wrong, the compiled density will report
+                    raise _NotProvedError from error
+            known.update(zip(node.outputs, (cell[0] for cell in cells), strict=True))
+        return root(variable)
+
+    def root(variable: Variable) -> Any:
+        if variable in known:
+            return known[variable]
+        return variable.data if isinstance(variable, Constant) else variable.get_value(borrow=True)
+
+    return value_of
+
+
+def _propagate(
+    node: Apply, forms: dict[Variable, _Form], value_of: Callable[[Variable], Any], free: set[Variable]
+) -> _Form | None:
+    def form_of(variable: Variable) -> _Form:
+        if variable in forms:
+            return forms[variable]
+        shape = np.shape(value_of(variable))
+        return _Form(np.broadcast_to(0, shape), np.broadcast_to(_NONE, shape))
+
+    op, (first, *others) = node.op, node.inputs
+    if isinstance(op, Elemwise):
+        return _elementwise(node, [form_of(x) for x in node.inputs], value_of, free)
+    if isinstance(op, Join):
+        parts = zip(*(form_of(x) for x in node.inputs), strict=True)
+        return _Form(*(np.concatenate(part, axis=op.axis) for part in parts))
+    if any(x in forms for x in others):
+        raise _NotProvedError
+    if isinstance(op, ViewOp | CheckAndRaise):
+        return forms[first]
+    if isinstance(op, Sum):
+        return _Form(forms[first].degree.max(op.axis, initial=0), _merge(forms[first].entry, op.axis))
+    if isinstance(op, _REARRANGING) and not value_ancestors(others) & free:
+        return _Form(*(_rearrange(node, part, others, value_of) for part in forms[first]))
+    raise _NotProvedError
+
+
+def _rearrange(
+    node: Apply, part: NDArray[np.int64], others: list[Variable], value_of: Callable[[Variable], Any]
+) -> NDArray[np.int64]:
+    cell: list[Any] = [None]
+    try:
+        node.op.perform(node, [part.astype(np.float64), *map(value_of, others)], [cell])
+    except (ValueError, IndexError, AssertionError) as error:
+        raise _NotProvedError from error
+    return np.asarray(cell[0], dtype=np.int64)
+
+
+def _merge(entries: NDArray[np.int64], axis: Any) -> NDArray[np.int64]:
+    """Return the one entry of f that is used along an axis, or _NONE or _MANY."""
+    highest = entries.max(axis, initial=_NONE, keepdims=True)
+    differs = ((entries != _NONE) & (entries != highest)).any(axis)
+    return np.where(differs, _MANY, highest.reshape(np.shape(differs)))
+
+
+def _elementwise(
+    node: Apply, inputs: list[_Form], value_of: Callable[[Variable], Any], free: set[Variable]
+) -> _Form:
+    try:
+        degrees, entries = (np.stack(np.broadcast_arrays(*part)) for part in zip(*inputs, strict=True))
+    except ValueError as error:
+        raise _NotProvedError from error
+    op, entry = node.op.scalar_op, _merge(entries, 0)
+    if isinstance(op, ps.Second):
+        return _Form(degrees[1], entries[1])
+    if (
+        isinstance(op, _LINEAR)
+        or (isinstance(op, ps.Cast) and node.outputs[0].dtype == "float64")
+        or (isinstance(op, ps.Switch) and not degrees[0].any())
+        or (isinstance(op, ps.TrueDiv) and not degrees[1].any())
+    ):
+        return _Form(degrees.max(0), entry)
+    if isinstance(op, ps.Mul):
+        degree = degrees.sum(0)
+    elif isinstance(op, ps.Sqr) or (isinstance(op, ps.Pow) and _is_two(node.inputs[1], value_of, free)):
+        degree = 2 * degrees[0]
+    else:
+        raise _NotProvedError
+    if (degree > 2).any() or ((degree > degrees.max(0)) & (entry == _MANY)).any():
+        raise _NotProvedError
+    return _Form(degree, entry)
+
+
+def _is_two(exponent: Variable, value_of: Callable[[Variable], Any], free: set[Variable]) -> bool:
+    return not value_ancestors([exponent]) & free and bool(np.all(value_of(exponent) == 2))

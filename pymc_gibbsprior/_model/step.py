@@ -1,0 +1,266 @@
+"""The step method."""
+
+import logging
+import math
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+import pymc as pm
+from bartrs import PGBART
+from pymc.step_methods.compound import BlockedStep, Competence, StepMethodState
+from pymc.step_methods.state import dataclass_state
+from pymc.util import get_random_generator
+from pytensor.graph import Variable
+
+from .._checks import check_integer, check_real, warn
+from .._covariates.grid import read_rows
+from .._kernels.moves import MOVES
+from .._kernels.sweeps import ACCEPTED, EVALUATED, NO_ROOM, TRIED, Plan
+from .chain import Chain, Tally
+from .conditional import Conditional, Density, Point
+from .forest_rv import is_forest
+from .private_api import ShowsModelSize, enclosing_argument
+from .ridge import Ridges
+from .warmup import Warmup, find_level, secant_curvature
+
+_log = logging.getLogger("pymc")
+_RATES = [f"accept_{move}" for move in MOVES]
+_FROZEN = 0.005  # a chain that accepts less than this share of its moves
+
+
+@dataclass_state
+class _State(StepMethodState):  # type: ignore[misc]
+    tune: bool
+    warmup: Warmup
+
+
+class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
+    """The step for `GibbsBART` and `GibbsMARS`, which `pm.sample` assigns by itself.
+
+    Build it by hand, or pass ``pm.sample(pgbart_gibbs={...})``, to change its settings.
+
+    Parameters
+    ----------
+    vars : variable or list of variables, optional
+        What `GibbsBART` or `GibbsMARS` returned. By default, every ensemble of the model.
+    num_particles : int
+        The learners, counting the present one, that the particle move chooses among.
+    batch : float or pair of float
+        The share of the learners that a sweep visits. A pair is for tuning and for after it.
+    model : Model, optional
+    sweeps : int, optional
+        Sweeps for each draw. The default depends on the learner, the path and the rows.
+        Raise it when chains disagree: it makes the trace no larger.
+    path : {"auto", "general"}
+        "auto" takes the Gaussian path if the density is proved quadratic and separable in f.
+    initial_point, compile_kwargs, blocked, rng
+        As for PyMC's other steps.
+
+    Attributes
+    ----------
+    path : {"gaussian", "general"}
+        The path that was chosen. ``sample_stats["gaussian_path"]`` has it too.
+    sweeps : int
+        The sweeps for each draw.
+    """
+
+    name = "pgbart_gibbs"
+    default_blocked = False
+    _state_class = _State
+    stats_dtypes_shapes: dict[str, tuple[type, list[int]]] = {  # noqa: RUF012
+        "model_size": (np.int64, []),
+        "ensemble_loglik": (np.float64, []),
+        "gaussian_path": (bool, []),
+        "rejected_no_room": (np.int64, []),
+        **{name: (np.float64, []) for name in _RATES},
+    }
+
+    def __new__(cls, vars: Any = None, *args: Any, **kwargs: Any) -> Any:
+        """Make one step for each ensemble."""
+        model = pm.modelcontext(args[2] if len(args) > 2 else kwargs.get("model"))
+        return super().__new__(cls, _forest_values(vars, model), *args[:2], **kwargs | {"model": model})
+
+    def __init__(
+        self,
+        vars: Variable | Sequence[Variable] | None = None,
+        num_particles: int = 4,
+        batch: float | tuple[float, float] = (1.0, 1.0),
+        model: pm.Model | None = None,
+        *,
+        sweeps: int | None = None,
+        path: Literal["auto", "general"] = "auto",
+        initial_point: Point | None = None,
+        compile_kwargs: dict[str, Any] | None = None,
+        blocked: bool | None = None,
+        rng: Any = None,
+    ) -> None:
+        # PGBART's constructor builds its Rust sampler, which has no hook for the prior.
+        self._pymc_model = model = pm.modelcontext(model)
+        self.vars = _forest_values(vars, model)
+        self.var_names, self.shared, self.blocked = (self.vars[0].name,), {}, False
+        self.ensemble = model.values_to_rvs[self.vars[0]].owner.op.ensemble
+        self.num_particles = check_integer("num_particles", num_particles, 2)
+        self.batch = _read_batch(batch)
+        self._asked_sweeps = None if sweeps is None else check_integer("sweeps", sweeps, 1)
+        if path not in ("auto", "general"):
+            raise ValueError(f"`path` must be 'auto' or 'general', not {path!r}.")
+        self._asked_path, self._compile_kwargs = path, compile_kwargs or {}
+        self._bind(model.initial_point() if initial_point is None else initial_point)
+        self._reset(get_random_generator(rng), 0, 0)
+        _log.info(f"{self.ensemble.name}: {self.path} path, {self.sweeps} sweeps for each draw")
+        self._warn_if_not_traced()
+
+    @staticmethod
+    def competence(var: Variable, has_grad: bool) -> Competence:
+        """Claim the forests of ensembles, and nothing else."""
+        return Competence.IDEAL if is_forest(var) else Competence.INCOMPATIBLE
+
+    def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
+        """Start a chain that keeps nothing from the one before."""
+        BlockedStep.setup_chain(self, rng, tune, draws)
+        if self._conditional.is_stale():
+            self._bind(self._pymc_model.initial_point())
+        self._warn_if_not_traced()
+        self._reset(self.rng, tune, draws)
+
+    def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
+        """Update the ensemble, and any intercept that shares a ridge with it."""
+        name, capacity = self.var_names[0], self._capacity
+        density = self._conditional.given(point)
+        if self._chain is None or point[name][:capacity].tobytes() != self._last_forest:
+            self._chain = Chain(self.ensemble, self._rows, point[name][:capacity])
+            if self.tune and self.warmup.n_tune and not self.warmup.iteration:
+                find_level(self._chain, density)
+        chain, tally = self._chain, np.zeros((len(MOVES), 4), np.int64)
+        power, gaussian = self._sweep(chain, density, tally)
+        log_likelihood = chain.rescale(density, power, self.rng)
+        point = self._ridges.slide(chain, point, self.rng)
+        value = np.full(len(point[name]), np.nan)
+        chain.store(value[:capacity], self.rng)
+        self._last_forest = value[:capacity].tobytes()
+        cached = chain.fit[:, : self._conditional.n_cached]
+        if capacity + cached.size == len(value):
+            value[capacity:] = (cached + self.ensemble.center[:, None]).ravel()
+        self._review(chain, tally)
+        stats = {
+            "model_size": chain.size,
+            "ensemble_loglik": log_likelihood,
+            "gaussian_path": gaussian,
+            "rejected_no_room": tally[:, NO_ROOM].sum(),
+        }
+        for rate, (tried, accepted) in zip(_RATES, tally[:, [TRIED, ACCEPTED]].tolist(), strict=True):
+            stats[rate] = accepted / tried if tried else math.nan
+        return {**point, name: value}, [stats]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_chain": None}
+
+    def _bind(self, point: Point) -> None:
+        """Compile the conditional, and place the model's present rows on the grid."""
+        model, ensemble, options = self._pymc_model, self.ensemble, self._compile_kwargs
+        with model:
+            self._conditional = Conditional(model, self.vars[0], ensemble, point, options)
+            self._ridges = Ridges(self._conditional, model.value_vars, point, options)
+        codes = self._conditional.codes
+        self._rows = read_rows(codes, ensemble.candidates.grid, not ensemble.kind.chains)
+        self._capacity = ensemble.capacity
+        gaussian = self._conditional.is_gaussian and self._asked_path == "auto"
+        self.path = "gaussian" if gaussian else "general"
+        most, fewest = (ensemble.kind.gaussian if gaussian else ensemble.kind.general).sweeps
+        self.sweeps = self._asked_sweeps or max(fewest, min(most, 1000 * most // (len(codes) + 1)))
+        self._plans = {(g, t): self._plan(g, t) for g in (True, False) for t in (True, False)}
+        # Load the kernels now, so that forked chains do not each compile them.
+        self._reset(np.random.default_rng(0), 0, 0)
+        plans, self._plans = self._plans, {k: p._replace(sweeps=0) for k, p in self._plans.items()}
+        self.step(point)
+        self._plans = plans
+
+    def _plan(self, gaussian: bool, tuning: bool) -> Plan:
+        effort = self.ensemble.kind.gaussian if gaussian else self.ensemble.kind.general
+        counts = effort.moves if self.ensemble.candidates.n_variables else {"refresh": 1}
+        moves = np.repeat([MOVES.index(move) for move in counts], list(counts.values()))
+        visits = math.ceil(self.batch[0 if tuning else 1] * self.ensemble.m)
+        return Plan(self.sweeps, visits, effort.tries, self.num_particles, moves)
+
+    def _reset(self, rng: np.random.Generator, tune: int, draws: int) -> None:
+        self.rng, self.tune, self.warmup = rng, tune > 0, Warmup(tune)
+        self._chain: Chain | None = None
+        self._last_forest, self._draws_left = b"", draws
+        self._totals = np.zeros(4, np.int64)
+
+    def _sweep(self, chain: Chain, density: Density, tally: Tally) -> tuple[float, bool]:
+        """Run the sweeps of a draw. Return the likelihood's power, and whether it was Gaussian."""
+        gaussian = self.path == "gaussian"
+        if gaussian:
+            step = self.ensemble.scale[:, None]
+            curvature = secant_curvature(density, self._conditional.zero, step)
+            gradient = density(chain.fit)[1]
+            # A convex term cannot be integrated out. Convexity does not depend on f.
+            gaussian = bool((curvature >= 0).all()) and math.isfinite(gradient.sum())
+        if not gaussian:
+            if self.tune or self.warmup.curvature is None:
+                curvature = self.warmup.probe(chain, density, self.rng)
+            else:
+                curvature = self.warmup.curvature
+        power = self.warmup.power(chain, density, curvature) if self.tune else 1.0
+        plan = self._plans[gaussian, bool(self.tune)]
+        if gaussian:
+            chain.run_gaussian(power * gradient, power * curvature, plan, tally, self.rng)
+        else:
+            chain.run_general(density, power, power * curvature, plan, tally, self.rng)
+        return power, gaussian
+
+    def _review(self, chain: Chain, tally: Tally) -> None:
+        """Adapt during tuning. After it, say so if the chain is out of room or frozen."""
+        if self.tune:
+            self.warmup.learn_from(chain, tally)
+            self.warmup.iteration += 1
+            return
+        name, totals = self.ensemble.name, tally.sum(axis=0)
+        if totals[NO_ROOM] and not self._totals[NO_ROOM]:
+            warn(
+                f"{name!r} is out of room at {self.ensemble.max_splits} splits, so larger "
+                "ensembles are being rejected. Raise `max_splits`."
+            )
+        self._totals += totals
+        self._draws_left -= 1
+        tried, accepted, asked = self._totals[[TRIED, ACCEPTED, EVALUATED]]
+        if self._draws_left == 0 and tried >= 1000 and accepted < max(_FROZEN * tried, 0.02 * asked):
+            warn(
+                f"A chain of {name!r} accepted only {accepted} of {tried} proposals after tuning, "
+                "so it has barely moved and its draws cannot be trusted. Tune for longer, and "
+                "check that `center` and `scale` are on the scale of f."
+            )
+
+    def _warn_if_not_traced(self) -> None:
+        traced, forest = enclosing_argument(pm.sample, "var_names")[1], f"{self.ensemble.name}_forest"
+        if traced is not None and forest not in traced and traced is not getattr(self, "_warned", None):
+            self._warned = traced
+            warn(f"`var_names` leaves out {forest!r}, so the trace can neither select nor predict.")
+
+
+def _read_batch(batch: Any) -> tuple[float, ...]:
+    shares = tuple(batch) if isinstance(batch, Sequence) else (batch, batch)
+    if len(shares) != 2:
+        raise ValueError(f"`batch` must be a share or a pair of shares, not {batch!r}.")
+    return tuple(check_real("batch", s, lambda x: 0 < x <= 1, "above 0 and up to 1") for s in shares)
+
+
+def _forest_values(variables: Any, model: pm.Model) -> list[Variable]:
+    """Return the value variables of the forests that `variables` refer to."""
+    forests = {rv.name: model.rvs_to_values[rv] for rv in model.free_RVs if is_forest(rv)}
+    if variables is None:
+        if not forests:
+            raise ValueError("The model has no GibbsBART or GibbsMARS variable.")
+        return list(forests.values())
+    values = []
+    for variable in variables if isinstance(variables, list | tuple) else [variables]:
+        name = getattr(model.values_to_rvs.get(variable, variable), "name", None)
+        if (value := forests.get(name, forests.get(f"{name}_forest"))) is None:
+            raise ValueError(f"`vars` has {variable!r}, which is not a GibbsBART or GibbsMARS variable.")
+        values.append(value)
+    return values
+
+
+pm.STEP_METHODS.append(PGBARTGibbs)
