@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._checks import listing, warn
+from .._kernels.lanes import padded
 from .._kernels.rules import COLUMN, MISSING_BIN, Grid, Rows
 from .encoding import Encoding, Matrix
 from .features import Features
@@ -92,7 +93,7 @@ def _assign_variables(
 def read_rows(codes: Matrix, grid: Grid, binned: bool) -> Rows:
     """Place rows on the grid."""
     n_unordered = int((grid.columns["n_levels"] > 0).sum())
-    bins = np.zeros(((codes.shape[1] - n_unordered) * binned, len(codes)), np.uint8)
+    bins = np.zeros(((codes.shape[1] - n_unordered) * binned, padded(len(codes))), np.uint8)
     levels = np.zeros((n_unordered, len(codes)), np.uint16)
     for j in grid.members:
         column, values = grid.columns[j], codes[:, j].copy()
@@ -102,6 +103,6 @@ def read_rows(codes: Matrix, grid: Grid, binned: bool) -> Rows:
         elif binned:
             points = grid.points[column["start"] : column["start"] + column["n_points"]]
             places = np.searchsorted(points, values)
-            bins[column["row"]] = np.where(np.isnan(values), MISSING_BIN, places)
+            bins[column["row"], : len(codes)] = np.where(np.isnan(values), MISSING_BIN, places)
     values = np.empty((len(codes), 0)) if binned else np.require(codes, requirements=["C", "W"])
     return Rows(bins, levels, values)

@@ -20,13 +20,13 @@ BELOW, BELOW_OR_MISSING, MISSING, PRESENT, SUBSET, HINGE_UP, HINGE_DOWN = range(
 
 NODE = np.dtype(
     [
-        ("column", "i4"),  # or LEAF or VOID
-        ("variable", "i4"),  # the column's entry in the urn
+        ("column", "i8"),  # or LEAF or VOID
+        ("variable", "i8"),  # the column's entry in the urn
         ("position", "f8"),  # of a cut or knot, in (0, 1)
-        ("gate", "i2"),
-        ("depth", "i2"),  # this and the next two are stale until `index` has run
-        ("parent", "i2"),
-        ("end", "i2"),  # the first node after this one's subtree
+        ("gate", "i8"),
+        ("depth", "i8"),  # this and the next two are stale until `index` has run
+        ("parent", "i8"),
+        ("end", "i8"),  # the first node after this one's subtree
     ]
 )
 _COEFFICIENT = np.dtype(

@@ -15,6 +15,7 @@ from numpy.random import Generator
 from . import learner
 from .forest import HINGE_UP, MISSING, SUBSET, Forest, spare_slot
 from .jit import Array, implements, inline, inner
+from .lanes import WIDTH, add, load, multiply, padded, splat, store, total, zeros
 from .learner import Quadratic
 from .rules import Grid, Rows, hinge_slope, knot
 
@@ -25,20 +26,20 @@ class Hinges(NamedTuple):
     forest: Forest
     grid: Grid
     rows: Rows
-    basis: Array  # (m + 1, N), each product on the rows
+    basis: Array  # (m + 1, padded N), each product on the rows
     order: Array  # (m,) the learner in each place of the factor
     factor: Array  # (outputs, m, m + 1), R with z as one more column
     edges: Array  # (2, outputs, m + 1), of the detached learner and of the candidate
     block: Array  # (m,) scratch: coefficients by place
-    weighted: Array  # (N,) scratch
+    weighted: Array  # (padded N,) scratch
 
 
 def new_hinges(forest: Forest, grid: Grid, rows: Rows) -> Hinges:
     """Allocate the state, which is stale until `learner.rebuild` has run."""
-    m, k, n = len(forest.slots) - 1, len(forest.outputs), len(rows.values)
+    m, k, n = len(forest.slots) - 1, len(forest.outputs), padded(len(rows.values))
     factor, edges = np.zeros((k, m, m + 1)), np.zeros((2, k, m + 1))
-    basis = np.zeros((m + 1, n))
-    return Hinges(forest, grid, rows, basis, np.arange(m), factor, edges, np.zeros(m), np.zeros(n))
+    basis = zeros((m + 1, n))
+    return Hinges(forest, grid, rows, basis, np.arange(m), factor, edges, np.zeros(m), zeros((n,)))
 
 
 @inline
@@ -48,10 +49,10 @@ def _coefficient(forest: Forest, slot: int, output: int) -> Array:
 
 @inline
 def _dot(a: Array, b: Array) -> float:
-    total = 0.0
+    result = 0.0
     for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
+        result += a[i] * b[i]
+    return result
 
 
 @inline
@@ -60,8 +61,23 @@ def _add_multiple(out: Array, weight: float, vector: Array) -> None:
         out[i] += weight * vector[i]
 
 
+@inline
+def _dot_rows(a: Array, b: Array) -> float:
+    sums = splat(0.0)
+    for row in range(0, len(a), WIDTH):
+        sums = add(sums, multiply(load(a, row), load(b, row)))
+    return float(total(sums))
+
+
+@inline
+def _add_rows(out: Array, weight: float, vector: Array) -> None:
+    for row in range(0, len(out), WIDTH):
+        store(out, row, add(load(out, row), multiply(splat(weight), load(vector, row))))
+
+
 @inner
-def _evaluate(forest: Forest, grid: Grid, rows: Rows, slot: int, product: Array) -> None:
+def _evaluate(forest: Forest, grid: Grid, rows: Rows, slot: int, basis: Array) -> None:
+    product = basis[slot][: len(rows.values)]
     for row in range(len(product)):
         product[row] = 1.0
     for i in range(forest.slots[slot].size // 2):
@@ -87,21 +103,21 @@ def _project(
     """Compute the edge that a product would have after the learners in the first places."""
     product, weighted, factor = state.basis[slot], state.weighted, state.factor[output]
     curvature, prior = quadratic.curvature[output], state.forest.outputs[output].precision
-    for row in range(len(product)):
-        weighted[row] = curvature[row] * product[row]
+    for row in range(0, len(product), WIDTH):
+        store(weighted, row, multiply(load(curvature, row), load(product, row)))
     for p in range(place):
-        edge[p] = _dot(weighted, state.basis[state.order[p]])
+        edge[p] = _dot_rows(weighted, state.basis[state.order[p]])
     for p in range(place):
         edge[p] /= factor[p, p]
         _add_multiple(edge[p + 1 : place], -edge[p], factor[p, p + 1 : place])
-    unexplained = _dot(weighted, product) - _dot(edge[:place], edge[:place])
+    unexplained = _dot_rows(weighted, product) - _dot(edge[:place], edge[:place])
     edge[place] = math.sqrt(prior + max(unexplained, 0.0))
     _finish_edge(factor, quadratic.linear[output], product, place, edge)
 
 
 @inline
 def _finish_edge(factor: Array, linear: Array, product: Array, place: int, edge: Array) -> None:
-    edge[-1] = (_dot(linear, product) - _dot(edge[:place], factor[:, -1])) / edge[place]
+    edge[-1] = (_dot_rows(linear, product) - _dot(edge[:place], factor[:, -1])) / edge[place]
 
 
 @inline
@@ -138,24 +154,24 @@ def _rotate_to_end(factor: Array, place: int, edge: Array) -> None:
 
 @inline
 def _log_marginal_ratio(edges: Array) -> float:
-    total = 0.0
+    result = 0.0
     for output in range(edges.shape[1]):
         old, new = edges[0, output], edges[1, output]
-        total += 0.5 * (new[-1] ** 2 - old[-1] ** 2) - math.log(new[-2] / old[-2])
-    return total
+        result += 0.5 * (new[-1] ** 2 - old[-1] ** 2) - math.log(new[-2] / old[-2])
+    return result
 
 
 @implements(learner.rebuild, Hinges)
 def _rebuild(state: Hinges) -> None:
     for t in range(len(state.order)):
-        _evaluate(state.forest, state.grid, state.rows, t, state.basis[t])
+        _evaluate(state.forest, state.grid, state.rows, t, state.basis)
 
 
 @implements(learner.add_fit, Hinges)
 def _add_fit(state: Hinges, out: Array) -> None:
     for output in range(len(out)):
         for t in range(len(state.order)):
-            _add_multiple(out[output], _coefficient(state.forest, t, output).value, state.basis[t])
+            _add_rows(out[output], _coefficient(state.forest, t, output).value, state.basis[t])
 
 
 @implements(learner.begin_sweep, Hinges)
@@ -182,7 +198,7 @@ def _detach(state: Hinges, quadratic: Quadratic, t: int) -> None:
 @implements(learner.measure, Hinges)
 def _measure(state: Hinges, quadratic: Quadratic, t: int, node: int) -> float:
     m = len(state.order)
-    _evaluate(state.forest, state.grid, state.rows, m, state.basis[m])
+    _evaluate(state.forest, state.grid, state.rows, m, state.basis)
     for output in range(len(state.factor)):
         _project(state, quadratic, output, m, m - 1, state.edges[1, output])
     return _log_marginal_ratio(state.edges)
@@ -195,7 +211,7 @@ def _remeasure(state: Hinges, quadratic: Quadratic, t: int) -> float:
         factor, linear = state.factor[output], quadratic.linear[output]
         for p in range(m - 1):
             explained = _dot(factor[:p, p], factor[:, m])
-            factor[p, m] = (_dot(linear, state.basis[state.order[p]]) - explained) / factor[p, p]
+            factor[p, m] = (_dot_rows(linear, state.basis[state.order[p]]) - explained) / factor[p, p]
         _finish_edge(factor, linear, state.basis[t], m - 1, state.edges[0, output])
         _finish_edge(factor, linear, state.basis[m], m - 1, state.edges[1, output])
     return _log_marginal_ratio(state.edges)
@@ -217,18 +233,18 @@ def _suggest(state: Hinges, t: int, slot: int, rng: Generator) -> None:
 @implements(learner.log_weight, Hinges)
 def _log_weight(state: Hinges, t: int, slot: int) -> float:
     """Leave out the terms that the two slots share."""
-    m, block, total = len(state.order), state.block, 0.0
+    m, block, result = len(state.order), state.block, 0.0
     for output in range(len(state.factor)):
         factor, edge = state.factor[output], state.edges[int(slot != t), output]
         for p in range(m):
             own = _coefficient(state.forest, state.order[p] if p < m - 1 else slot, output)
             block[p] = own.value if slot == t else own.trial
-        total -= state.forest.outputs[output].precision * _dot(block, block)
-        total += (edge[m - 1] * block[m - 1] - edge[m]) ** 2 - 2 * math.log(edge[m - 1])
+        result -= state.forest.outputs[output].precision * _dot(block, block)
+        result += (edge[m - 1] * block[m - 1] - edge[m]) ** 2 - 2 * math.log(edge[m - 1])
         for p in range(m - 1):
             fitted = edge[p] * block[m - 1] + _dot(factor[p, p : m - 1], block[p:])
-            total += (fitted - factor[p, m]) ** 2
-    return 0.5 * total
+            result += (fitted - factor[p, m]) ** 2
+    return 0.5 * result
 
 
 @implements(learner.add_change, Hinges)
@@ -238,14 +254,14 @@ def _add_change(state: Hinges, t: int, out: Array) -> None:
         for slot in range(spare + 1):
             own = _coefficient(state.forest, slot, output)
             change = (0.0 if slot == t else own.trial) - (0.0 if slot == spare else own.value)
-            _add_multiple(out[output], change, state.basis[slot])
+            _add_rows(out[output], change, state.basis[slot])
 
 
 @implements(learner.adopt, Hinges)
 def _adopt(state: Hinges, t: int) -> None:
     m = len(state.order)
-    for row in range(state.basis.shape[1]):
-        state.basis[t, row] = state.basis[m, row]
+    for row in range(0, state.basis.shape[1], WIDTH):
+        store(state.basis[t], row, load(state.basis[m], row))
     for output in range(len(state.factor)):
         for p in range(m + 1):
             state.edges[0, output, p] = state.edges[1, output, p]

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, cast
 
 import numba
-from numba.extending import overload
+from numba.extending import overload, register_jitable
 
 type Array = Any
 """A NumPy array, or an array of records, as compiled code sees it."""
@@ -18,7 +18,7 @@ SOURCE_DIGEST = hashlib.sha256(
 # Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning.
 _MATH: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
 # Reference counts on the state's arrays would cost more than a move does, so they are off.
-_INNER = _MATH | {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_INNER = _MATH | {"_nrt": False, "no_cfunc_wrapper": True}
 
 
 def entry[F: Callable[..., Any]](function: F) -> F:
@@ -30,19 +30,27 @@ def entry[F: Callable[..., Any]](function: F) -> F:
 
 def inner[F: Callable[..., Any]](function: F) -> F:
     """Compile a function that only other kernels call. It cannot allocate arrays."""
-    return cast(F, numba.njit(**_INNER)(function))
+    return cast(F, register_jitable(**_INNER)(function))
 
 
 def inline[F: Callable[..., Any]](function: F) -> F:
-    """Like `inner`, for a function whose arguments cost more to pass than its body to run."""
-    return cast(F, numba.njit(forceinline=True, **_INNER)(function))
+    """Like `inner`, for a function that is small or has one caller."""
+    return cast(F, register_jitable(forceinline=True, **_INNER)(function))
+
+
+def spliced[F: Callable[..., Any]](function: F) -> F:
+    """Paste a function into its one caller before compiling.
+
+    Numba optimises a function anew with all that it calls, so each level of calls is costly.
+    """
+    return cast(F, numba.njit(inline="always")(function))
 
 
 def implements[F: Callable[..., Any]](stub: Callable[..., Any], state: type) -> Callable[[F], F]:
     """Make a function the body of `stub` wherever the first argument is a `state`."""
 
     def register(function: F) -> F:
-        @overload(stub, strict=False, jit_options=_INNER | {"forceinline": True})
+        @overload(stub, strict=False, jit_options=_INNER)
         def choose(first: Any, *others: Any) -> F | None:
             return function if first.instance_class is state else None
 

@@ -18,11 +18,14 @@ type Learner = Any
 
 
 class Quadratic(NamedTuple):
-    """The stand-in sum(linear * u - curvature * u² / 2), for u = f - center."""
+    """The stand-in sum(linear * u - curvature * u² / 2), for u = f - center.
 
-    curvature: Array  # (outputs, N), h
-    linear: Array  # (outputs, N), g + h u, which does not change with u
-    gradient: Array  # (outputs, N), g; a learner may use it up
+    These arrays, and every `out` below, are (outputs, padded N). The padding has no weight.
+    """
+
+    curvature: Array  # h
+    linear: Array  # g + h u, which does not change with u
+    gradient: Array  # g; a learner may use it up
 
 
 def rebuild(state: Learner) -> None:

@@ -21,7 +21,7 @@ from .forest import (
     log_cut_density,
     spare_slot,
 )
-from .jit import Array, inline, inner
+from .jit import Array, inline, inner, spliced
 from .rules import Grid, draw_rule, nudge_rule, pick
 from .urn import Urn
 
@@ -56,7 +56,7 @@ def _is_among(nodes: Array, i: int, kind: int, ending: int) -> bool:
     return bool(column == (LEAF if kind == _LEAVES else ending))
 
 
-@inline
+@inner
 def _count(forest: Forest, slot: int, kind: int) -> int:
     count = 0
     for i in range(forest.slots[slot].size):
@@ -64,7 +64,7 @@ def _count(forest: Forest, slot: int, kind: int) -> int:
     return count
 
 
-@inline
+@inner
 def _nth(forest: Forest, slot: int, kind: int, n: int) -> int:
     i = -1
     while n >= 0:
@@ -73,7 +73,7 @@ def _nth(forest: Forest, slot: int, kind: int, n: int) -> int:
     return i
 
 
-@inline
+@inner
 def _log_graft_odds(forest: Forest, small: int, large: int, anywhere: bool) -> float:
     """Return the log of (ways to choose a graft) over (ways to choose its pruning)."""
     if not anywhere:
@@ -82,7 +82,7 @@ def _log_graft_odds(forest: Forest, small: int, large: int, anywhere: bool) -> f
     return float(np.log(sides * _count(forest, small, _NOT_VOID) / _count(forest, large, _FILLERS)))
 
 
-@inline
+@inner
 def _new_rule(forest: Forest, grid: Grid, urn: Urn, i: int, rng: Generator) -> float:
     """Draw the rule of a node of the candidate, and return its part of the log ratio."""
     spare = spare_slot(forest)
@@ -91,7 +91,7 @@ def _new_rule(forest: Forest, grid: Grid, urn: Urn, i: int, rng: Generator) -> f
     return polya.log_importance(urn, variable, EXPLORE) - log_cut_density(forest.nodes[spare], i)
 
 
-@inline
+@inner
 def _old_rule(forest: Forest, urn: Urn, t: int, i: int) -> float:
     """Take a split out of the urn, and return the reverse of `_new_rule`."""
     variable = forest.nodes[t, i].variable
@@ -104,7 +104,7 @@ def _log_prior_ratio(forest: Forest, t: int, size: int) -> float:
     return float(index(forest, spare_slot(forest), size) - forest.slots[t].log_prior)
 
 
-@inline
+@spliced
 def _graft(
     forest: Forest, grid: Grid, urn: Urn, t: int, anywhere: bool, rng: Generator
 ) -> tuple[float, int]:
@@ -125,7 +125,7 @@ def _graft(
     return log_ratio + _log_graft_odds(forest, t, spare, anywhere), i
 
 
-@inline
+@spliced
 def _prune(forest: Forest, urn: Urn, t: int, anywhere: bool, rng: Generator) -> tuple[float, int]:
     """DEATH undoes BIRTH, and REMOVE undoes INSERT."""
     spare, size, nodes = spare_slot(forest), forest.slots[t].size, forest.nodes[t]
@@ -143,7 +143,7 @@ def _prune(forest: Forest, urn: Urn, t: int, anywhere: bool, rng: Generator) -> 
     return log_ratio - _log_graft_odds(forest, spare, t, anywhere), i
 
 
-@inline
+@spliced
 def _alter(
     forest: Forest, grid: Grid, urn: Urn, t: int, slightly: bool, rng: Generator
 ) -> tuple[float, int]:
@@ -162,7 +162,7 @@ def _alter(
     return log_ratio + _log_prior_ratio(forest, t, size), i
 
 
-@inner
+@spliced
 def _pivot(forest: Forest, t: int, rng: Generator) -> tuple[float, int]:
     """PIVOT exchanges a split with its parent, keeping the region of one of its two sides.
 
@@ -234,7 +234,7 @@ def leave_urn(forest: Forest, urn: Urn, slot: int) -> None:
             polya.remove(urn, node.variable)
 
 
-@inline
+@spliced
 def _regrow(forest: Forest, grid: Grid, urn: Urn, t: int, rng: Generator) -> tuple[float, int]:
     """PRIOR grows a whole new learner, given the others."""
     leave_urn(forest, urn, t)

@@ -24,10 +24,10 @@ MISSING_BIN = 255
 COLUMN = np.dtype(
     [
         ("start", "i8"),  # of the column's run in `Grid.points`
-        ("n_points", "i4"),
-        ("n_levels", "i4"),  # 0 for an ordered column
-        ("row", "i4"),  # in `Rows.bins` or `Rows.levels`
-        ("variable", "i4"),  # the column's entry in the urn; -1 if it is no candidate
+        ("n_points", "i8"),
+        ("n_levels", "i8"),  # 0 for an ordered column
+        ("row", "i8"),  # in `Rows.bins` or `Rows.levels`
+        ("variable", "i8"),  # the column's entry in the urn; -1 if it is no candidate
         ("p_missing", "f8"),  # the chance that a rule asks only whether the value is missing
         ("p_hinge_down", "f8"),
         ("range", "f8"),
@@ -48,7 +48,7 @@ class Grid(NamedTuple):
 class Rows(NamedTuple):
     """The rows that are being fitted."""
 
-    bins: Array  # (ordered columns, N) uint8, MISSING_BIN if missing; for trees only
+    bins: Array  # (ordered columns, padded N) uint8, MISSING_BIN if missing; for trees only
     levels: Array  # (categorical columns, N) uint16, 0 if missing, else the level's code + 1
     values: Array  # (N, columns) float64
 

@@ -8,9 +8,11 @@ from numpy.random import Generator
 
 from . import learner
 from .forest import Forest, copy_learner, spare_slot
-from .jit import Array, entry, inline, inner
+from .jit import Array, entry, inline, inner, spliced
+from .lanes import WIDTH, load, store
 from .learner import Learner, Quadratic
 from .moves import PARTICLE, enter_urn, leave_urn, propose
+from .reference import refer
 from .rules import pick
 from .scale import update_scale
 from .urn import Urn, update_concentration
@@ -31,12 +33,12 @@ class Plan(NamedTuple):
 class Request(NamedTuple):
     """How the general path asks Python for the likelihood."""
 
-    fit: Array  # (outputs, N), f - center
+    fit: Array  # (outputs, padded N), f - center
     gradient: Array  # at `fit`
     trial_fit: Array  # the question
     trial_gradient: Array  # the answer
     log_likelihood: Array  # (2,) at `fit`, and the answer at `trial_fit`
-    saved: Array  # (2, outputs, N) scratch
+    saved: Array  # (2, outputs, padded N) scratch
 
 
 @inline
@@ -58,16 +60,44 @@ def _replace(forest: Forest, urn: Urn, t: int) -> None:
     enter_urn(forest, urn, t)
 
 
-@inline
-def _update_structure(
-    state: Learner, urn: Urn, quadratic: Quadratic, plan: Plan, t: int, tally: Array, rng: Generator
+@entry
+def gaussian_sweeps(
+    state: Learner, urn: Urn, quadratic: Quadratic, plan: Plan, tally: Array, rng: Generator
+) -> None:
+    """Update the ensemble where `quadratic` is the log-likelihood."""
+    ensemble, counts, density = refer(state), refer(urn), refer(quadratic)
+    m = spare_slot(ensemble.forest)
+    t = pick(m, rng)
+    for _ in range(plan.sweeps):
+        learner.begin_sweep(ensemble, density)
+        for _ in range(plan.visits):
+            t = t + 1 if t + 1 < m else 0
+            learner.detach(ensemble, density, t)
+            for _ in range(plan.tries):
+                move = plan.moves[pick(len(plan.moves), rng)]
+                _move(ensemble, counts, density, t, move, plan.particles, tally, rng)
+            learner.suggest(ensemble, t, t, rng)
+            learner.attach(ensemble, density, t, True)
+        update_scale(ensemble.forest, rng)
+        update_concentration(counts, rng)
+
+
+@spliced
+def _move(
+    state: Learner,
+    urn: Urn,
+    quadratic: Quadratic,
+    t: int,
+    move: int,
+    particles: int,
+    tally: Array,
+    rng: Generator,
 ) -> None:
     """Make one move on a detached learner, with its block of coefficients integrated out."""
-    move = plan.moves[pick(len(plan.moves), rng)]
     # The particle move chooses as the particles arrive: each replaces the choice so far with
     # its share of the weight so far. `log_total` is that weight over the choice's own.
     log_total, moved = 0.0, False
-    for _ in range(plan.particles - 1 if move == PARTICLE else 1):
+    for _ in range(particles - 1 if move == PARTICLE else 1):
         log_ratio, node = propose(state.forest, state.grid, urn, t, move, rng)
         if not log_ratio > -np.inf:
             continue
@@ -83,33 +113,6 @@ def _update_structure(
             log_total, moved = log_total - log_ratio, True
     tally[move, TRIED] += 1
     tally[move, ACCEPTED] += moved
-
-
-@entry
-def gaussian_sweeps(
-    state: Learner, urn: Urn, quadratic: Quadratic, plan: Plan, tally: Array, rng: Generator
-) -> None:
-    """Update the ensemble where `quadratic` is the log-likelihood."""
-    _gaussian_sweeps(state, urn, quadratic, plan, tally, rng)
-
-
-@inner
-def _gaussian_sweeps(
-    state: Learner, urn: Urn, quadratic: Quadratic, plan: Plan, tally: Array, rng: Generator
-) -> None:
-    m = spare_slot(state.forest)
-    t = pick(m, rng)
-    for _ in range(plan.sweeps):
-        learner.begin_sweep(state, quadratic)
-        for _ in range(plan.visits):
-            t = t + 1 if t + 1 < m else 0
-            learner.detach(state, quadratic, t)
-            for _ in range(plan.tries):
-                _update_structure(state, urn, quadratic, plan, t, tally, rng)
-            learner.suggest(state, t, t, rng)
-            learner.attach(state, quadratic, t, True)
-        update_scale(state.forest, rng)
-        update_concentration(urn, rng)
 
 
 @inner
@@ -129,11 +132,11 @@ def _recentre(quadratic: Quadratic, request: Request) -> None:
 @inner
 def _assign(target: Array, source: Array) -> None:
     for output in range(len(target)):
-        for row in range(target.shape[1]):
-            target[output, row] = source[output, row]
+        for row in range(0, target.shape[1], WIDTH):
+            store(target[output], row, load(source[output], row))
 
 
-@inner
+@spliced
 def _screen(
     state: Learner,
     urn: Urn,
@@ -166,7 +169,7 @@ def _screen(
     return log_structure, learner.log_weight(state, t, spare) - min(log_screen, 0.0)
 
 
-@inner
+@spliced
 def _settle(
     state: Learner,
     urn: Urn,
@@ -214,30 +217,32 @@ def general_sweeps(
     Whenever this yields, the caller answers the request. The stand-in only shapes the
     proposals, so the posterior is exact for any gradient and any fixed curvature.
     """
-    m = spare_slot(state.forest)
+    m = len(state.forest.slots) - 1
     t = pick(m, rng)
     for _ in range(plan.sweeps):
-        learner.begin_sweep(state, quadratic)
+        ensemble, counts, stand_in = refer(state), refer(urn), refer(quadratic)
+        learner.begin_sweep(ensemble, stand_in)
         for _ in range(plan.visits):
             t = t + 1 if t + 1 < m else 0
-            learner.detach(state, quadratic, t)
+            learner.detach(ensemble, stand_in, t)
             for _ in range(plan.tries):
                 move = plan.moves[pick(len(plan.moves), rng)]
-                structure, forward = _screen(state, urn, quadratic, request, t, move, tally, rng)
+                structure, forward = _screen(ensemble, counts, stand_in, request, t, move, tally, rng)
                 if forward > -np.inf:
                     yield t
-                    accepted = _settle(state, urn, quadratic, request, t, structure, forward, rng)
+                    ensemble, counts, stand_in = refer(state), refer(urn), refer(quadratic)
+                    moved = _settle(ensemble, counts, stand_in, request, t, structure, forward, rng)
                     tally[move, EVALUATED] += 1
-                    tally[move, ACCEPTED] += accepted
-            learner.attach(state, quadratic, t, False)
-        update_scale(state.forest, rng)
-        update_concentration(urn, rng)
+                    tally[move, ACCEPTED] += moved
+            learner.attach(ensemble, stand_in, t, False)
+        update_scale(ensemble.forest, rng)
+        update_concentration(counts, rng)
 
 
 @entry
 def compute_fit(state: Learner, rebuild: bool, out: Array) -> None:
-    """Set `out` to the sum of the learners. Ask to `rebuild` after loading a forest."""
+    """Add the sum of the learners to `out`. Ask to `rebuild` after loading a forest."""
+    ensemble = refer(state)
     if rebuild:
-        learner.rebuild(state)
-    out.fill(0.0)
-    learner.add_fit(state, out)
+        learner.rebuild(ensemble)
+    learner.add_fit(ensemble, out)

@@ -1,4 +1,4 @@
-"""Regression trees as a learner. Loops over rows are branch-free, so that they vectorise."""
+"""Regression trees as a learner."""
 
 import math
 from typing import NamedTuple
@@ -7,8 +7,9 @@ import numpy as np
 from numpy.random import Generator
 
 from . import learner
-from .forest import BELOW_OR_MISSING, LEAF, MISSING, SUBSET, Forest, has_cut, spare_slot
+from .forest import BELOW_OR_MISSING, LEAF, MAX_SPLITS, MISSING, SUBSET, Forest, has_cut, spare_slot
 from .jit import Array, implements, inline, inner
+from .lanes import WIDTH, add, at_most, equal, load, multiply, padded, splat, store, total, where
 from .learner import Quadratic
 from .rules import MISSING_BIN, Grid, Rows, cut_bin
 
@@ -19,15 +20,18 @@ class Trees(NamedTuple):
     forest: Forest
     grid: Grid
     rows: Rows
-    leaf_of: Array  # (m + 1, N) uint8, the leaf that each row falls in
+    leaf_of: Array  # (m + 1, padded N) uint8, the leaf that each row falls in
+    listed: Array  # scratch: one tree's leaves and their values
 
 
 def new_trees(forest: Forest, grid: Grid, rows: Rows) -> Trees:
     """Allocate the state, which is stale until `learner.rebuild` has run."""
-    return Trees(forest, grid, rows, np.zeros((len(forest.slots), len(rows.values)), np.uint8))
+    leaf_of = np.zeros((len(forest.slots), padded(len(rows.values))), np.uint8)
+    listed = np.zeros(MAX_SPLITS + 1, [("leaf", "i8"), ("value", "f8")])
+    return Trees(forest, grid, rows, leaf_of, listed)
 
 
-@inline
+@inner
 def _route(state: Trees, slot: int, root: int) -> None:
     """Send the rows that stand at `root` down to their leaves."""
     nodes, leaf_of = state.forest.nodes[slot], state.leaf_of[slot]
@@ -36,62 +40,71 @@ def _route(state: Trees, slot: int, root: int) -> None:
         if node.column == LEAF:
             continue
         column = state.grid.columns[node.column]
-        here, left, right = np.uint8(i), np.uint8(i + 1), np.uint8(nodes[i + 1].end)
         if node.gate == SUBSET:
             levels, goes_left = state.rows.levels[column.row], state.forest.subsets[slot, i]
-            for row in range(len(leaf_of)):
-                side = left if goes_left[levels[row]] else right
-                leaf_of[row] = side if leaf_of[row] == here else leaf_of[row]
+            right, step = nodes[i + 1].end, nodes[i + 1].end - i - 1
+            for row in range(len(levels)):
+                side = right - step * goes_left[levels[row]]
+                leaf_of[row] += (side - i) * (leaf_of[row] == i)
             continue
         # Adding 1 wraps the missing bin round to the far left.
-        wrap = np.uint8(node.gate == BELOW_OR_MISSING or node.gate == MISSING)
-        if has_cut(node):
-            last = np.uint8(cut_bin(column, node) + wrap)
-        else:
-            last = np.uint8(0 if wrap else MISSING_BIN - 1)
-        bins = state.rows.bins[column.row]
-        for row in range(len(leaf_of)):
-            side = left if np.uint8(bins[row] + wrap) <= last else right
-            leaf_of[row] = side if leaf_of[row] == here else leaf_of[row]
+        wrap = int(node.gate == BELOW_OR_MISSING or node.gate == MISSING)
+        last = cut_bin(column, node) + wrap if has_cut(node) else 0 if wrap else MISSING_BIN - 1
+        bins, left, right = state.rows.bins[column.row], splat(i + 1), splat(nodes[i + 1].end)
+        for row in range(0, len(leaf_of), WIDTH):
+            side = where(at_most(add(load(bins, row), splat(wrap)), splat(last)), left, right)
+            at = load(leaf_of, row)
+            store(leaf_of, row, where(equal(at, splat(i)), side, at))
 
 
 @inline
 def _sum_leaf(leaf_of: Array, leaf: int, quadratic: Quadratic, output: int, sums: Array) -> None:
     gradient, curvature = quadratic.gradient[output], quadratic.curvature[output]
-    linear, precision, here = 0.0, 0.0, np.uint8(leaf)
-    for row in range(len(leaf_of)):
-        g, h, inside = gradient[row], curvature[row], leaf_of[row] == here
-        linear += g if inside else 0.0
-        precision += h if inside else 0.0
-    sums.linear, sums.precision = linear, precision
+    linear = precision = splat(0.0)
+    for row in range(0, len(leaf_of), WIDTH):
+        inside = equal(load(leaf_of, row), splat(leaf))
+        linear = where(inside, add(linear, load(gradient, row)), linear)
+        precision = where(inside, add(precision, load(curvature, row)), precision)
+    sums.linear, sums.precision = total(linear), total(precision)
 
 
-@inline
+@inner
 def _log_marginal(forest: Forest, slot: int, root: int) -> float:
     """Return the log marginal likelihood of the leaves below `root`."""
-    total, determinant = 0.0, 1.0
+    squares, determinant = 0.0, 1.0
     for output in range(len(forest.outputs)):
         prior = forest.outputs[output].precision
         for i in range(root, forest.nodes[slot, root].end):
             if forest.nodes[slot, i].column == LEAF:
                 leaf = forest.coefficients[slot, i, output]
                 variance = 1 / (leaf.precision + prior)
-                total += leaf.linear**2 * variance
+                squares += leaf.linear**2 * variance
                 determinant *= prior * variance
                 if determinant < 1e-150:
-                    total, determinant = total + math.log(determinant), 1.0
-    return 0.5 * (total + math.log(determinant))
+                    squares, determinant = squares + math.log(determinant), 1.0
+    return 0.5 * (squares + math.log(determinant))
 
 
 @inner
 def _add_tree(
-    forest: Forest, slot: int, leaf_of: Array, trial: bool, sign: float, out: Array
+    state: Trees, slot: int, output: int, trial: bool, sign: float, weights: Array, out: Array
 ) -> None:
-    for output in range(len(out)):
-        leaves, fit = forest.coefficients[slot, :, output], out[output]
-        for row in range(len(leaf_of)):
-            leaf = leaves[leaf_of[row]]
-            fit[row] += sign * (leaf.trial if trial else leaf.value)
+    """Add to `out` a tree's value at each row, times a sign and, unless that is None, a weight."""
+    nodes, leaves = state.forest.nodes[slot], state.forest.coefficients[slot, :, output]
+    leaf_of, n_leaves = state.leaf_of[slot], 0
+    for i in range(state.forest.slots[slot].size):
+        if nodes[i].column == LEAF:
+            entry = state.listed[n_leaves]
+            entry.leaf, entry.value = i, sign * (leaves[i].trial if trial else leaves[i].value)
+            n_leaves += 1
+    listed = state.listed[:n_leaves]
+    for row in range(0, len(leaf_of), WIDTH):
+        at, value = load(leaf_of, row), splat(listed[0].value)
+        for j in range(1, n_leaves):
+            value = where(equal(at, splat(listed[j].leaf)), splat(listed[j].value), value)
+        if weights is not None:
+            value = multiply(value, load(weights, row))
+        store(out, row, add(load(out, row), value))
 
 
 @implements(learner.rebuild, Trees)
@@ -105,7 +118,8 @@ def _rebuild(state: Trees) -> None:
 @implements(learner.add_fit, Trees)
 def _add_fit(state: Trees, out: Array) -> None:
     for t in range(spare_slot(state.forest)):
-        _add_tree(state.forest, t, state.leaf_of[t], False, 1.0, out)
+        for output in range(len(out)):
+            _add_tree(state, t, output, False, 1.0, None, out[output])
 
 
 @implements(learner.begin_sweep, Trees)
@@ -119,8 +133,7 @@ def _detach(state: Trees, quadratic: Quadratic, t: int) -> None:
     for output in range(len(forest.outputs)):
         gradient, curvature = quadratic.gradient[output], quadratic.curvature[output]
         leaves = forest.coefficients[t, :, output]
-        for row in range(len(leaf_of)):
-            gradient[row] += curvature[row] * leaves[leaf_of[row]].value
+        _add_tree(state, t, output, False, 1.0, curvature, gradient)
         for i in range(forest.slots[t].size):
             if forest.nodes[t, i].column == LEAF:
                 _sum_leaf(leaf_of, i, quadratic, output, leaves[i])
@@ -131,11 +144,11 @@ def _gather(state: Trees, t: int, root: int) -> None:
     """Start the candidate's routing: rows below `root` wait there, and the rest keep their leaf."""
     forest, spare = state.forest, spare_slot(state.forest)
     old, new = state.leaf_of[t], state.leaf_of[spare]
-    first, end = np.uint8(root), np.uint8(forest.nodes[t, root].end)
-    growth = np.uint8(forest.slots[spare].size - forest.slots[t].size)
-    for row in range(len(old)):
-        leaf = old[row]
-        new[row] = np.uint8(leaf + growth) if leaf >= end else (leaf if leaf < first else first)
+    first, last = splat(root), splat(forest.nodes[t, root].end - 1)
+    growth = splat(forest.slots[spare].size - forest.slots[t].size)
+    for row in range(0, len(old), WIDTH):
+        at = load(old, row)
+        store(new, row, where(at_most(at, last), where(at_most(at, first), at, first), add(at, growth)))
 
 
 @implements(learner.measure, Trees)
@@ -186,39 +199,38 @@ def _suggest(state: Trees, t: int, slot: int, rng: Generator) -> None:
 
 @implements(learner.log_weight, Trees)
 def _log_weight(state: Trees, t: int, slot: int) -> float:
-    forest, total = state.forest, 0.0
+    forest, twice = state.forest, 0.0
     for i in range(forest.slots[slot].size):
         if forest.nodes[slot, i].column == LEAF:
             for output in range(len(forest.outputs)):
                 leaf, prior = forest.coefficients[slot, i, output], forest.outputs[output].precision
                 value, precision = leaf.value if slot == t else leaf.trial, leaf.precision + prior
-                total += math.log(prior / precision) - prior * value**2
-                total += (precision * value - leaf.linear) ** 2 / precision
-    return 0.5 * total
+                twice += math.log(prior / precision) - prior * value**2
+                twice += (precision * value - leaf.linear) ** 2 / precision
+    return 0.5 * twice
 
 
 @implements(learner.add_change, Trees)
 def _add_change(state: Trees, t: int, out: Array) -> None:
-    spare = spare_slot(state.forest)
-    _add_tree(state.forest, spare, state.leaf_of[spare], True, 1.0, out)
-    _add_tree(state.forest, t, state.leaf_of[t], False, -1.0, out)
+    for output in range(len(out)):
+        _add_tree(state, spare_slot(state.forest), output, True, 1.0, None, out[output])
+        _add_tree(state, t, output, False, -1.0, None, out[output])
 
 
 @implements(learner.adopt, Trees)
 def _adopt(state: Trees, t: int) -> None:
     old, new = state.leaf_of[t], state.leaf_of[spare_slot(state.forest)]
-    for row in range(len(old)):
-        old[row] = new[row]
+    for row in range(0, len(old), WIDTH):
+        store(old, row, load(new, row))
 
 
 @implements(learner.attach, Trees)
 def _attach(state: Trees, quadratic: Quadratic, t: int, keep_trial: bool) -> None:
-    forest, leaf_of = state.forest, state.leaf_of[t]
+    forest = state.forest
     for output in range(len(forest.outputs)):
         gradient, curvature = quadratic.gradient[output], quadratic.curvature[output]
         leaves = forest.coefficients[t, :, output]
         if keep_trial:
             for i in range(forest.slots[t].size):
                 leaves[i].value = leaves[i].trial
-        for row in range(len(leaf_of)):
-            gradient[row] -= curvature[row] * leaves[leaf_of[row]].value
+        _add_tree(state, t, output, False, -1.0, curvature, gradient)

@@ -28,8 +28,8 @@ _TOTALS = np.dtype(
 )
 _VARIABLE = np.dtype(
     [
-        ("count", "i4"),  # n_j
-        ("rank", "i4"),  # the variable's place in `Urn.order`
+        ("count", "i8"),  # n_j
+        ("rank", "i8"),  # the variable's place in `Urn.order`
         ("weight", "f8"),  # sums to 1 over the variables
         ("cumulative", "f8"),
     ]
@@ -71,7 +71,7 @@ def new_urn(
     log_subsets = np.zeros(0)
     if weights is not None:
         log_subsets = _log_ordered_subsets(np.log(variables["weight"]), min(n, max_splits + 1))
-    order = np.arange(n, dtype=np.int32)
+    order = np.arange(n)
     return Urn(totals, variables, order, log_pmf, log_subsets, np.zeros((1024, 64), _MEMO))
 
 
@@ -125,7 +125,7 @@ def _sum_over_sizes(
     return used - total, unused - total
 
 
-@inline
+@inner
 def _log_shares(urn: Urn) -> tuple[float, float]:
     """Return `_sum_over_sizes` for the urn as it stands."""
     totals = urn.totals[0]
@@ -151,7 +151,7 @@ def _swap_to(urn: Urn, variable: int, rank: int) -> None:
     urn.variables[variable].rank = rank
 
 
-@inline
+@inner
 def add(urn: Urn, variable: int) -> None:
     """Count one more split on a variable."""
     totals = urn.totals[0]
@@ -162,7 +162,7 @@ def add(urn: Urn, variable: int) -> None:
     totals.n_splits += 1
 
 
-@inline
+@inner
 def remove(urn: Urn, variable: int) -> None:
     """Count one split fewer on a variable."""
     totals = urn.totals[0]

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from .._covariates.encoding import Matrix
 from .._kernels import convert, scale, stored, sweeps
+from .._kernels.lanes import padded, zeros
 from .._kernels.learner import Quadratic
 from .._kernels.rules import Rows
 from .._kernels.sweeps import Plan, Request
@@ -32,8 +33,11 @@ class Chain:
         ):
             raise ValueError(f"The initial forest of {ensemble.name!r} is from a different model.")
         self.state = ensemble.kind.new_state(self.forest, self.grid, rows)
-        self.fit = np.zeros((k, len(rows.values)))
-        sweeps.compute_fit(self.state, True, self.fit)
+        self._n = len(rows.values)
+        self._work = zeros((9, k, padded(self._n)))
+        self._quadratic = Quadratic(*self._work[:3])
+        self._request = Request(*self._work[3:7], np.zeros(2), self._work[7:])
+        self._refresh_fit(rebuild=True)
 
     @property
     def size(self) -> int:
@@ -44,9 +48,9 @@ class Chain:
         self, gradient: Matrix, curvature: Matrix, plan: Plan, tally: Tally, rng: np.random.Generator
     ) -> None:
         """Sweep under the quadratic log-likelihood with these derivatives at `fit`."""
-        quadratic = Quadratic(curvature, gradient + curvature * self.fit, gradient.copy())
-        sweeps.gaussian_sweeps(self.state, self.urn, quadratic, plan, tally, rng)
-        sweeps.compute_fit(self.state, False, self.fit)
+        self._expand(gradient, curvature)
+        sweeps.gaussian_sweeps(self.state, self.urn, self._quadratic, plan, tally, rng)
+        self._refresh_fit()
 
     def run_general(
         self,
@@ -58,12 +62,11 @@ class Chain:
         rng: np.random.Generator,
     ) -> None:
         """Sweep under any log-likelihood, raised to a power. `curvature` includes that power."""
-        fit, gradient, trial_fit, trial_gradient = np.zeros((4, *self.fit.shape))
-        logs = np.zeros(2)
-        request = Request(fit, gradient, trial_fit, trial_gradient, logs, np.zeros((2, *fit.shape)))
+        fit, gradient, trial_fit, trial_gradient = self._work[3:7, :, : self._n]
+        logs = self._request.log_likelihood
 
         def answer() -> None:
-            log_likelihood, slope = density(trial_fit)
+            log_likelihood, slope = density(np.ascontiguousarray(trial_fit))
             logs[1] = power * float(log_likelihood)
             np.multiply(slope, power, out=trial_gradient)
             if not math.isfinite(trial_gradient.sum()):  # any rule is valid, if it is always used
@@ -73,15 +76,26 @@ class Chain:
             fit[:] = trial_fit[:] = self.fit
             answer()
             gradient[:], logs[0] = trial_gradient, logs[1]
-            quadratic = Quadratic(curvature, gradient + curvature * fit, gradient.copy())
-            questions = sweeps.general_sweeps(self.state, self.urn, quadratic, request, plan, tally, rng)
+            self._expand(gradient, curvature)
+            questions = sweeps.general_sweeps(
+                self.state, self.urn, self._quadratic, self._request, plan, tally, rng
+            )
             try:
                 for _ in questions:
                     answer()
             finally:  # a compiled generator holds its arguments until it ends
                 for _ in questions:
                     logs[1] = np.nan
-        sweeps.compute_fit(self.state, False, self.fit)
+        self._refresh_fit()
+
+    def _expand(self, gradient: Matrix, curvature: Matrix) -> None:
+        self._work[:3, :, : self._n] = curvature, gradient + curvature * self.fit, gradient
+
+    def _refresh_fit(self, rebuild: bool = False) -> None:
+        """Add up the learners afresh, so that rounding errors do not build up."""
+        self._request.fit.fill(0.0)
+        sweeps.compute_fit(self.state, rebuild, self._request.fit)
+        self.fit: Matrix = self._request.fit[:, : self._n].copy()
 
     def rescale(self, density: Density, power: float, rng: np.random.Generator) -> float:
         """Propose to multiply s and all coefficients by one factor; return the log-likelihood.
