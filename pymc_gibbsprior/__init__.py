@@ -2,7 +2,10 @@
 
 from importlib.metadata import version
 
+from ._analysis.bridge import to_pymc_bart
 from ._analysis.effects import interactions, partial_dependence, predict
+from ._analysis.kfold import KFoldError, kfold
+from ._analysis.plots import plot_chains, plot_inclusion, plot_model_size, plot_partial_dependence
 from ._analysis.selection import inclusion, select, size_posterior, split_counts, top_models
 from ._model.data import set_covariates
 from ._model.step import PGBARTGibbs
@@ -10,3 +13,26 @@ from ._model.variables import GibbsBART, GibbsMARS
 from ._prior import GibbsPrior
 
 __version__ = version("pymc_gibbsprior")
+
+__all__ = [
+    "GibbsBART",
+    "GibbsMARS",
+    "GibbsPrior",
+    "KFoldError",
+    "PGBARTGibbs",
+    "inclusion",
+    "interactions",
+    "kfold",
+    "partial_dependence",
+    "plot_chains",
+    "plot_inclusion",
+    "plot_model_size",
+    "plot_partial_dependence",
+    "predict",
+    "select",
+    "set_covariates",
+    "size_posterior",
+    "split_counts",
+    "to_pymc_bart",
+    "top_models",
+]

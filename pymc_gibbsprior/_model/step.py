@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import pymc as pm
 from bartrs import PGBART
+from pymc.step_methods import STEP_METHODS
 from pymc.step_methods.compound import BlockedStep, Competence, StepMethodState
 from pymc.step_methods.state import dataclass_state
 from pymc.util import get_random_generator
@@ -263,4 +264,4 @@ def _forest_values(variables: Any, model: pm.Model) -> list[Variable]:
     return values
 
 
-pm.STEP_METHODS.append(PGBARTGibbs)
+STEP_METHODS.append(PGBARTGibbs)

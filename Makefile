@@ -1,0 +1,29 @@
+# Every target sets up its own environment in .venv. `make test PYTHON=...` picks the interpreter.
+BIN := .venv/bin
+
+.PHONY: demo test lint docs benchmark
+
+demo: .venv/.examples
+	$(BIN)/python examples/hitters.py
+
+test: lint
+	$(BIN)/pytest -n 2
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+docs: .venv/.dev
+	$(BIN)/mkdocs build --strict
+
+benchmark: .venv/.benchmarks .venv/.peers
+	$(BIN)/python benchmarks/peers.py
+
+.venv/pyvenv.cfg:
+	@python=$$(PYTHON="$(PYTHON)" sh .ci/find-python) && "$$python" -m venv .venv
+
+.PRECIOUS: .venv/.%
+.venv/.%: pyproject.toml | .venv/pyvenv.cfg
+	$(BIN)/python -m pip install --quiet --compile --editable '.[$*]'
+	@touch $@

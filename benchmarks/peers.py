@@ -1,0 +1,133 @@
+"""Us beside every installed peer, on the same data: 50 trees, 4 chains of 1000 + 1000.
+
+Each fit has a process of its own, for its peak memory, and follows a short fit that compiles.
+Each package keeps its default priors, but bartz is given its sparse one.
+"""
+
+import importlib.util
+import multiprocessing
+import resource
+import shutil
+import subprocess
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import arviz as az
+import numpy as np
+from common import arguments, predictions, regression, report, score, simulate, split_counts, timed_sample
+
+import pymc_gibbsprior as pgp
+
+# Each returns f on the test rows, sigma and the split counts, by chain and draw; the CPU seconds
+# of sampling; and the sweeps in a draw.
+
+
+def in_pymc(learner, X, y, test, chains, draws):
+    model = regression(learner, X, y)
+    sweeps = 0.1 if learner == "pymc-bart" else pgp.PGBARTGibbs(model=model).sweeps
+    idata, cpu = timed_sample(model, chains=chains, draws=draws, tune=draws)
+    f, counts = predictions(learner, model, idata, test), split_counts(learner, idata, X.shape[1])
+    return f, idata.posterior["sigma"].to_numpy(), counts, cpu, sweeps
+
+
+def stochtree(X, y, test, chains, draws):
+    from stochtree import BARTModel
+
+    results, cpu = [], 0.0
+    for chain in range(chains):
+        model, start = BARTModel(), time.process_time()
+        settings = {"general_params": {"random_seed": chain, "num_threads": 1}, "mean_forest_params": {"num_trees": 50}}
+        model.sample(X, y, num_gfr=0, num_burnin=draws, num_mcmc=draws, **settings)
+        cpu += time.process_time() - start
+        counts = [model.forest_container_mean.get_forest_split_counts(i, X.shape[1]) for i in range(draws)]
+        results.append((model.predict(test, terms="y_hat").T, np.sqrt(model.global_var_samples), counts))
+    return *map(np.array, zip(*results, strict=True)), cpu, 1
+
+
+def bartz(X, y, test, chains, draws):
+    from bartz.BART import gbart
+
+    def fit(seed):
+        model = gbart(X.T, y, sparse=True, ntree=50, nskip=draws, ndpost=draws, mc_cores=1, seed=seed, printevery=None)
+        return model, np.asarray(model.sigma)[-draws:]
+
+    fit(chains)
+    start = time.process_time()
+    fits = [fit(chain) for chain in range(chains)]
+    cpu = time.process_time() - start
+    results = [(model.predict(test.T), sigma, model.varcount) for model, sigma in fits]
+    return *map(np.array, zip(*results, strict=True)), cpu, 1
+
+
+_DBARTS = """
+read <- function(name) as.matrix(read.table(name))
+fit <- function(test) dbarts::bart(read_x, read_y, test, ntree = 50, nskip = {draws}, ndpost = {draws},
+                                   verbose = FALSE, keeptrainfits = FALSE)
+read_x <- read("X"); read_y <- read("y")[, 1]; cpu <- 0
+out <- file("out", "wb")
+for (chain in 1:{chains}) {{
+  set.seed(chain); cpu <- cpu + sum(system.time(fit(matrix(0, 0, 0)))[1:2])
+  set.seed(chain); model <- fit(read("test"))
+  writeBin(as.double(t(cbind(model$yhat.test, model$sigma, model$varcount))), out)
+}}
+writeBin(cpu, out); close(out)
+"""
+
+
+def dbarts(X, y, test, chains, draws):
+    with tempfile.TemporaryDirectory() as folder:
+        for name, values in {"X": X, "y": y, "test": test}.items():
+            np.savetxt(Path(folder, name), values)
+        Path(folder, "fit.R").write_text(_DBARTS.format(chains=chains, draws=draws))
+        subprocess.run(["Rscript", "fit.R"], cwd=folder, check=True)
+        out = np.fromfile(Path(folder, "out"))
+    values, n = out[:-1].reshape(chains, draws, -1), len(test)
+    return values[..., :n], values[..., n], values[..., n + 1 :], out[-1], 1
+
+
+PACKAGES = {name: partial(in_pymc, name) for name in ("GibbsBART", "GibbsMARS", "pymc-bart")}
+PACKAGES |= {"stochtree": stochtree, "bartz": bartz, "dbarts": dbarts}
+
+
+def is_installed(name):
+    if name == "dbarts":
+        probe = ["Rscript", "-e", "library(dbarts)"]
+        return shutil.which("Rscript") and not subprocess.run(probe, capture_output=True).returncode
+    return name not in ("stochtree", "bartz") or importlib.util.find_spec(name)
+
+
+def measure(name, setting, seed, chains, draws):
+    X, y, test, truth, n_true = simulate(setting, seed)
+    f, sigma, counts, cpu, sweeps = PACKAGES[name](X, y, test, chains, draws)
+    row, axes = score(f, truth, counts, n_true), {"chain_axis": 0, "draw_axis": 1}
+    who = resource.RUSAGE_CHILDREN if name == "dbarts" else resource.RUSAGE_SELF
+    true, false = row.pop("true"), row.pop("false")
+    return {"setting": setting, "package": name} | row | {
+        "precision": true / max(true + false, 1),
+        "recall": true / n_true,
+        "cpu": cpu,
+        "ms/sweep": 1000 * cpu / (2 * chains * draws * sweeps),
+        "ess_f/s": row["ess"] / cpu,
+        "ess_sigma/s": float(az.ess(sigma, **axes)) / cpu,
+        "ess_size/s": float(az.ess((counts > 0).sum(-1).astype(float), **axes)) / cpu,
+        "peak_mb": resource.getrusage(who).ru_maxrss / 1024,
+    }  # fmt: skip
+
+
+def rows(options):
+    names = [name for name in options.packages if is_installed(name)]
+    print("Not installed:", sorted(set(options.packages) - set(names)))
+    for setting in options.settings:
+        for seed in range(options.seeds):
+            for name in names:
+                with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+                    yield pool.submit(measure, name, setting, seed, options.chains, options.draws).result()
+
+
+if __name__ == "__main__":
+    settings = ["A", "B", "C", "correlated", "steps", "weak", "dense"]
+    options = arguments(__doc__, settings=settings, packages=list(PACKAGES), seeds=1, chains=4, draws=1000)
+    report(rows(options), "setting", "package")

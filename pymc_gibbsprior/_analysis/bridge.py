@@ -1,0 +1,142 @@
+"""Stand-ins that let pymc-bart's plots read our trees. All use of its private format is here."""
+
+import weakref
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from bartrs.bartrs import TreeArrays
+from pymc_bart.utils import _encode_vi, _posterior_sampler_cache
+
+from .._checks import check_integer
+from .._covariates.encoding import Matrix
+from .._kernels import stored
+from .._kernels.evaluate import outline
+from .._kernels.forest import BELOW_OR_MISSING
+from .._model.learners import TREES
+from .trace import find_ensemble
+
+_MAX_DEPTH = 16  # their trees are heaps, with a cell for every node that could exist
+_LEAF, _NO_PARAMETER = 2**32 - 1, 2**64 - 1
+
+
+class Bridge(NamedTuple):
+    """What pymc-bart's functions take as `idata`, `bartrv` and `X`."""
+
+    idata: xr.DataTree
+    bartrv: Any
+    X: pd.DataFrame
+
+
+@dataclass(eq=False)
+class _Op:
+    all_trees: list[Any]
+    m: int
+    n_outputs: int
+
+
+def to_pymc_bart(
+    idata: xr.DataTree, X: Any, var_name: str | None = None, *, draws: int = 400
+) -> Bridge:
+    """Convert a `GibbsBART` fit for pymc-bart's plots and its variable importance.
+
+    Parameters
+    ----------
+    idata : DataTree
+    X : table or array
+        The training rows, which pymc-bart counts in each node. Its format has no place for
+        categorical splits or missing values.
+    var_name : str, optional
+    draws : int
+        At most this many draws are converted, evenly spaced through the trace.
+
+    Returns
+    -------
+    named tuple
+        `idata`, `bartrv` and `X`, as in ``pmb.plot_pdp(bartrv, X)`` and
+        ``pmb.compute_variable_importance(idata, bartrv, X)``.
+    """
+    fitted = find_ensemble(idata, var_name)
+    codes, rows = fitted.read(X)
+    names, payloads = fitted.schema.encoding.names, list(fitted.payloads())
+    if payloads[0][stored.LEARNER] != TREES.code:
+        raise ValueError("pymc-bart's format holds trees only, not GibbsMARS. Use our own plots.")
+    for j, column in enumerate(fitted.schema.encoding.columns):
+        if column.is_unordered or np.isnan(codes[:, j]).any():
+            raise ValueError(_cannot_hold(column.name))
+    n_draws = min(check_integer("draws", draws, 1), len(payloads))
+    payloads = [payloads[i] for i in np.linspace(0, len(payloads) - 1, n_draws).astype(int)]
+    forests = [_convert_forest(payload, codes, names) for payload in payloads]
+    k = int(payloads[0][stored.N_OUTPUTS])
+    op = _Op([(None, [(0, forest) for forest in forests])], len(forests[0]), k)
+    # pymc-bart caches by id(op), which a later object may be given.
+    _posterior_sampler_cache.pop(id(op), None)
+    weakref.finalize(op, _posterior_sampler_cache.pop, id(op), None)
+    ndim = 1 if fitted.schema.outputs is None else 2
+    bartrv = SimpleNamespace(name=fitted.name, ndim=ndim, owner=SimpleNamespace(op=op))
+    columns = (outline(payload)[:, 1] for payload in payloads)
+    counts = [_encode_vi(np.bincount(c[c >= 0], minlength=len(names)).tolist()) for c in columns]
+    inclusion = xr.DataArray(
+        np.array(counts, dtype=object)[None, :, None],
+        {"variable_inclusion_dim_0": [0]},
+        ("chain", "draw", "variable_inclusion_dim_0"),
+    )
+    stats = xr.DataTree.from_dict({"sample_stats": inclusion.to_dataset(name="variable_inclusion")})
+    return Bridge(stats, bartrv, pd.DataFrame(codes, rows, list(map(str, names)), copy=True))
+
+
+def _cannot_hold(name: object) -> str:
+    return (
+        f"Column {name!r} is categorical or has missing values, and pymc-bart's format holds "
+        "only thresholds. Use `plot_partial_dependence`."
+    )
+
+
+def _convert_forest(payload: Matrix, codes: Matrix, names: list[Any]) -> list[Any]:
+    k, nodes = int(payload[stored.N_OUTPUTS]), outline(payload).tolist()
+    share_of_center = payload[stored.HEADER_SIZE :][:k] / payload[stored.N_LEARNERS]
+    trees: list[dict[int, Any]] = []  # by heap index: (column, cut, values, number of rows)
+    waiting: list[tuple[int, Any]] = []
+    for at, column, parent in nodes:
+        if parent < 0:
+            trees.append({})
+            waiting.append((0, np.arange(len(codes))))
+        cell, rows = waiting.pop()
+        if column < 0:
+            trees[-1][cell] = (_LEAF, np.nan, payload[at + 1 :][:k] + share_of_center, len(rows))
+            continue
+        if payload[at + 1] > BELOW_OR_MISSING:
+            raise ValueError(_cannot_hold(names[column]))
+        trees[-1][cell] = (column, payload[at + 2], np.zeros(k), len(rows))
+        left = codes[rows, column] <= payload[at + 2]
+        waiting += [(2 * cell + 2, rows[~left]), (2 * cell + 1, rows[left])]
+    return [_tree_arrays(cells, k) for cells in trees]
+
+
+def _tree_arrays(cells: dict[int, Any], k: int) -> Any:
+    size = max(cells) + 1
+    if (depth := size.bit_length() - 1) > _MAX_DEPTH:
+        raise ValueError(f"A tree has depth {depth}, and pymc-bart's format stops at {_MAX_DEPTH}.")
+    unused = (_LEAF, np.nan, np.zeros(k), 0)
+    columns, cuts, values, counts = zip(*(cells.get(i, unused) for i in range(size)), strict=True)
+    tree = TreeArrays(0.0, 0, 0, k)
+    tree.__setstate__(
+        {
+            "split_var": columns,
+            "split_val": cuts,
+            "leaf_val": np.concatenate(values).tolist(),
+            "size": size,
+            "max_depth": depth,
+            "n_outputs": k,
+            "node_nvalue": counts,
+            "leaf_kind": [0] * size,
+            "leaf_param_idx": [_NO_PARAMETER] * size,
+            "linear_intercept": [],
+            "linear_slope": [],
+            "linear_var": [],
+        }
+    )
+    return tree

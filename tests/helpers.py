@@ -1,0 +1,43 @@
+"""Data and short fits that many tests use."""
+
+import numpy as np
+import pymc as pm
+
+import pymc_gibbsprior as pgp
+
+LEARNERS = [pgp.GibbsBART, pgp.GibbsMARS]
+
+
+def friedman(X):
+    x1, x2, x3, x4, x5 = X[:, :5].T
+    return 10 * np.sin(np.pi * x1 * x2) + 20 * (x3 - 0.5) ** 2 + 10 * x4 + 5 * x5
+
+
+def step_data(n=40, p=3, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.random((n, p))
+    return X, 3.0 * (X[:, 0] > 0.5) + 0.3 * rng.standard_normal(n)
+
+
+def sample(draws=20, **kwargs):
+    """Sample quietly, in this process."""
+    defaults = {"tune": 20, "chains": 2, "cores": 1, "random_seed": 1, "progressbar": False}
+    return pm.sample(draws, **defaults | {"compute_convergence_checks": False} | kwargs)
+
+
+def regression(X, y, learner=pgp.GibbsBART, **kwargs):
+    """Return a model whose only free variable is the ensemble."""
+    with pm.Model() as model:
+        mu = learner("mu", X, y, **{"m": 5} | kwargs)
+        pm.Normal("y", mu, 0.5, observed=pm.Data("y_data", np.asarray(y, float)), shape=mu.shape)
+    return model
+
+
+def fit(X, y, learner=pgp.GibbsBART, draws=20, **kwargs):
+    return sample(draws, tune=draws, model=regression(X, y, learner, **kwargs))
+
+
+def flat(array):
+    """Merge the chain and draw axes."""
+    values = np.asarray(array)
+    return values.reshape(-1, *values.shape[2:])

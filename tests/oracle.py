@@ -1,0 +1,191 @@
+"""Importance sampling from the hierarchical form of the prior. It shares no code with the package.
+
+D, the active set and the Dirichlet weights are drawn outright, where the sampler integrates them
+out, and learners are grown on sets of rows, where the sampler routes bins.
+"""
+
+# ruff: noqa: NPY002
+
+import itertools
+from dataclasses import dataclass
+
+import numba
+import numpy as np
+
+
+def variable_probabilities(
+    rng, size, n, *, zeta=1.0, a=1.0, pmf=None, dart=None, uniform=False, weights=None
+):
+    """Draw the split probabilities of n variables. Returns them and D."""
+    if uniform:
+        weights = np.ones(n) if weights is None else np.asarray(weights, float)
+        return np.tile(weights / weights.sum(), (size, 1)), np.full(size, n)
+    if dart is not None:
+        share = rng.beta(0.5, 1, (size, 1))
+        a = share / (1 - share) if dart == "learned" else dart / n
+        pmf = np.eye(n)[-1]
+    pmf = np.arange(1.0, n + 1) ** -zeta if pmf is None else np.asarray(pmf, float)
+    d = 1 + rng.choice(len(pmf), size, p=pmf / pmf.sum())
+    active = rng.random((size, n)).argsort(1) < d[:, None]
+    if np.all(np.isinf(a)):
+        logs = np.zeros((size, n))
+    else:  # log-gamma variables, in a form that survives a tiny shape
+        logs = np.log(rng.gamma(a + 1, size=(size, n))) + np.log(rng.random((size, n))) / a
+    logs = np.where(active, logs, -np.inf)
+    p = np.exp(logs - logs.max(1, keepdims=True))
+    return p / p.sum(1, keepdims=True), d
+
+
+def set_reweighting(used, weights):
+    """Turn uniformly chosen sets into ones chosen by their product of weights, size for size."""
+    weights = np.asarray(weights, float)
+    means = [
+        np.mean([np.prod(s) for s in itertools.combinations(weights, q)])
+        for q in range(len(weights) + 1)
+    ]
+    return np.where(used, weights, 1).prod(1) / np.array(means)[used.sum(1)]
+
+
+@numba.njit(cache=True)
+def _indicator(x, categorical, p_missing):
+    """Return a random indicator, or an empty array if the rule is to be a cut or a hinge."""
+    if categorical:
+        sides = np.random.random(int(np.nanmax(x)) + 2) < 0.5
+        return np.array([sides[-1] if np.isnan(v) else sides[int(v)] for v in x])
+    if np.random.random() < p_missing:
+        return np.isnan(x) == (np.random.random() < 0.5)
+    return np.zeros(0, np.bool_)
+
+
+@numba.njit(cache=True)
+def _ensembles(seed, cumulative, X, ranks, categorical, p_missing, m, k, alpha, beta, basis):
+    np.random.seed(seed)
+    uniform = np.random.random
+    size, (n, p) = len(cumulative), X.shape
+    f, counts = np.zeros((size, k, n)), np.zeros((size, p))
+    for s in range(size):
+        for _ in range(m):
+            todo = [(0, np.ones(n), np.zeros(p), np.ones(p))]
+            while todo:
+                depth, weight, low, high = todo.pop()
+                if uniform() >= alpha * (1.0 + depth) ** -beta:
+                    for o in range(k):
+                        f[s, o] += weight * np.random.normal() / np.sqrt(m)
+                    continue
+                j = min(np.searchsorted(cumulative[s], uniform()), p - 1)
+                counts[s, j] += 1
+                x = X[:, j].copy()
+                gate = _indicator(x, categorical[j], p_missing[j]) * 1.0
+                left_high, right_low = high.copy(), low.copy()
+                if len(gate) == 0 and basis == 0:
+                    cut = low[j] + uniform() * (high[j] - low[j])
+                    left_high[j] = right_low[j] = cut
+                    gate = np.where(np.isnan(x), uniform() < 0.5, ranks[:, j] <= cut) * 1.0
+                elif len(gate) == 0:
+                    seen = np.sort(x[~np.isnan(x)])
+                    at = uniform() * (len(seen) - 1)
+                    knot = seen[int(at)] + at % 1 * (seen[int(at) + 1] - seen[int(at)])
+                    x[np.isnan(x)] = (seen[len(seen) // 2] + seen[(len(seen) - 1) // 2]) / 2
+                    sign = -1 if basis == 2 and uniform() < 0.5 else 1
+                    gate = np.maximum(0, sign * (x - knot) / (seen[-1] - seen[0]))
+                todo.append((depth + 1, weight * gate, low, left_high))
+                if basis == 0:
+                    todo.append((depth + 1, weight * (1 - gate), right_low, high))
+    return f, counts
+
+
+@dataclass
+class Draws:
+    f: np.ndarray  # (draws, rows) or (draws, outputs, rows)
+    counts: np.ndarray  # (draws, features)
+    scale: np.ndarray
+    active: np.ndarray  # D
+    log_weight: np.ndarray
+
+
+def prior_draws(
+    rng,
+    X,
+    *,
+    size=300_000,
+    m=2,
+    alpha=0.9,
+    beta=1.5,
+    center=0.0,
+    scale=1.0,
+    learn_scale=False,
+    outputs=None,
+    basis="trees",
+    categorical=(),
+    groups=None,
+    weights=None,
+    **prior,
+):
+    groups = np.arange(X.shape[1]) if groups is None else np.asarray(groups)
+    members = groups[:, None] == np.arange(groups.max() + 1)
+    p, d = variable_probabilities(rng, size, members.shape[1], weights=weights, **prior)
+    ranks = np.empty_like(X)
+    for j, x in enumerate(X.T):
+        distinct = np.unique(x[~np.isnan(x)])
+        ranks[:, j] = np.searchsorted(distinct, x) / max(len(distinct) - 1, 1)
+    f, counts = _ensembles(
+        rng.integers(2**31),
+        np.cumsum(p @ (members / members.sum(0)).T, axis=1),
+        X,
+        ranks,
+        np.isin(np.arange(X.shape[1]), categorical),
+        0.2 * np.isnan(X).any(0),
+        m,
+        outputs or 1,
+        alpha,
+        beta,
+        ["trees", "hinges", "reflected"].index(basis),
+    )
+    s = scale * (np.abs(rng.standard_t(4, f.shape[:2])) if learn_scale else np.ones(f.shape[:2]))
+    f, counts = np.reshape(center, (-1, 1)) + s[..., None] * f, counts @ members
+    log_weight = np.zeros(size)
+    if weights is not None and not prior.get("uniform"):
+        log_weight = np.log(set_reweighting(counts > 0, weights))
+    return Draws(f if outputs else f[:, 0], counts, s, d, log_weight)
+
+
+def statistics(f, counts, scale=None, **extra):
+    """Return, by name, the quantities whose means are compared, each as (draws, columns)."""
+    bounded = np.tanh(f.reshape(len(f), -1))
+    stats = {
+        "inclusion": counts > 0,
+        "counts": counts,
+        "splits": counts.sum(1),
+        "size": (counts > 0).sum(1),
+        "f": np.clip(f, -6, 6),
+        "roughness": np.abs(np.diff(bounded, axis=1)),
+        "ties": np.abs(np.diff(f, axis=-1)) < 1e-9,
+        **({} if scale is None else {"scale": np.tanh(scale)}),
+        **extra,
+    }
+    return {name: np.asarray(x, float).reshape(len(f), -1) for name, x in stats.items()}
+
+
+def weighted_mean(x, log_weight):
+    """Return the self-normalised estimate and its standard error."""
+    w = np.exp(log_weight - log_weight.max())
+    w /= w.sum()
+    assert 1 / (w @ w) > 1500, "the oracle has too few effective draws to be trusted"
+    mean = w @ x
+    return mean, np.sqrt(w**2 @ (x - mean) ** 2)
+
+
+def chain_mean(x, batches=60):
+    """Return the mean of a chain and its batch-means standard error."""
+    means = x[: len(x) // batches * batches].reshape(batches, -1, x.shape[1]).mean(1)
+    return means.mean(0), means.std(0, ddof=1) / np.sqrt(batches)
+
+
+def assert_agree(sampled, expected, log_weight):
+    """Require every mean to be within 5 standard errors, and those errors to be small."""
+    for name, x in sampled.items():
+        (ours, our_se), (theirs, their_se) = chain_mean(x), weighted_mean(expected[name], log_weight)
+        se = np.hypot(our_se, their_se)
+        assert (se <= 0.06 * x.std(0) + 2e-3).all(), f"{name}: the chain is too short to test"
+        z = (ours - theirs) / np.maximum(se, 1 / len(x))
+        assert np.abs(z).max() < 5, f"{name}: z = {z.round(1)}, {ours.round(3)} v {theirs.round(3)}"

@@ -1,0 +1,271 @@
+"""The sampler and the prior predictive against an independent oracle, on small problems."""
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+from helpers import flat, sample
+from oracle import assert_agree, prior_draws, statistics, weighted_mean
+from pytensor.compile.ops import wrap_py
+from scipy import special, stats
+
+import pymc_gibbsprior as pgp
+from pymc_gibbsprior import GibbsPrior
+from pymc_gibbsprior._kernels.moves import MOVES
+
+_rng = np.random.default_rng(0)
+X = _rng.random((8, 4)).round(1)
+X = X[np.argsort(X[:, 0])]
+Y = np.array([-1.2, -0.6, -0.9, 0.3, -0.2, 1.1, 0.6, 1.4])
+COUNTS = np.array([0, 1, 0, 1, 2, 4, 2, 5])
+GROUP = np.arange(8) % 2
+SHAPE = {"m": 2, "alpha": 0.9, "beta": 1.5}
+BASES = {
+    "trees": (pgp.GibbsBART, {}),
+    "hinges": (pgp.GibbsMARS, {"reflect": False}),
+    "reflected": (pgp.GibbsMARS, {}),
+}
+
+
+def ensemble(basis="trees", name="mu", data=X, **kwargs):
+    learner, options = BASES[basis]
+    return learner(name, data, **SHAPE | {"learn_scale": False} | options | kwargs)
+
+
+def normal(f):
+    pm.Normal("y", f, 0.8, observed=Y)
+
+
+def normal_loglik(f):
+    return stats.norm.logpdf(Y, f, 0.8).sum(-1)
+
+
+def run(path="auto", expect=None, moves=None, draws=9000, **options):
+    step = pgp.PGBARTGibbs(path=path, **{"sweeps": 12} | options)
+    if expect is not None:
+        assert step.path == expect
+    if moves is not None:
+        chosen = np.array([MOVES.index(move) for move in moves])
+        step._plans = {key: plan._replace(moves=chosen) for key, plan in step._plans.items()}
+    return sample(draws, tune=200, chains=1, step=step)
+
+
+def compare(idata, oracle, loglik=0.0, name="mu", group="posterior", **extra):
+    draws = idata[group]
+    scale = flat(draws[f"{name}_scale"]) if f"{name}_scale" in draws else None
+    ours = {key: flat(draws[key]) for key in extra}
+    sampled = statistics(flat(draws[name]), flat(pgp.split_counts(idata, name)), scale, **ours)
+    expected = statistics(oracle.f, oracle.counts, oracle.scale, **extra)
+    assert_agree(sampled, expected, oracle.log_weight + loglik)
+
+
+def oracle_for(data=X, seed=1, **kwargs):
+    return prior_draws(np.random.default_rng(seed), data, **SHAPE | kwargs)
+
+
+@pytest.fixture(scope="module")
+def plain():
+    return {basis: oracle_for(basis=basis) for basis in ("trees", "reflected")}
+
+
+# A move that cannot reach every tree by itself gets a little help from BIRTH and DEATH.
+TREE_MOVES = [
+    ["birth", "death"],
+    ["insert", "remove"],
+    ["prior"],
+    *([move] * 6 + ["birth", "death"] for move in ("change", "shift", "pivot")),
+]
+HINGE_MOVES = [
+    ["insert", "remove"],
+    ["prior"],
+    *([move] * 6 + ["insert", "remove"] for move in ("change", "shift")),
+]
+MOVE_CASES = [
+    pytest.param(basis, path, moves, id=f"{basis}-{path}-{moves[0]}")
+    for basis, lists in (("trees", TREE_MOVES), ("reflected", HINGE_MOVES))
+    for path, moves in [
+        *(("auto", moves) for moves in lists),
+        ("auto", ["particle"]),
+        ("general", ["refresh", "refresh", "insert", "remove"]),
+    ]
+]
+
+
+@pytest.mark.parametrize(("basis", "path", "moves"), MOVE_CASES)
+def test_each_move(plain, basis, path, moves):
+    with pm.Model():
+        normal(ensemble(basis))
+        idata = run(path, moves=moves, sweeps=40 if path == "auto" else 8)
+    assert idata.sample_stats[f"accept_{moves[0]}"].mean() > 0.05
+    compare(idata, plain[basis], normal_loglik(plain[basis].f))
+
+
+@pytest.mark.parametrize("basis", BASES)
+def test_without_a_likelihood_the_chain_recovers_the_prior(basis):
+    deep = {"alpha": 0.95, "beta": 1.0, "learn_scale": True}
+    with pm.Model():
+        ensemble(basis, **deep)
+        idata = run(sweeps=30)
+    compare(idata, oracle_for(basis=basis, size=100_000, **deep))
+
+
+WEIGHTS = [4.0, 1.0, 0.25, 2.0]
+MESSY = X.copy()
+MESSY[:, 1] = [0, 1, 2, 0, np.nan, 1, 2, 2]
+MESSY[[0, 2, 5], 2] = np.nan
+PRIORS = {
+    "learned scale": ({"learn_scale": True}, {"learn_scale": True}),
+    "zeta": ({"prior": GibbsPrior(2.0, 0.3)}, {"zeta": 2.0, "a": 0.3}),
+    "pmf": ({"prior": GibbsPrior(size_pmf=[0, 1, 3])}, {"pmf": [0, 1, 3]}),
+    "dart": ({"prior": GibbsPrior.dart(1.5)}, {"dart": 1.5}),
+    "learned dart": ({"prior": GibbsPrior.dart()}, {"dart": "learned"}),
+    "spike": ({"prior": GibbsPrior.spike_and_forest()}, {"a": np.inf}),
+    "uniform": ({"prior": GibbsPrior.uniform()}, {"uniform": True}),
+    "weights": ({"split_prior": WEIGHTS}, {"weights": WEIGHTS}),
+    "weighted uniform": (
+        {"prior": GibbsPrior.uniform(), "split_prior": WEIGHTS},
+        {"uniform": True, "weights": WEIGHTS},
+    ),
+    "groups": ({"groups": {"ab": [0, 2]}}, {"groups": [0, 1, 0, 2]}),
+    "levels and gaps": (
+        {"data": MESSY, "split_rules": {1: "SubsetSplit"}},
+        {"data": MESSY, "categorical": [1]},
+    ),
+}
+PRIOR_CASES = [
+    *((basis, name) for basis in ("trees", "reflected") for name in PRIORS),
+    ("hinges", "learned scale"),
+]
+
+
+@pytest.mark.parametrize(("basis", "name"), PRIOR_CASES)
+def test_each_prior_in_the_prior_predictive_and_on_both_paths(basis, name):
+    ours, theirs = PRIORS[name]
+    oracle = oracle_for(basis=basis, size=200_000, **theirs)
+    with pm.Model():
+        normal(ensemble(basis, **ours))
+        prior = pm.sample_prior_predictive(3000, random_seed=1, compile_kwargs={"mode": "FAST_COMPILE"})
+        gaussian = run(expect="gaussian", draws=6000, sweeps=30)
+        general = run("general", draws=3000, sweeps=6)
+    compare(prior, oracle, group="prior")
+    compare(gaussian, oracle, normal_loglik(oracle.f))
+    compare(general, oracle, normal_loglik(oracle.f))
+
+
+def test_posterior_of_the_number_of_active_variables(plain):
+    with pm.Model():
+        normal(ensemble())
+        idata = run()
+    oracle = plain["trees"]
+    expected, se = weighted_mean(oracle.active[:, None] == np.arange(5), normal_loglik(oracle.f))
+    ours = pgp.size_posterior(idata)
+    # Averaging p(D | splits) has less variance than counting draws of D, which bounds its error.
+    assert (np.abs(ours["active"] - expected) <= 5 * np.hypot(se, 0.5 / np.sqrt(9000))).all()
+    assert ours["used"] @ ours.index == pytest.approx(idata.posterior["mu_size"].mean())
+
+
+@wrap_py(itypes=[pt.dvector], otypes=[pt.dscalar])
+def black_box(f):
+    return np.asarray(-np.abs(Y - f).sum())
+
+
+def quantile_loglik(f, q=0.8):
+    return -((Y - f) * (q - (f > Y))).sum(-1) / np.sqrt(q * (1 - q))
+
+
+LIKELIHOODS = {
+    "poisson": (
+        lambda f: pm.Poisson("y", pt.exp(f), observed=COUNTS),
+        lambda f: stats.poisson.logpmf(COUNTS, np.exp(f)).sum(-1),
+    ),
+    "logit": (
+        lambda f: pm.Bernoulli("y", logit_p=2 * f, observed=Y > 0),
+        lambda f: special.log_expit(2 * f * np.sign(Y)).sum(-1),
+    ),
+    "student": (
+        lambda f: pm.StudentT("y", nu=3, mu=f, sigma=0.6, observed=Y),
+        lambda f: stats.t.logpdf(Y, 3, f, 0.6).sum(-1),
+    ),
+    "quantile": (lambda f: pm.AsymmetricLaplace("y", mu=f, b=1, q=0.8, observed=Y), quantile_loglik),
+    "coupled": (lambda f: normal(f - f.mean()), lambda f: normal_loglik(f - f.mean(1)[:, None])),
+    "clipped": (lambda f: normal(pt.clip(f, -0.5, 0.5)), lambda f: normal_loglik(f.clip(-0.5, 0.5))),
+    "no gradient": (lambda f: pm.Potential("y", black_box(f)), lambda f: -np.abs(Y - f).sum(-1)),
+    "NaN and minus infinity": (
+        lambda f: pm.Potential("y", pt.log(f + 1).sum() + pt.switch(f.max() < 1.5, 0, -np.inf)),
+        lambda f: np.log(np.maximum(f + 1, 1e-300)).sum(-1) - 1e3 * (f.max(1) >= 1.5),
+    ),
+}
+
+
+@pytest.mark.filterwarnings("ignore:Numba will use object mode")
+@pytest.mark.parametrize("name", LIKELIHOODS)
+@pytest.mark.parametrize("basis", ["trees", "reflected"])
+def test_general_likelihoods(plain, basis, name):
+    observe, loglik = LIKELIHOODS[name]
+    with pm.Model():
+        observe(ensemble(basis))
+        idata = run(expect="general", draws=4800, sweeps=6)
+    compare(idata, plain[basis], loglik(plain[basis].f))
+
+
+def test_hierarchical_model():
+    """Group effects, an intercept on a ridge with f, a multiplier, repeated rows, row-wise sigma."""
+    index, z = np.array([0, 0, 2, 3, 4, 5, 7, 7]), np.linspace(0.8, 1.2, 8)
+    with pm.Model():
+        f = ensemble(learn_scale=True)
+        level, effect = pm.Normal("level", 0.5, 0.7), pm.Normal("effect", 0, 0.4, shape=2)
+        sigma = pm.LogNormal("sigma", 0, 0.3, shape=2)
+        pm.Normal("y", z * (f[index] + level) + effect[GROUP], sigma[GROUP], observed=Y)
+        idata = run(expect="gaussian", draws=6000)
+    oracle, rng = oracle_for(learn_scale=True), np.random.default_rng(2)
+    size = len(oracle.f)
+    level, effect = rng.normal(0.5, 0.7, (size, 1)), rng.normal(0, 0.4, (size, 2))
+    sigma = rng.lognormal(0, 0.3, (size, 2))
+    mean = z * (oracle.f[:, index] + level) + effect[:, GROUP]
+    loglik = stats.norm.logpdf(Y, mean, sigma[:, GROUP]).sum(1)
+    compare(idata, oracle, loglik, level=level, effect=effect, sigma=sigma)
+
+
+def test_latent_layer(plain):
+    with pm.Model():
+        latent = pm.Normal("latent", ensemble(), 0.7)
+        pm.Bernoulli("y", logit_p=2 * latent, observed=Y > 0)
+        idata = run(expect="gaussian", draws=6000)
+    oracle = plain["trees"]
+    latent = np.random.default_rng(2).normal(oracle.f, 0.7)
+    compare(idata, oracle, special.log_expit(2 * latent * np.sign(Y)).sum(1), latent=latent)
+
+
+@pytest.mark.parametrize("basis", ["trees", "reflected"])
+@pytest.mark.parametrize("path", ["gaussian", "general"])
+def test_two_outputs(basis, path):
+    options = {"center": [0.2, -0.1], "scale": [1.0, 0.4], "learn_scale": True}
+    oracle = oracle_for(basis=basis, outputs=2, **options)
+    first, second = oracle.f[:, 0], oracle.f[:, 1]
+    with pm.Model():
+        f = ensemble(basis, shape=(2, 8), **options)
+        if path == "gaussian":
+            pm.Normal("y", f, 1.2, observed=[Y, -Y / 2])
+            loglik = stats.norm.logpdf([Y, -Y / 2], oracle.f, 1.2).sum((1, 2))
+        else:
+            pm.Normal("y", f[0], pt.exp(f[1]), observed=Y)
+            loglik = stats.norm.logpdf(Y, first, np.exp(second.clip(-30, 30))).sum(1)
+        idata = run(expect=path, draws=6000, sweeps=6)
+    compare(idata, oracle, loglik)
+
+
+def test_two_ensembles(plain):
+    with pm.Model():
+        normal(ensemble() + GROUP * ensemble("reflected", "tau", X[:, 1:3]))
+        idata = sample(9000, tune=200, chains=1, pgbart_gibbs={"sweeps": 8})
+    mu, tau = plain["trees"], oracle_for(X[:, 1:3].copy(), seed=2, basis="reflected")
+    loglik = normal_loglik(mu.f + GROUP * tau.f)
+    compare(idata, mu, loglik)
+    compare(idata, tau, loglik, name="tau")
+
+
+def test_visiting_a_share_of_the_learners(plain):
+    with pm.Model():
+        normal(ensemble("reflected"))
+        idata = run(batch=(1.0, 0.5), sweeps=15)
+    compare(idata, plain["reflected"], normal_loglik(plain["reflected"].f))

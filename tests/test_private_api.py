@@ -1,0 +1,34 @@
+"""The private parts of other packages that `_model/private_api.py` relies on."""
+
+import numpy as np
+import pymc as pm
+from helpers import regression, sample, step_data
+
+import pymc_gibbsprior as pgp
+from pymc_gibbsprior._model import private_api
+
+
+def test_the_forest_has_a_start_and_a_flat_density():
+    X, y = step_data()
+    model = regression(X, y)
+    point = model.initial_point()
+    f = model.compile_fn(model.replace_rvs_by_values([model["mu"]]), inputs=model.value_vars)(point)
+    np.testing.assert_allclose(f[0], y.mean())
+    assert model.point_logps(point)["mu_forest"] == 0
+
+
+def test_a_running_call_shows_its_arguments():
+    seen = []
+
+    def look(**_):
+        seen.append(private_api.enclosing_argument(pm.sample, "var_names"))
+
+    sample(1, tune=0, chains=1, model=regression(*step_data()), var_names=["mu_forest"], callback=look)
+    assert seen == [(True, ["mu_forest"])]
+    assert private_api.enclosing_argument(pm.sample, "var_names") == (False, None)
+
+
+def test_steps_still_have_the_progress_bar_hooks():
+    for hook in ("_progressbar_config", "_make_progressbar_update_functions"):
+        assert hook in vars(pm.NUTS)
+        assert getattr(pgp.PGBARTGibbs, hook) is getattr(private_api.ShowsModelSize, hook)
