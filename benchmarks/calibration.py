@@ -50,12 +50,21 @@ def calibrate(likelihood, replicates):
     for i in range(replicates):
         model.set_data("y_data", truth.prior_predictive["y"][0, i].to_numpy().astype(float))
         step.reset_tuning()
-        draws = dict(zip(names, map(np.array, zip(*map(read, run(step, start, rng)), strict=True)), strict=True))
+        draws = dict(
+            zip(
+                names,
+                map(np.array, zip(*map(read, run(step, start, rng)), strict=True)),
+                strict=True,
+            )
+        )
         trace = pm.to_inference_data(prior={"mu_forest": draws.pop("mu_forest")}, model=model)
         prob.append((pgp.split_counts(trace) > 0).mean(("chain", "draw")).to_numpy())
         ranks.append({})
         for name, values in draws.items():
-            values, actual = values.reshape(KEPT, -1)[:, 0], truth.prior[name][0, i].to_numpy().flat[0]
+            values, actual = (
+                values.reshape(KEPT, -1)[:, 0],
+                truth.prior[name][0, i].to_numpy().flat[0],
+            )
             ranks[-1][name] = (values < actual).sum() + rng.integers((values == actual).sum() + 1)
     return pd.DataFrame(ranks), np.ravel(prob), (pgp.split_counts(truth) > 0).to_numpy().ravel()
 
@@ -66,6 +75,14 @@ if __name__ == "__main__":
         ranks, prob, used = calibrate(likelihood, options.replicates)
         for name, values in ranks.items():
             counts = np.bincount(values // 5, minlength=10)
-            print(likelihood, name, "ranks by tenth", counts, f"p = {stats.chisquare(counts).pvalue:.3f}")
+            print(
+                likelihood,
+                name,
+                "ranks by tenth",
+                counts,
+                f"p = {stats.chisquare(counts).pvalue:.3f}",
+            )
         bins = pd.cut(prob, [0, 0.1, 0.3, 0.5, 0.7, 0.9, 1], include_lowest=True)
-        print(pd.DataFrame({"prob": prob, "used": used}).groupby(bins).agg(["mean", "size"]).round(3))
+        print(
+            pd.DataFrame({"prob": prob, "used": used}).groupby(bins).agg(["mean", "size"]).round(3)
+        )

@@ -149,8 +149,19 @@ def report(rows, *by):
     """Print each row as it comes, and then their means. Return the means."""
     kept = []
     for row in rows:
-        print({k: round(float(v), 3) if isinstance(v, float | np.number) else v for k, v in row.items()}, flush=True)
+        print(
+            {
+                k: round(float(v), 3) if isinstance(v, float | np.number) else v
+                for k, v in row.items()
+            },
+            flush=True,
+        )
         kept.append(row)
-    means = pd.DataFrame(kept).groupby(list(by), sort=False).mean().drop(columns="seed", errors="ignore")
+    means = (
+        pd.DataFrame(kept)
+        .groupby(list(by), sort=False)
+        .mean()
+        .drop(columns="seed", errors="ignore")
+    )
     print(means.round(3).to_string())
     return means

@@ -30,7 +30,11 @@ def rows(options):
         grid = np.quantile(X, np.linspace(0.05, 0.95, size), axis=0)
         others = [[k for k in range(10) if k != j] for j in range(10)]
         ours = cpu(lambda grid=grid: pgp.partial_dependence(idata, X, grid=dict(enumerate(grid.T))))
-        theirs = cpu(lambda grid=grid, others=others: [sampler.sample_posterior(grid, range(400), o) for o in others])
+        theirs = cpu(
+            lambda grid=grid, others=others: [
+                sampler.sample_posterior(grid, range(400), o) for o in others
+            ]
+        )
         yield {"grid": size, "ours": ours, "pymc-bart": theirs, "ratio": theirs / ours}
 
 

@@ -67,17 +67,32 @@ def hierarchical(intercept, seed):
         effect = pm.ZeroSumNormal("effect", pm.HalfNormal("sd"), shape=40)
         level = pm.Normal("intercept", 0, 2) if intercept else 0
         pm.Bernoulli("y", logit_p=level + pgp.GibbsBART("mu", X, y) + effect[group], observed=y)
-    idata, cpu = timed_sample(model, seed, compile_first=False)
+    idata, _ = timed_sample(model, seed, compile_first=False)
     names = ["effect", "sd"] + ["intercept"] * intercept
     rhat, ess = az.rhat(idata, var_names=names), az.ess(idata, var_names=names)
-    return {f"rhat_{n}": rhat[n].max().item() for n in names} | {f"ess_{n}": ess[n].min().item() for n in names}
+    return {f"rhat_{n}": rhat[n].max().item() for n in names} | {
+        f"ess_{n}": ess[n].min().item() for n in names
+    }
 
 
 if __name__ == "__main__":
-    options = arguments(__doc__, cases=[*CASES, "hierarchical"], learners=["GibbsBART", "pymc-bart"], seeds=1, chains=2)
+    options = arguments(
+        __doc__,
+        cases=[*CASES, "hierarchical"],
+        learners=["GibbsBART", "pymc-bart"],
+        seeds=1,
+        chains=2,
+    )
     seeds, cases = range(options.seeds), [case for case in options.cases if case in CASES]
     if cases:
         runs = ((c, learner, s) for c in cases for learner in options.learners for s in seeds)
-        report(({"case": c, "learner": n} | fit(c, n, s, options.chains) for c, n, s in runs), "case", "learner")
+        report(
+            ({"case": c, "learner": n} | fit(c, n, s, options.chains) for c, n, s in runs),
+            "case",
+            "learner",
+        )
     if "hierarchical" in options.cases:
-        report(({"intercept": i} | hierarchical(i, s) for i in (False, True) for s in seeds), "intercept")
+        report(
+            ({"intercept": i} | hierarchical(i, s) for i in (False, True) for s in seeds),
+            "intercept",
+        )

@@ -27,7 +27,9 @@ def long_chains(data, folder):
     for name, (X, y) in data.items():
         for prior in ("Gibbs", "DART"):
             model = regression("GibbsBART", X, y, prior=MODELS[prior][1])
-            idata, _ = timed_sample(model, 0, False, draws=2000, tune=2000, pgbart_gibbs={"sweeps": 5})
+            idata, _ = timed_sample(
+                model, 0, False, draws=2000, tune=2000, pgbart_gibbs={"sweeps": 5}
+            )
             pgp.plot_chains(idata).savefig(Path(folder, f"{name}_{prior}.png".lower()), dpi=70)
             row = {"data": name, "prior": prior}
             series = {"sigma": idata.posterior["sigma"], "size": idata.posterior["mu_size"]}
@@ -45,7 +47,9 @@ def cross_validation(data, repeats):
                 predicted = np.zeros(len(X))
                 for fold in range(5):
                     test = folds == fold
-                    idata, _ = timed_sample(regression(learner, X[~test], y[~test], prior=prior), fold, False, chains=1)
+                    idata, _ = timed_sample(
+                        regression(learner, X[~test], y[~test], prior=prior), fold, False, chains=1
+                    )
                     predicted[test] = pgp.predict(idata, X[test]).mean(("chain", "draw"))
                 yield {"data": name, "model": label, "seed": repeat, "rmse": rmse(predicted, y)}
 

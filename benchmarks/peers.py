@@ -17,7 +17,16 @@ from pathlib import Path
 
 import arviz as az
 import numpy as np
-from common import arguments, predictions, regression, report, score, simulate, split_counts, timed_sample
+from common import (
+    arguments,
+    predictions,
+    regression,
+    report,
+    score,
+    simulate,
+    split_counts,
+    timed_sample,
+)
 
 import pymc_gibbsprior as pgp
 
@@ -39,11 +48,18 @@ def stochtree(X, y, test, chains, draws):
     results, cpu = [], 0.0
     for chain in range(chains):
         model, start = BARTModel(), time.process_time()
-        settings = {"general_params": {"random_seed": chain, "num_threads": 1}, "mean_forest_params": {"num_trees": 50}}
+        settings = {
+            "general_params": {"random_seed": chain, "num_threads": 1},
+            "mean_forest_params": {"num_trees": 50},
+        }
         model.sample(X, y, num_gfr=0, num_burnin=draws, num_mcmc=draws, **settings)
         cpu += time.process_time() - start
-        counts = [model.forest_container_mean.get_forest_split_counts(i, X.shape[1]) for i in range(draws)]
-        results.append((model.predict(test, terms="y_hat").T, np.sqrt(model.global_var_samples), counts))
+        counts = [
+            model.forest_container_mean.get_forest_split_counts(i, X.shape[1]) for i in range(draws)
+        ]
+        results.append(
+            (model.predict(test, terms="y_hat").T, np.sqrt(model.global_var_samples), counts)
+        )
     return *map(np.array, zip(*results, strict=True)), cpu, 1
 
 
@@ -51,7 +67,17 @@ def bartz(X, y, test, chains, draws):
     from bartz.BART import gbart
 
     def fit(seed):
-        model = gbart(X.T, y, sparse=True, ntree=50, nskip=draws, ndpost=draws, mc_cores=1, seed=seed, printevery=None)
+        model = gbart(
+            X.T,
+            y,
+            sparse=True,
+            ntree=50,
+            nskip=draws,
+            ndpost=draws,
+            mc_cores=1,
+            seed=seed,
+            printevery=None,
+        )
         return model, np.asarray(model.sigma)[-draws:]
 
     fit(chains)
@@ -64,8 +90,8 @@ def bartz(X, y, test, chains, draws):
 
 _DBARTS = """
 read <- function(name) as.matrix(read.table(name))
-fit <- function(test) dbarts::bart(read_x, read_y, test, ntree = 50, nskip = {draws}, ndpost = {draws},
-                                   verbose = FALSE, keeptrainfits = FALSE)
+fit <- function(test) dbarts::bart(read_x, read_y, test, ntree = 50, nskip = {draws},
+                                   ndpost = {draws}, verbose = FALSE, keeptrainfits = FALSE)
 read_x <- read("X"); read_y <- read("y")[, 1]; cpu <- 0
 out <- file("out", "wb")
 for (chain in 1:{chains}) {{
@@ -124,10 +150,14 @@ def rows(options):
         for seed in range(options.seeds):
             for name in names:
                 with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                    yield pool.submit(measure, name, setting, seed, options.chains, options.draws).result()
+                    yield pool.submit(
+                        measure, name, setting, seed, options.chains, options.draws
+                    ).result()
 
 
 if __name__ == "__main__":
     settings = ["A", "B", "C", "correlated", "steps", "weak", "dense"]
-    options = arguments(__doc__, settings=settings, packages=list(PACKAGES), seeds=1, chains=4, draws=1000)
+    options = arguments(
+        __doc__, settings=settings, packages=list(PACKAGES), seeds=1, chains=4, draws=1000
+    )
     report(rows(options), "setting", "package")

@@ -17,7 +17,8 @@ import numpy as np, pymc as pm, pymc_gibbsprior as pgp
 X = np.random.default_rng().random((250, 100))
 with pm.Model():
     pm.Normal("y", pgp.GibbsBART("mu", X, X[:, 0]), pm.HalfNormal("sigma"), observed=X[:, 0])
-    pm.sample(1, tune=0, chains=1, quiet=True, callback=lambda **_: print(time.perf_counter() - start))
+    pm.sample(1, tune=0, chains=1, quiet=True,
+              callback=lambda **_: print(time.perf_counter() - start))
 """
 
 
@@ -26,15 +27,28 @@ def sweep_cost(n, p):
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     rng, clock = np.random.default_rng(0), []
     X = rng.random((n, p))
-    options = {"tune": 200, "chains": 1, "quiet": True, "random_seed": 0, "pgbart_gibbs": {"sweeps": 5}}
+    options = {
+        "tune": 200,
+        "chains": 1,
+        "quiet": True,
+        "random_seed": 0,
+        "pgbart_gibbs": {"sweeps": 5},
+    }
     with regression("GibbsBART", X, friedman(X) + rng.standard_normal(n)):
-        idata = pm.sample(100, var_names=["mu_forest", "sigma"], callback=lambda **_: clock.append(time.process_time()), **options)
+        idata = pm.sample(
+            100,
+            var_names=["mu_forest", "sigma"],
+            callback=lambda **_: clock.append(time.process_time()),
+            **options,
+        )
     peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return {
         "rows": n,
         "columns": p,
         "ms/sweep": 1000 * np.median(np.diff(clock[200:])) / 5,
-        "peak_mb_beyond_x_and_trace": (peak - X.nbytes - idata.nbytes) / 2**20 if peak > 1024 * before else np.nan,
+        "peak_mb_beyond_x_and_trace": (peak - X.nbytes - idata.nbytes) / 2**20
+        if peak > 1024 * before
+        else np.nan,
     }
 
 
@@ -42,7 +56,9 @@ def start_up():
     with tempfile.TemporaryDirectory() as cache:
         env = os.environ | {"NUMBA_CACHE_DIR": cache, "PYTENSOR_FLAGS": f"base_compiledir={cache}"}
         for use in ("first", "later", "later"):
-            seconds = subprocess.run([sys.executable, "-c", FIRST_DRAW], env=env, capture_output=True, check=True).stdout
+            seconds = subprocess.run(
+                [sys.executable, "-c", FIRST_DRAW], env=env, capture_output=True, check=True
+            ).stdout
             yield {"use": use, "seconds": float(seconds)}
 
 

@@ -20,7 +20,10 @@ def ames(options):
         yield {"learner": "boosting", "rmse": rmse(boosted.predict(typed[test]), y[test])}
         for learner in options.learners:
             idata, _ = timed_sample(regression(learner, X[~test], y[~test]), fold, False, chains=2)
-            yield {"learner": learner, "rmse": rmse(pgp.predict(idata, X[test]).mean(("chain", "draw")), y[test])}
+            yield {
+                "learner": learner,
+                "rmse": rmse(pgp.predict(idata, X[test]).mean(("chain", "draw")), y[test]),
+            }
 
 
 def noise_columns(options):
@@ -34,13 +37,22 @@ def noise_columns(options):
                 X[f"continuous {j}"] = rng.random(500)
                 X[f"levels {j}"] = pd.Categorical(rng.integers(100, size=500))
                 X[f"gaps {j}"] = np.where(rng.random(500) < 0.4, np.nan, rng.random(500))
-            prob = pgp.inclusion(timed_sample(regression(learner, X, y), seed, False, chains=1)[0])["prob"]
+            prob = pgp.inclusion(timed_sample(regression(learner, X, y), seed, False, chains=1)[0])[
+                "prob"
+            ]
             for kind, own in prob.groupby(prob.index.str.split().str[0]):
-                yield {"learner": learner, "kind": kind, "prob": own.mean(), "selected": (own >= 0.5).mean()}
+                yield {
+                    "learner": learner,
+                    "kind": kind,
+                    "prob": own.mean(),
+                    "selected": (own >= 0.5).mean(),
+                }
 
 
 if __name__ == "__main__":
-    options = arguments(__doc__, parts=["ames", "noise"], learners=["GibbsBART", "GibbsMARS"], seeds=10)
+    options = arguments(
+        __doc__, parts=["ames", "noise"], learners=["GibbsBART", "GibbsMARS"], seeds=10
+    )
     if "ames" in options.parts:
         report(ames(options), "learner")
     if "noise" in options.parts:

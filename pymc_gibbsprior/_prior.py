@@ -142,7 +142,9 @@ def log_size_pmf(prior: GibbsPrior, n_candidates: int) -> NDArray[np.float64]:
     else:
         pmf = np.array(prior.size_pmf[:n_candidates])
         if not pmf.any():
-            raise ValueError(f"`size_pmf` has no mass on sizes up to the {n_candidates} candidates.")
+            raise ValueError(
+                f"`size_pmf` has no mass on sizes up to the {n_candidates} candidates."
+            )
         np.log(pmf, out=log_pmf[1 : len(pmf) + 1], where=pmf > 0)
     return np.asarray(log_pmf - special.logsumexp(log_pmf))
 

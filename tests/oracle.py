@@ -184,7 +184,10 @@ def chain_mean(x, batches=60):
 def assert_agree(sampled, expected, log_weight):
     """Require every mean to be within 5 standard errors, and those errors to be small."""
     for name, x in sampled.items():
-        (ours, our_se), (theirs, their_se) = chain_mean(x), weighted_mean(expected[name], log_weight)
+        (ours, our_se), (theirs, their_se) = (
+            chain_mean(x),
+            weighted_mean(expected[name], log_weight),
+        )
         se = np.hypot(our_se, their_se)
         assert (se <= 0.06 * x.std(0) + 2e-3).all(), f"{name}: the chain is too short to test"
         z = (ours - theirs) / np.maximum(se, 1 / len(x))

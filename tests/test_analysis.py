@@ -34,7 +34,9 @@ def friedman_fit(request):
 @pytest.fixture(scope="module", params=LEARNERS)
 def two_outputs(request):
     with pm.Model():
-        request.param("mu", MIXED, m=10, shape=(2, 30), center=[1, 3], prior=pgp.GibbsPrior.uniform())
+        request.param(
+            "mu", MIXED, m=10, shape=(2, 30), center=[1, 3], prior=pgp.GibbsPrior.uniform()
+        )
         return sample(10)
 
 
@@ -50,7 +52,9 @@ def test_inclusion_and_selection_follow_from_the_counts(friedman_fit):
     used = (counts > 0).sel(feature=table.index.to_numpy())
     np.testing.assert_allclose(table["prob"], used.mean(("chain", "draw")))
     np.testing.assert_allclose(table["chain_range"], np.ptp(used.mean("draw").to_numpy(), axis=0))
-    np.testing.assert_allclose(table["splits"], counts.mean(("chain", "draw")).sel(feature=used["feature"]))
+    np.testing.assert_allclose(
+        table["splits"], counts.mean(("chain", "draw")).sel(feature=used["feature"])
+    )
     assert table["prob"].is_monotonic_decreasing
     assert set(pgp.select(friedman_fit, threshold=0.99)) == {"x1", "x2", "x3", "x4", "x5"}
 
@@ -78,7 +82,9 @@ def test_chains_that_disagree_get_a_warning():
         warnings.simplefilter("error")
         pgp.select(fits[0])
     mixed = fits[0].copy()
-    mixed["posterior"] = xr.concat([f.posterior.to_dataset().isel(chain=[i]) for i, f in enumerate(fits)], "chain")
+    mixed["posterior"] = xr.concat(
+        [f.posterior.to_dataset().isel(chain=[i]) for i, f in enumerate(fits)], "chain"
+    )
     for function in (pgp.inclusion, pgp.select):
         with pytest.warns(UserWarning, match="disagree on whether to select.*sweeps"):
             function(mixed)
@@ -122,7 +128,9 @@ def test_plots_show_the_fit(friedman_fit):
     log_likelihood, size = axes(pgp.plot_chains(friedman_fit))
     np.testing.assert_array_equal(size.lines[1].get_ydata(), friedman_fit.posterior["mu_size"][1])
     assert log_likelihood.get_ylabel() == "log-likelihood"
-    [axis] = axes(pgp.plot_partial_dependence(friedman_fit, TABLE, "x4", curves=3, inverse_link=np.negative))
+    [axis] = axes(
+        pgp.plot_partial_dependence(friedman_fit, TABLE, "x4", curves=3, inverse_link=np.negative)
+    )
     assert len(axis.lines) == 4
     assert np.polyfit(*axis.lines[-1].get_data(), 1)[0] == pytest.approx(-10, abs=1)
 
@@ -132,8 +140,15 @@ def test_plots_take_several_outputs_labels_and_a_backend(two_outputs, backend):
     def softmax(f):
         return special.softmax(f, axis=f.get_axis_num("output"))
 
-    collections = [plot(two_outputs, backend=backend) for plot in (pgp.plot_inclusion, pgp.plot_model_size, pgp.plot_chains)]
-    collections.append(pgp.plot_partial_dependence(two_outputs, MIXED, list(MIXED), inverse_link=softmax, curves=2, backend=backend))
+    collections = [
+        plot(two_outputs, backend=backend)
+        for plot in (pgp.plot_inclusion, pgp.plot_model_size, pgp.plot_chains)
+    ]
+    collections.append(
+        pgp.plot_partial_dependence(
+            two_outputs, MIXED, list(MIXED), inverse_link=softmax, curves=2, backend=backend
+        )
+    )
     assert all(isinstance(c, az.PlotCollection) and c.backend == backend for c in collections)
     if backend == "matplotlib":
         _, kind, day = axes(collections[-1])

@@ -39,21 +39,29 @@ def test_kfold_equals_a_loop_written_by_hand(fitted):
             mu = pgp.GibbsBART("mu", X, y, m=5)
             pm.Normal("y", mu[np.flatnonzero(~test)], 0.5, observed=y[~test])
             f = pgp.predict(sample(random_seed=7 + fold), X[test])
-        expected[test] = special.logsumexp(stats.norm.logpdf(y[test], f, 0.5), axis=(0, 1), b=1 / 40)
+        expected[test] = special.logsumexp(
+            stats.norm.logpdf(y[test], f, 0.5), axis=(0, 1), b=1 / 40
+        )
     np.testing.assert_allclose(fitted[2].elpd_i, expected, rtol=1e-6)
     assert fitted[2].elpd == pytest.approx(expected.sum())
 
 
 def test_results_do_not_depend_on_the_executor(fitted):
     idata, model, expected = fitted
-    settings = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard": False}}
+    settings = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "scheduler_kwargs": {"dashboard": False},
+    }
     with (
         LocalCluster(n_workers=1, threads_per_worker=2, **settings) as cluster,
         Client(cluster) as client,
         ThreadPoolExecutor(2) as threads,
     ):
         for executor in (client.get_executor(), threads):
-            result = pgp.kfold(idata, model, folds=FOLDS, random_seed=7, executor=executor, **OPTIONS)
+            result = pgp.kfold(
+                idata, model, folds=FOLDS, random_seed=7, executor=executor, **OPTIONS
+            )
             np.testing.assert_array_equal(result.elpd_i, expected.elpd_i)
 
 
@@ -66,16 +74,23 @@ class Recording(ThreadPoolExecutor):
 
     def submit(self, function, *job):
         self.rows.append(job[2])
-        return super().submit(*((int, "broken") if np.isin(self.bad_rows, job[2]).any() else (function, *job)))
+        return super().submit(
+            *((int, "broken") if np.isin(self.bad_rows, job[2]).any() else (function, *job))
+        )
 
 
 def test_a_failed_fold_is_named_and_the_others_are_kept(fitted):
     idata, model, expected = fitted
     options = {"folds": FOLDS, "random_seed": 7} | OPTIONS
-    with Recording([1]) as executor, pytest.raises(pgp.KFoldError, match=r"fold 1: .*broken") as caught:
+    with (
+        Recording([1]) as executor,
+        pytest.raises(pgp.KFoldError, match=r"fold 1: .*broken") as caught,
+    ):
         pgp.kfold(idata, model, executor=executor, **options)
     with Recording() as executor:
-        result = pgp.kfold(idata, model, executor=executor, finished=caught.value.finished, **options)
+        result = pgp.kfold(
+            idata, model, executor=executor, finished=caught.value.finished, **options
+        )
     assert len(executor.rows) == 1
     np.testing.assert_array_equal(result.elpd_i, expected.elpd_i)
 
@@ -85,7 +100,12 @@ def test_groups_are_held_out_whole(fitted):
     with Recording(range(30)) as executor, pytest.raises(pgp.KFoldError):
         pgp.kfold(*fitted[:2], k=3, groups=groups, executor=executor)
     assert sorted(g for rows in executor.rows for g in set(groups[rows])) == list("abcde")
-    for arguments in ({"k": 1}, {"groups": groups[1:]}, {"folds": np.zeros(30)}, {"var_name": "mu"}):
+    for arguments in (
+        {"k": 1},
+        {"groups": groups[1:]},
+        {"folds": np.zeros(30)},
+        {"var_name": "mu"},
+    ):
         with pytest.raises(ValueError, match=next(iter(arguments))):
             pgp.kfold(*fitted[:2], **arguments)
 
@@ -99,10 +119,15 @@ def test_compare_takes_kfold_results(fitted, capsys):
 
 @pytest.mark.filterwarnings("ignore:Estimated shape parameter")
 def test_loo_across_kinds_of_model():
-    models = {learner.__name__: regression(X, y, learner) for learner in (pgp.GibbsBART, pgp.GibbsMARS, pmb.BART)}
+    models = {
+        learner.__name__: regression(X, y, learner)
+        for learner in (pgp.GibbsBART, pgp.GibbsMARS, pmb.BART)
+    }
     fits = {}
     for name, model in (models | {"plain": constant_mean()}).items():
-        fits[name] = pm.compute_log_likelihood(sample(100, tune=100, model=model), model=model, progressbar=False)
+        fits[name] = pm.compute_log_likelihood(
+            sample(100, tune=100, model=model), model=model, progressbar=False
+        )
     for name in models:
         expected = stats.norm.logpdf(y, fits[name].posterior["mu"], 0.5)
         np.testing.assert_allclose(fits[name].log_likelihood["y"], expected)

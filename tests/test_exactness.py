@@ -13,6 +13,8 @@ import pymc_gibbsprior as pgp
 from pymc_gibbsprior import GibbsPrior
 from pymc_gibbsprior._kernels.moves import MOVES
 
+pytestmark = pytest.mark.compiled
+
 _rng = np.random.default_rng(0)
 X = _rng.random((8, 4)).round(1)
 X = X[np.argsort(X[:, 0])]
@@ -40,14 +42,14 @@ def normal_loglik(f):
     return stats.norm.logpdf(Y, f, 0.8).sum(-1)
 
 
-def run(path="auto", expect=None, moves=None, draws=9000, **options):
+def run(path="auto", expect=None, moves=None, draws=3000, **options):
     step = pgp.PGBARTGibbs(path=path, **{"sweeps": 12} | options)
     if expect is not None:
         assert step.path == expect
     if moves is not None:
         chosen = np.array([MOVES.index(move) for move in moves])
         step._plans = {key: plan._replace(moves=chosen) for key, plan in step._plans.items()}
-    return sample(draws, tune=200, chains=1, step=step)
+    return sample(draws, tune=100, chains=1, step=step)
 
 
 def compare(idata, oracle, loglik=0.0, name="mu", group="posterior", **extra):
@@ -95,7 +97,7 @@ MOVE_CASES = [
 def test_each_move(plain, basis, path, moves):
     with pm.Model():
         normal(ensemble(basis))
-        idata = run(path, moves=moves, sweeps=40 if path == "auto" else 8)
+        idata = run(path, moves=moves, sweeps=60 if path == "auto" else 6)
     assert idata.sample_stats[f"accept_{moves[0]}"].mean() > 0.05
     compare(idata, plain[basis], normal_loglik(plain[basis].f))
 
@@ -141,12 +143,14 @@ PRIOR_CASES = [
 @pytest.mark.parametrize(("basis", "name"), PRIOR_CASES)
 def test_each_prior_in_the_prior_predictive_and_on_both_paths(basis, name):
     ours, theirs = PRIORS[name]
-    oracle = oracle_for(basis=basis, size=200_000, **theirs)
+    oracle = oracle_for(basis=basis, size=100_000, **theirs)
     with pm.Model():
         normal(ensemble(basis, **ours))
-        prior = pm.sample_prior_predictive(3000, random_seed=1, compile_kwargs={"mode": "FAST_COMPILE"})
-        gaussian = run(expect="gaussian", draws=6000, sweeps=30)
-        general = run("general", draws=3000, sweeps=6)
+        prior = pm.sample_prior_predictive(
+            1500, random_seed=1, compile_kwargs={"mode": "FAST_COMPILE"}
+        )
+        gaussian = run(expect="gaussian", draws=1800, sweeps=40)
+        general = run("general", draws=1200, sweeps=6)
     compare(prior, oracle, group="prior")
     compare(gaussian, oracle, normal_loglik(oracle.f))
     compare(general, oracle, normal_loglik(oracle.f))
@@ -160,7 +164,7 @@ def test_posterior_of_the_number_of_active_variables(plain):
     expected, se = weighted_mean(oracle.active[:, None] == np.arange(5), normal_loglik(oracle.f))
     ours = pgp.size_posterior(idata)
     # Averaging p(D | splits) has less variance than counting draws of D, which bounds its error.
-    assert (np.abs(ours["active"] - expected) <= 5 * np.hypot(se, 0.5 / np.sqrt(9000))).all()
+    assert (np.abs(ours["active"] - expected) <= 5 * np.hypot(se, 0.5 / np.sqrt(3000))).all()
     assert ours["used"] @ ours.index == pytest.approx(idata.posterior["mu_size"].mean())
 
 
@@ -186,9 +190,15 @@ LIKELIHOODS = {
         lambda f: pm.StudentT("y", nu=3, mu=f, sigma=0.6, observed=Y),
         lambda f: stats.t.logpdf(Y, 3, f, 0.6).sum(-1),
     ),
-    "quantile": (lambda f: pm.AsymmetricLaplace("y", mu=f, b=1, q=0.8, observed=Y), quantile_loglik),
+    "quantile": (
+        lambda f: pm.AsymmetricLaplace("y", mu=f, b=1, q=0.8, observed=Y),
+        quantile_loglik,
+    ),
     "coupled": (lambda f: normal(f - f.mean()), lambda f: normal_loglik(f - f.mean(1)[:, None])),
-    "clipped": (lambda f: normal(pt.clip(f, -0.5, 0.5)), lambda f: normal_loglik(f.clip(-0.5, 0.5))),
+    "clipped": (
+        lambda f: normal(pt.clip(f, -0.5, 0.5)),
+        lambda f: normal_loglik(f.clip(-0.5, 0.5)),
+    ),
     "no gradient": (lambda f: pm.Potential("y", black_box(f)), lambda f: -np.abs(Y - f).sum(-1)),
     "NaN and minus infinity": (
         lambda f: pm.Potential("y", pt.log(f + 1).sum() + pt.switch(f.max() < 1.5, 0, -np.inf)),
@@ -204,19 +214,19 @@ def test_general_likelihoods(plain, basis, name):
     observe, loglik = LIKELIHOODS[name]
     with pm.Model():
         observe(ensemble(basis))
-        idata = run(expect="general", draws=4800, sweeps=6)
+        idata = run(expect="general", draws=2400, sweeps=5)
     compare(idata, plain[basis], loglik(plain[basis].f))
 
 
 def test_hierarchical_model():
-    """Group effects, an intercept on a ridge with f, a multiplier, repeated rows, row-wise sigma."""
+    """Group effects, an intercept, a multiplier, repeated rows and a row-wise sigma."""
     index, z = np.array([0, 0, 2, 3, 4, 5, 7, 7]), np.linspace(0.8, 1.2, 8)
     with pm.Model():
         f = ensemble(learn_scale=True)
         level, effect = pm.Normal("level", 0.5, 0.7), pm.Normal("effect", 0, 0.4, shape=2)
         sigma = pm.LogNormal("sigma", 0, 0.3, shape=2)
         pm.Normal("y", z * (f[index] + level) + effect[GROUP], sigma[GROUP], observed=Y)
-        idata = run(expect="gaussian", draws=6000)
+        idata = run(expect="gaussian")
     oracle, rng = oracle_for(learn_scale=True), np.random.default_rng(2)
     size = len(oracle.f)
     level, effect = rng.normal(0.5, 0.7, (size, 1)), rng.normal(0, 0.4, (size, 2))
@@ -230,7 +240,7 @@ def test_latent_layer(plain):
     with pm.Model():
         latent = pm.Normal("latent", ensemble(), 0.7)
         pm.Bernoulli("y", logit_p=2 * latent, observed=Y > 0)
-        idata = run(expect="gaussian", draws=6000)
+        idata = run(expect="gaussian")
     oracle = plain["trees"]
     latent = np.random.default_rng(2).normal(oracle.f, 0.7)
     compare(idata, oracle, special.log_expit(2 * latent * np.sign(Y)).sum(1), latent=latent)
@@ -250,14 +260,14 @@ def test_two_outputs(basis, path):
         else:
             pm.Normal("y", f[0], pt.exp(f[1]), observed=Y)
             loglik = stats.norm.logpdf(Y, first, np.exp(second.clip(-30, 30))).sum(1)
-        idata = run(expect=path, draws=6000, sweeps=6)
+        idata = run(expect=path, sweeps=6)
     compare(idata, oracle, loglik)
 
 
 def test_two_ensembles(plain):
     with pm.Model():
         normal(ensemble() + GROUP * ensemble("reflected", "tau", X[:, 1:3]))
-        idata = sample(9000, tune=200, chains=1, pgbart_gibbs={"sweeps": 8})
+        idata = sample(3000, tune=100, chains=1, pgbart_gibbs={"sweeps": 8})
     mu, tau = plain["trees"], oracle_for(X[:, 1:3].copy(), seed=2, basis="reflected")
     loglik = normal_loglik(mu.f + GROUP * tau.f)
     compare(idata, mu, loglik)

@@ -19,7 +19,9 @@ def chain_from_prior(variable, X, seed=0, **kwargs):
         variable("mu", X, **kwargs)
     ensemble = model["mu_forest"].owner.op.ensemble
     vector = ensemble.draw(np.random.default_rng(seed))
-    rows = read_rows(ensemble.schema.encoding.codes(X), ensemble.candidates.grid, not ensemble.kind.chains)
+    rows = read_rows(
+        ensemble.schema.encoding.codes(X), ensemble.candidates.grid, ensemble.kind.chains
+    )
     return Chain(ensemble, rows, vector), vector
 
 
@@ -64,7 +66,12 @@ def slow_predict(payload, x):
             slope, median = next(numbers), next(numbers)
             weight = max(0, slope * ((median if np.isnan(value) else value) - cut))
         else:
-            weight = [value <= cut, value <= cut or np.isnan(value), np.isnan(value), not np.isnan(value)][gate]
+            weight = [
+                value <= cut,
+                value <= cut or np.isnan(value),
+                np.isnan(value),
+                not np.isnan(value),
+            ][gate]
         return weight * node() + (1 - weight) * node()
 
     return payload[10 : 10 + k] + sum(node() for _ in range(int(payload[2])))

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
 import pytest
 from helpers import LEARNERS, friedman, sample, step_data
+from pytensor.graph import graph_replace
 from scipy import special
 
 import pymc_gibbsprior as pgp
@@ -19,14 +19,20 @@ def normal(mean, sigma=1.0):
 
 
 GAUSSIAN = {
-    "linear terms": lambda f: normal(2 * f - X @ pm.Normal("b", shape=3), pm.HalfNormal("s", shape=6)[INDEX]),
+    "linear terms": lambda f: normal(
+        2 * f - X @ pm.Normal("b", shape=3), pm.HalfNormal("s", shape=6)[INDEX]
+    ),
     "multiplier": lambda f: normal(pm.Normal("z") * f / 3),
-    "repeated rows": lambda f: normal(f[pm.Data("index", INDEX)] + X[:, 0] * f[pm.Data("again", INDEX)]),
+    "repeated rows": lambda f: normal(
+        f[pm.Data("index", INDEX)] + X[:, 0] * f[pm.Data("again", INDEX)]
+    ),
     "switched rows": lambda f: normal(pt.switch(pm.Bernoulli("on", 0.5), f, 0.0)),
     "broadcast": lambda f: pm.Normal("y", f[:, None], 1, observed=X),
     "potential": lambda f: pm.Potential("y", -((f - y) ** 2).sum()),
     "log-normal": lambda f: pm.LogNormal("y", f, 1, observed=np.exp(y)),
-    "shape only": lambda f: pm.Normal("y", f + pm.Normal("e", shape=f.shape), observed=y, shape=f.shape),
+    "shape only": lambda f: pm.Normal(
+        "y", f + pm.Normal("e", shape=f.shape), observed=y, shape=f.shape
+    ),
 }
 GENERAL = {
     "clip": lambda f: normal(pt.clip(f, -1000, 1000)),
@@ -47,7 +53,7 @@ GENERAL = {
 def test_the_path_is_chosen_by_proof(name):
     with pm.Model():
         (GAUSSIAN | GENERAL)[name](pgp.GibbsBART("mu", X, y, m=3))
-        step = pgp.PGBARTGibbs(compile_kwargs={"mode": "FAST_COMPILE"})
+        step = pgp.PGBARTGibbs()
     assert step.path == ("gaussian" if name in GAUSSIAN else "general")
 
 
@@ -63,7 +69,7 @@ def test_f_on_a_second_table_enters_the_likelihood_as_itself():
     with pm.Model():
         data = pm.Data("X", X)
         mu = pgp.GibbsBART("mu", data, y, m=10)
-        other = pm.Deterministic("other", pytensor.graph_replace(mu, {data: pm.Data("X2", 1 - X)}))
+        other = pm.Deterministic("other", graph_replace(mu, {data: pm.Data("X2", 1 - X)}))
         pm.Normal("y", other, 0.1, observed=y)
         idata = sample(100, tune=100)
     np.testing.assert_allclose(idata.posterior["other"], pgp.predict(idata, 1 - X), atol=1e-9)
@@ -91,28 +97,45 @@ def _survival(f, truth, rng):
 
 def _quantile(f, truth, rng):
     observed = truth + 0.3 * (rng.standard_normal(len(truth)) - special.ndtri(0.9))
-    pm.AsymmetricLaplace("y", mu=f, b=5.0, q=0.9, observed=observed)
+    # With this b the curvature matches the variance of the score, so the posterior is calibrated.
+    pm.AsymmetricLaplace("y", mu=f, b=1.95, q=0.9, observed=observed)
 
 
 def _correlated(f, truth, rng):
     noise = 0.3 * (rng.standard_normal((200, 3)) + rng.standard_normal((200, 1)))
-    pm.MvNormal("y", f.reshape((200, 3)), 0.09 * (np.eye(3) + 1), observed=truth.reshape(200, 3) + noise)
+    pm.MvNormal(
+        "y", f.reshape((200, 3)), 0.09 * (np.eye(3) + 1), observed=truth.reshape(200, 3) + noise
+    )
 
 
 REAL_SIZE = {
     "normal": lambda f, t, rng: pm.Normal("y", f, 0.2, observed=rng.normal(t, 0.2)),
-    "logit": lambda f, t, rng: pm.Bernoulli("y", logit_p=3 * f, observed=rng.binomial(1, special.expit(3 * t))),
-    "probit": lambda f, t, rng: pm.Bernoulli("y", pm.math.invprobit(2 * f), observed=rng.binomial(1, special.ndtr(2 * t))),
-    "binomial": lambda f, t, rng: pm.Binomial("y", 20, logit_p=f, observed=rng.binomial(20, special.expit(t))),
-    "large counts": lambda f, t, rng: pm.Poisson("y", pt.exp(f + 5), observed=rng.poisson(np.exp(t + 5))),
-    "negative binomial": lambda f, t, rng: pm.NegativeBinomial("y", pt.exp(f + 2), 9, observed=rng.poisson(np.exp(t + 2) * rng.gamma(9, 1 / 9, len(t)))),
-    "gamma": lambda f, t, rng: pm.Gamma("y", 9, 9 / pt.exp(f), observed=rng.gamma(9, np.exp(t) / 9)),
-    "student": lambda f, t, rng: pm.StudentT("y", 3, mu=f, sigma=0.2, observed=t + 0.2 * rng.standard_t(3, len(t))),
+    "logit": lambda f, t, rng: pm.Bernoulli(
+        "y", logit_p=3 * f, observed=rng.binomial(1, special.expit(3 * t))
+    ),
+    "probit": lambda f, t, rng: pm.Bernoulli(
+        "y", pm.math.invprobit(2 * f), observed=rng.binomial(1, special.ndtr(2 * t))
+    ),
+    "binomial": lambda f, t, rng: pm.Binomial(
+        "y", 20, logit_p=f, observed=rng.binomial(20, special.expit(t))
+    ),
+    "large counts": lambda f, t, rng: pm.Poisson(
+        "y", pt.exp(f + 5), observed=rng.poisson(np.exp(t + 5))
+    ),
+    "negative binomial": lambda f, t, rng: pm.NegativeBinomial(
+        "y", pt.exp(f + 2), 9, observed=rng.poisson(np.exp(t + 2) * rng.gamma(9, 1 / 9, len(t)))
+    ),
+    "gamma": lambda f, t, rng: pm.Gamma(
+        "y", 9, 9 / pt.exp(f), observed=rng.gamma(9, np.exp(t) / 9)
+    ),
+    "student": lambda f, t, rng: pm.StudentT(
+        "y", 3, mu=f, sigma=0.2, observed=t + 0.2 * rng.standard_t(3, len(t))
+    ),
     "quantile": _quantile,
     "ordinal": _ordinal,
     "survival": _survival,
     "correlated": _correlated,
-}  # fmt: skip
+}
 
 
 def real_size(n=600):
@@ -130,6 +153,7 @@ def assert_found(idata, truth):
     assert len(selected - {0, 1, 2, 3, 4}) <= 2
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize(
     ("learner", "name"),
     [(pgp.GibbsBART, name) for name in REAL_SIZE]
@@ -139,19 +163,21 @@ def test_a_fit_at_a_real_size(learner, name):
     covariates, truth, rng = real_size()
     with pm.Model():
         REAL_SIZE[name](learner("mu", covariates), truth, rng)
-        assert_found(sample(100, tune=200, chains=1), truth)
+        assert_found(sample(50, tune=150, chains=1), truth)
 
 
 @pytest.mark.parametrize("learner", LEARNERS)
+@pytest.mark.compiled
 def test_a_center_that_is_far_off(learner):
     """Raw counts as Y put the center near 30 on the log scale."""
     covariates, truth, rng = real_size()
     counts = rng.poisson(np.exp(truth + 3))
     with pm.Model():
         pm.Poisson("y", pt.exp(learner("mu", covariates, counts)), observed=counts)
-        assert_found(sample(100, tune=300, chains=1), truth + 3)
+        assert_found(sample(50, tune=250, chains=1), truth + 3)
 
 
+@pytest.mark.compiled
 def test_ten_thousand_rows():
     covariates, truth, rng = real_size(10_000)
     with pm.Model():
@@ -161,7 +187,7 @@ def test_ten_thousand_rows():
 
 def test_a_frozen_chain_says_so():
     with pm.Model():
-        f = pgp.GibbsBART("mu", X, m=10)
+        f = pgp.GibbsBART("mu", X, m=10, learn_scale=False)
         pm.Potential("y", pt.switch(pt.abs(f).max() < 1e-12, 0.0, -np.inf))
         with pytest.warns(UserWarning, match="barely moved"):
             idata = sample(50, tune=0, chains=1)

@@ -17,6 +17,8 @@ from pymc.model.transform.optimization import freeze_dims_and_data
 
 import pymc_gibbsprior as pgp
 
+pytestmark = pytest.mark.compiled
+
 X, y = step_data()
 NEW = step_data(seed=5)[0]
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -37,14 +39,18 @@ def idata():
 def predictive(trace, model, name="mu"):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        result = pm.sample_posterior_predictive(trace, model, var_names=[name], progressbar=False)
-    return result.posterior_predictive[name].to_numpy()
+        result = pm.sample_posterior_predictive(
+            trace, model, var_names=[name], predictions=True, progressbar=False
+        )
+    return result.predictions[name].to_numpy()
 
 
 def assert_follows_its_own_draw(trace, model, rows=slice(None, None, -1)):
     """Training rows in another order must get the trace's own f, in that order."""
     pm.set_data({"X": X[rows]}, model=model)
-    np.testing.assert_allclose(predictive(trace, model), trace.posterior["mu"][..., rows], atol=1e-10)
+    np.testing.assert_allclose(
+        predictive(trace, model), trace.posterior["mu"][..., rows], atol=1e-10
+    )
 
 
 @pytest.mark.parametrize("rows", [slice(None, None, -1), slice(3, 4), slice(0, 7)])
@@ -53,7 +59,9 @@ def test_new_rows(idata, rows):
 
 
 def test_thinning(idata):
-    assert_follows_its_own_draw(idata.isel(draw=slice(1, None, 3), chain=[1], missing_dims="ignore"), build())
+    assert_follows_its_own_draw(
+        idata.isel(draw=slice(1, None, 3), chain=[1], missing_dims="ignore"), build()
+    )
 
 
 def interrupt(trace, draw):
@@ -73,7 +81,9 @@ def test_do(idata):
     quiet = pm.do(build(), {"sigma": 1e-9})
     pm.set_data({"X": NEW}, model=quiet)
     np.testing.assert_allclose(predictive(idata, quiet, "y"), expected, atol=1e-7)
-    np.testing.assert_allclose(predictive(idata, freeze_dims_and_data(quiet), "y"), expected, atol=1e-7)
+    np.testing.assert_allclose(
+        predictive(idata, freeze_dims_and_data(quiet), "y"), expected, atol=1e-7
+    )
 
 
 IN_A_NEW_PROCESS = """
@@ -95,18 +105,24 @@ def test_saved_traces_predict_in_a_new_process(idata, tmp_path):
     paths = [tmp_path / "trace.nc", tmp_path / "trace.zarr"]
     noiseless.to_netcdf(paths[0])
     noiseless.to_zarr(paths[1])
-    subprocess.run([sys.executable, "-c", IN_A_NEW_PROCESS, *paths], cwd=Path(__file__).parent, check=True)
+    subprocess.run(
+        [sys.executable, "-c", IN_A_NEW_PROCESS, *paths], cwd=Path(__file__).parent, check=True
+    )
     for path in paths:
-        np.testing.assert_allclose(np.load(f"{path}.npy"), idata.posterior["mu"][..., ::-1], atol=1e-7)
+        np.testing.assert_allclose(
+            np.load(f"{path}.npy"), idata.posterior["mu"][..., ::-1], atol=1e-7
+        )
         pd.testing.assert_frame_equal(pgp.inclusion(xr.open_datatree(path)), pgp.inclusion(idata))
 
 
 @pytest.mark.parametrize("callback", [None, interrupt])
 def test_sampling_straight_into_zarr(idata, callback):
-    trace = sample(model=build(), trace=ZarrTrace(), chains=1, callback=callback)
+    trace = sample(model=build(), trace=ZarrTrace(draws_per_chunk=1), chains=1, callback=callback)
     predicted = pgp.predict(trace, X)
     assert predicted.sizes["draw"] == (12 if callback else 20)
-    np.testing.assert_allclose(predicted, idata.posterior["mu"][:1, : predicted.sizes["draw"]], atol=1e-10)
+    np.testing.assert_allclose(
+        predicted, idata.posterior["mu"][:1, : predicted.sizes["draw"]], atol=1e-10
+    )
 
 
 @pytest.mark.parametrize("learner", LEARNERS)
@@ -128,9 +144,13 @@ def test_a_trace_without_forests_names_the_cause():
     with build():
         with pytest.warns(UserWarning, match="leaves out 'mu_forest'"):
             trace = sample(var_names=["mu", "sigma"])
-        with pytest.raises(ValueError, match="no 'mu_forest', so predictions would come from the prior"):
+        with pytest.raises(
+            ValueError, match="no 'mu_forest', so predictions would come from the prior"
+        ):
             pm.sample_posterior_predictive(trace, progressbar=False)
-        prior = pm.sample_posterior_predictive(trace, sample_vars=["mu_forest", "y"], progressbar=False)
+        prior = pm.sample_posterior_predictive(
+            trace, sample_vars=["mu_forest", "y"], progressbar=False
+        )
     assert prior.posterior_predictive["y"].shape == (2, 20, 40)
     for function in (pgp.inclusion, pgp.select, pgp.split_counts, lambda t: pgp.predict(t, X)):
         with pytest.raises(ValueError, match="no 'mu_forest'"):
@@ -168,7 +188,9 @@ def test_a_small_change_to_large_values_is_not_taken_for_no_change():
     model = regression(times, y)
     trace = sample(model=model)
     pgp.set_covariates("mu", times[::-1], model=model)
-    np.testing.assert_allclose(predictive(trace, model), trace.posterior["mu"][..., ::-1], atol=1e-10)
+    np.testing.assert_allclose(
+        predictive(trace, model), trace.posterior["mu"][..., ::-1], atol=1e-10
+    )
 
 
 @pytest.mark.parametrize("name", ["trees", "hinges"])
@@ -178,4 +200,6 @@ def test_a_trace_of_format_1_predicts_the_same(name):
     assert set(pgp.inclusion(trace, name).index) == {"size", "when", "labels", "gaps"}
     with build_model() as model:
         pgp.set_covariates(name, table()[::-1])
-    np.testing.assert_allclose(predictive(trace, model, name), trace.posterior[name][..., ::-1], atol=1e-10)
+    np.testing.assert_allclose(
+        predictive(trace, model, name), trace.posterior[name][..., ::-1], atol=1e-10
+    )

@@ -49,7 +49,9 @@ def test_a_sequence_has_the_probability_of_the_hierarchical_form():
         for active in itertools.combinations(range(n), d):
             if set(sequence) <= set(active):
                 polya_term = np.prod([special.poch(a, sequence.count(j)) for j in active])
-                total += pmf[d - 1] / pmf.sum() / math.comb(n, d) * polya_term / special.poch(a * d, 6)
+                total += (
+                    pmf[d - 1] / pmf.sum() / math.comb(n, d) * polya_term / special.poch(a * d, 6)
+                )
     assert log_probability(GibbsPrior(1.5, a), n, sequence) == pytest.approx(np.log(total))
 
 
@@ -88,7 +90,10 @@ def test_extremes_stay_finite(zeta, concentration, n, sequence):
 def test_size_distribution(prior, options):
     rng, size = np.random.default_rng(0), 100_000
     counts = rng.multinomial(9, variable_probabilities(rng, size, 6, **options)[0])
-    simulated, pmf = np.bincount((counts > 0).sum(1), minlength=7) / size, prior.size_distribution(6, 9)
+    simulated, pmf = (
+        np.bincount((counts > 0).sum(1), minlength=7) / size,
+        prior.size_distribution(6, 9),
+    )
     assert (np.abs(simulated - pmf) <= 4.5 * np.sqrt(pmf * (1 - pmf) / size)).all()
     assert prior.size_distribution(6, 0) == pytest.approx([1, 0, 0, 0, 0, 0, 0])
 
@@ -117,7 +122,10 @@ def test_a_prior_is_an_immutable_value():
     pmf[0] = 9
     assert {prior} == {GibbsPrior(size_pmf=[1, 2])}
     assert GibbsPrior.dart(1.0) not in (GibbsPrior(), GibbsPrior.dart())
-    assert [repr(GibbsPrior.dart()), repr(GibbsPrior.uniform())] == ["GibbsPrior.dart()", "GibbsPrior.uniform()"]
+    assert [repr(GibbsPrior.dart()), repr(GibbsPrior.uniform())] == [
+        "GibbsPrior.dart()",
+        "GibbsPrior.uniform()",
+    ]
     with pytest.raises(dataclasses.FrozenInstanceError):
         prior.zeta = 2
     with pytest.raises(ValueError, match="size_pmf"):

@@ -23,7 +23,9 @@ def test_a_running_call_shows_its_arguments():
     def look(**_):
         seen.append(private_api.enclosing_argument(pm.sample, "var_names"))
 
-    sample(1, tune=0, chains=1, model=regression(*step_data()), var_names=["mu_forest"], callback=look)
+    sample(
+        1, tune=0, chains=1, model=regression(*step_data()), var_names=["mu_forest"], callback=look
+    )
     assert seen == [(True, ["mu_forest"])]
     assert private_api.enclosing_argument(pm.sample, "var_names") == (False, None)
 

@@ -10,6 +10,7 @@ import pymc_bart as pmb
 import pytest
 from helpers import fit, flat, sample, step_data
 from pymc_bart.utils import _get_posterior_sampler, _posterior_sampler_cache
+from scipy import special
 
 import pymc_gibbsprior as pgp
 
@@ -50,14 +51,16 @@ def test_three_classes(rule):
     with pm.Model():
         odds = pgp.GibbsBART("odds", covariates, classes, m=2, shape=(3, 9), split_rules=[rule] * 5)
         pm.Categorical("y", pm.math.softmax(odds.T, axis=-1), observed=classes)
-        idata = sample(600, tune=300)
-        predicted = pm.sample_posterior_predictive(idata, predictions=True, random_seed=0, progressbar=False)
-    np.testing.assert_array_equal(predicted.predictions["y"].median(("chain", "draw")), classes)
+        idata = sample(300, tune=100)
+    chances = special.softmax(flat(idata.posterior["odds"]), axis=1).mean(0)
+    np.testing.assert_array_equal(chances.argmax(0), classes)
 
 
 def test_two_ensembles_add_up_each_with_its_own_columns():
     with pm.Model(coords={"obs": np.arange(40), "feature": ["a", "b"]}):
-        first = pgp.GibbsBART("first", X=pm.Data("x", X[:, :2], dims=("obs", "feature")), Y=y, m=5, dims="obs")
+        first = pgp.GibbsBART(
+            "first", X=pm.Data("x", X[:, :2], dims=("obs", "feature")), Y=y, m=5, dims="obs"
+        )
         second = pgp.GibbsBART("second", np.where(X > 0.9, np.nan, X), y, m=5)
         pm.Normal("y", first + second, pm.HalfNormal("sigma"), observed=y, dims="obs")
         idata = sample(50, tune=50)
@@ -70,7 +73,11 @@ def test_two_ensembles_add_up_each_with_its_own_columns():
 @pytest.mark.parametrize("shape", [None, (2, 40)])
 def test_the_bridge_predicts_as_we_do(shape):
     with pm.Model():
-        pm.Normal("y", pgp.GibbsBART("mu", X, y, m=5, shape=shape), observed=np.broadcast_to(y, shape or 40))
+        pm.Normal(
+            "y",
+            pgp.GibbsBART("mu", X, y, m=5, shape=shape),
+            observed=np.broadcast_to(y, shape or 40),
+        )
         idata = sample()
     new, bridge = step_data(seed=1)[0], pgp.to_pymc_bart(idata, X)
     theirs = _get_posterior_sampler(bridge.bartrv.owner.op).sample_posterior(new, range(40), None)

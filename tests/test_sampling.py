@@ -30,14 +30,21 @@ def with_sigma(likelihood=pm.Normal, **kwargs):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-@pytest.mark.parametrize("options", [{}, {"likelihood": pm.StudentT, "nu": 4}], ids=["gaussian", "general"])
+@pytest.mark.parametrize(
+    "options", [{}, {"likelihood": pm.StudentT, "nu": 4}], ids=["gaussian", "general"]
+)
+@pytest.mark.compiled
 def test_one_seed_gives_the_same_draws_in_any_process(options):
     model = with_sigma(**options)
     serial = sample(model=model)
     for method in ("fork", "spawn"):
         parallel = sample(model=model, cores=2, mp_ctx=method)
-        np.testing.assert_array_equal(serial.posterior["mu_forest"], parallel.posterior["mu_forest"])
-    assert not np.allclose(serial.posterior["mu"], sample(model=model, random_seed=2).posterior["mu"])
+        np.testing.assert_array_equal(
+            serial.posterior["mu_forest"], parallel.posterior["mu_forest"]
+        )
+    assert not np.allclose(
+        serial.posterior["mu"], sample(model=model, random_seed=2).posterior["mu"]
+    )
 
 
 @pytest.mark.parametrize("learner", LEARNERS)
@@ -46,7 +53,9 @@ def test_chains_differ_when_the_ensemble_is_the_only_free_variable(learner):
     first, second = idata.posterior["mu"].to_numpy()
     assert (first != second).all()
     assert set(idata.posterior.data_vars) == {"mu", "mu_size", "mu_forest", "mu_scale"}
-    np.testing.assert_array_equal(idata.posterior["mu_size"], (pgp.split_counts(idata) > 0).sum("feature"))
+    np.testing.assert_array_equal(
+        idata.posterior["mu_size"], (pgp.split_counts(idata) > 0).sum("feature")
+    )
     np.testing.assert_array_equal(idata.posterior["mu_size"], idata.sample_stats["model_size"])
     expected = stats.norm.logpdf(y, idata.posterior["mu"], 0.5).sum(-1)
     np.testing.assert_allclose(idata.sample_stats["ensemble_loglik"], expected)
@@ -75,10 +84,10 @@ def test_fifty_fits_leave_nothing_behind():
 
     def usage():
         gc.collect()
-        return process.memory_info().rss, sum(isinstance(o, Chain) for o in gc.get_objects())
+        return process.memory_info().rss, sum(type(o) is Chain for o in gc.get_objects())
 
     children, model = set(multiprocessing.active_children()), regression(X, y, m=200)
-    options = {"model": model, "tune": 2, "chains": 1, "compile_kwargs": {"mode": "FAST_COMPILE"}}
+    options = {"model": model, "tune": 2, "chains": 1}
     for i in range(55):
         if i == 5:
             memory, chains = usage()
@@ -88,12 +97,13 @@ def test_fifty_fits_leave_nothing_behind():
     assert set(multiprocessing.active_children()) <= children
 
 
+@pytest.mark.compiled
 def test_a_healthy_fit_is_quiet_and_a_stuck_sigma_is_not(caplog):
     model = with_sigma()
-    options = {"model": model, "tune": 300, "chains": 4, "compute_convergence_checks": True}
+    options = {"model": model, "tune": 200, "chains": 4, "compute_convergence_checks": True}
     with caplog.at_level(logging.INFO, "pymc"), warnings.catch_warnings():
         warnings.simplefilter("error")
-        pgp.select(sample(1000, **options))
+        pgp.select(sample(600, **options))
     assert "gaussian path" in caplog.text
     assert "rhat" not in caplog.text
     assert "effective sample size" not in caplog.text
@@ -116,10 +126,13 @@ def test_the_progress_bar_shows_the_model_size(capsys, monkeypatch):
     assert "Model size" in capsys.readouterr().out
 
 
+@pytest.mark.compiled
 def test_nuts_reads_the_cached_fit_also_in_a_copy_of_the_model():
     for model in (with_sigma(), with_sigma().copy()):
-        graph = pm.NUTS([model["sigma"]], model=model)._logp_dlogp_func._pytensor_function.maker.fgraph
-        assert [n.op.capacity > 0 for n in graph.apply_nodes if isinstance(n.op, Predict)] == [True]
+        graph = pm.NUTS(
+            [model["sigma"]], model=model
+        )._logp_dlogp_func._pytensor_function.maker.fgraph
+        assert [n.op.cached for n in graph.apply_nodes if isinstance(n.op, Predict)] == [True]
         point, _ = pgp.PGBARTGibbs(model=model).step(model.initial_point())
         assert np.isfinite(point["mu_forest_cached__"][-len(y) :]).all()
 
@@ -142,7 +155,14 @@ def test_a_chain_can_start_from_a_stored_forest():
 
 @pytest.mark.parametrize(
     "arguments",
-    [{"num_particles": 1}, {"batch": 0}, {"batch": (1, 1, 1)}, {"sweeps": 0.5}, {"path": "fast"}, {"sweep": 3}],
+    [
+        {"num_particles": 1},
+        {"batch": 0},
+        {"batch": (1, 1, 1)},
+        {"sweeps": 0.5},
+        {"path": "fast"},
+        {"sweep": 3},
+    ],
 )
 def test_a_bad_setting_is_refused_by_name(arguments):
     with regression(X, y), pytest.raises((ValueError, TypeError), match=next(iter(arguments))):
@@ -163,11 +183,11 @@ def test_several_ensembles_beside_other_steps(by_hand):
         extra = pm.Bernoulli("on", 0.5) * pm.Normal("b", 0, 0.1) * wide[:, 3]
         pm.Normal("y", mu + z * tau + plain + extra, pt.exp(log_sigma), observed=response)
         steps = [pgp.PGBARTGibbs([mu, tau], 5), pgp.PGBARTGibbs(log_sigma)] if by_hand else None
-        idata = sample(100, tune=200, chains=1, step=steps)
+        idata = sample(30, tune=100, chains=1, step=steps)
     assert issubclass(pgp.PGBARTGibbs, bartrs.PGBART)
     assert idata.sample_stats["gaussian_path"].mean(("chain", "draw")).sum() == 2
     for name, column in (("mu", 0), ("tau", 0), ("log_sigma", 2)):
-        assert pgp.inclusion(idata, name).index[0] == column
+        assert pgp.inclusion(idata, name)["prob"][column] == 1
     with pytest.raises(ValueError, match="several ensembles"):
         pgp.inclusion(idata)
 

@@ -18,7 +18,6 @@ import pymc_gibbsprior as pgp
 
 X, y = step_data()
 KINDS = ["ant", "bee", "cat", "dog"] * 10
-FAST = {"compile_kwargs": {"mode": "FAST_COMPILE"}}
 
 
 def draws(table, response=y, learner=pgp.GibbsBART, **kwargs):
@@ -26,7 +25,7 @@ def draws(table, response=y, learner=pgp.GibbsBART, **kwargs):
 
 
 def quick_fit(table, response=y, learner=pgp.GibbsBART, **kwargs):
-    return sample(10, tune=10, chains=1, model=regression(table, response, learner, **kwargs), **FAST)
+    return sample(10, tune=10, chains=1, model=regression(table, response, learner, **kwargs))
 
 
 def encoded(table, **kwargs):
@@ -106,10 +105,15 @@ def test_a_single_column_of_any_kind(column, expected):
 
 
 @pytest.mark.parametrize(
-    "form", [pd.Series, pd.DataFrame, pl.DataFrame, list, lambda v: v[:, None], lambda v: pm.Data("Y", v)]
+    "form",
+    [pd.Series, pd.DataFrame, pl.DataFrame, list, lambda v: v[:, None], lambda v: pm.Data("Y", v)],
 )
 def test_y_sets_the_defaults_in_any_form(form):
-    for response, expected in ((y, (y.mean(), y.std())), (1.0 * (y > 1), (0, 1.5)), (y > 1, (0, 1.5))):
+    for response, expected in (
+        (y, (y.mean(), y.std())),
+        (1.0 * (y > 1), (0, 1.5)),
+        (y > 1, (0, 1.5)),
+    ):
         with pm.Model() as model:
             pgp.GibbsBART("mu", X, form(response))
         ensemble = model["mu_forest"].owner.op.ensemble
@@ -118,7 +122,9 @@ def test_y_sets_the_defaults_in_any_form(form):
 
 def columns_of(n):
     def column(values, dtype=None):
-        return st.lists(st.none() | values, min_size=n, max_size=n).map(lambda v: pd.Series(v, dtype=dtype))
+        return st.lists(st.none() | values, min_size=n, max_size=n).map(
+            lambda v: pd.Series(v, dtype=dtype)
+        )
 
     return st.one_of(
         column(st.floats(-1e15, 1e15, allow_subnormal=False), float),
@@ -133,17 +139,24 @@ def columns_of(n):
 
 @pytest.mark.filterwarnings("ignore:These columns are constant")
 @settings(max_examples=25)
-@given(st.sampled_from(LEARNERS), st.integers(2, 35).flatmap(lambda n: st.lists(columns_of(n), min_size=1, max_size=4)))
+@given(
+    st.sampled_from(LEARNERS),
+    st.integers(2, 35).flatmap(lambda n: st.lists(columns_of(n), min_size=1, max_size=4)),
+)
 def test_predictions_on_the_training_table_equal_the_trace(learner, columns):
     table = pd.DataFrame({f"c{j}": column for j, column in enumerate(columns)})
     idata = quick_fit(table, y[: len(table)], learner)
-    np.testing.assert_allclose(pgp.predict(idata, table.iloc[:, ::-1]), idata.posterior["mu"], atol=1e-9)
+    np.testing.assert_allclose(
+        pgp.predict(idata, table.iloc[:, ::-1]), idata.posterior["mu"], atol=1e-9
+    )
 
 
 @pytest.mark.parametrize("n", [40, 700])
 def test_an_increasing_transform_does_not_change_a_fit_of_trees(n):
     covariates, response = step_data(n)
-    np.testing.assert_array_equal(draws(covariates, response), draws(np.exp(9 * covariates), response))
+    np.testing.assert_array_equal(
+        draws(covariates, response), draws(np.exp(9 * covariates), response)
+    )
 
 
 @pytest.mark.parametrize("learner", LEARNERS)
@@ -151,10 +164,16 @@ def test_missingness_and_hundreds_of_levels_are_signal(learner):
     rng = np.random.default_rng(0)
     level, gone = rng.integers(200, size=2000), rng.random(2000) < 0.3
     table = pd.DataFrame(
-        {"noise": rng.random(2000), "gaps": np.where(gone, np.nan, rng.random(2000)), "town": [f"t{i}" for i in level]}
+        {
+            "noise": rng.random(2000),
+            "gaps": np.where(gone, np.nan, rng.random(2000)),
+            "town": [f"t{i}" for i in level],
+        }
     )
     truth = 2.0 * gone + 2.0 * (level % 2)
-    idata = sample(50, tune=400, chains=1, model=regression(table, rng.normal(truth, 0.5), learner, m=20))
+    idata = sample(
+        50, tune=400, chains=1, model=regression(table, rng.normal(truth, 0.5), learner, m=20)
+    )
     assert set(pgp.select(idata)) >= {"gaps", "town"}
     assert np.abs(idata.posterior["mu"].mean(("chain", "draw")) - truth).mean() < 0.25
 
@@ -184,6 +203,7 @@ def test_new_tables_are_matched_by_name_and_label():
             pgp.predict(idata, wrong)
 
 
+@pytest.mark.compiled
 def test_pm_data_takes_names_from_its_coords_and_keeps_its_own_codes():
     array = np.column_stack([X[:, 0], np.arange(40) % 3 * 50])
     with pm.Model(coords={"feature": ["x", "zone"]}):
@@ -225,12 +245,18 @@ BAD_INPUT = {
     "no spread.*Give `scale`": {"Y": np.ones(40)},
     "index of Y disagrees": {"Y": pd.Series(y).sort_values()},
     "duplicate columns: 'a'": {"X": TABLE.rename(columns={"b": "a"})},
-    "infinite in column 'b', row 7": {"X": TABLE.assign(b=np.where(np.arange(40) == 7, -np.inf, 1))},
-    "'b' is text that looks like numbers, such as '1,5'": {"X": TABLE.assign(b=["1,5", "2,5"] * 20)},
+    "infinite in column 'b', row 7": {
+        "X": TABLE.assign(b=np.where(np.arange(40) == 7, -np.inf, 1))
+    },
+    "'b' is text that looks like numbers, such as '1,5'": {
+        "X": TABLE.assign(b=["1,5", "2,5"] * 20)
+    },
     "'c' is text that looks like numbers": {"X": TABLE.assign(c=[1.5, 2, "$1,200", "n/a"] * 10)},
     "'b' is text that looks like dates": {"X": TABLE.assign(b=["01/02/2024", "3/4/2024"] * 20)},
     "'b' is text that differs in every row": {"X": TABLE.assign(b=[f"id{i}" for i in range(40)])},
-    "'b' has distinct values that are equal as float64": {"X": TABLE.assign(b=2**60 + np.arange(40))},
+    "'b' has distinct values that are equal as float64": {
+        "X": TABLE.assign(b=2**60 + np.arange(40))
+    },
     "'b' holds complex numbers": {"X": TABLE.assign(b=1j)},
     "one or two dimensions": {"X": X[..., None]},
     "no rows": {"X": X[:0]},
@@ -270,7 +296,9 @@ def test_bad_input_is_refused_by_name_and_leaves_the_model_alone(message):
 
 
 def test_a_categorical_dtype_says_that_odd_text_is_meant():
-    table = pd.DataFrame({"id": ["id1", "id2", "id3"], "code": ["1,5", "2,5", "1,5"]}, dtype="category")
+    table = pd.DataFrame(
+        {"id": ["id1", "id2", "id3"], "code": ["1,5", "2,5", "1,5"]}, dtype="category"
+    )
     np.testing.assert_array_equal(encoded(table), [[0, 0], [1, 1], [2, 0]])
 
 

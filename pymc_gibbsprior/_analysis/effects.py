@@ -82,7 +82,9 @@ def partial_dependence(
     targets = _target_columns(fitted, features, grid)
     grids = [_grid(columns[j], codes[:, j], grid) for j in targets]
     if individual:
-        curves = [_individual(fitted, codes, j, g) for j, (g, _) in zip(targets, grids, strict=True)]
+        curves = [
+            _individual(fitted, codes, j, g) for j, (g, _) in zip(targets, grids, strict=True)
+        ]
     else:
         curves = _averaged(fitted, codes, targets, [points for points, _ in grids])
     by_row = {"row": rows.to_numpy()} if individual else {}
@@ -103,7 +105,7 @@ def _target_columns(fitted: Fitted, features: Any, grid: Any) -> list[int]:
         prob = summarise(fitted)[0]["prob"]
         features = prob.index[: max(int((prob >= 0.5).sum()), 1)]
     targets: list[int] = []
-    for feature in [features] if np.isscalar(features) else features:
+    for feature in features if pd.api.types.is_list_like(features) else [features]:
         if feature in known.names:
             targets += np.flatnonzero(known.of_column == known.names.index(feature)).tolist()
         else:
@@ -132,10 +134,14 @@ def _grid(column: Column, codes: Matrix, grid: Any) -> tuple[Matrix, NDArray[Any
         raise ValueError(f"Column {column.name!r} of X is all missing. Give its values in `grid`.")
     if column.kind == "number":
         return points, points
-    return points, points.astype("timedelta64[us]" if column.kind == "duration" else "datetime64[us]")
+    return points, points.astype(
+        "timedelta64[us]" if column.kind == "duration" else "datetime64[us]"
+    )
 
 
-def _averaged(fitted: Fitted, codes: Matrix, targets: list[int], grids: list[Matrix]) -> list[Matrix]:
+def _averaged(
+    fitted: Fitted, codes: Matrix, targets: list[int], grids: list[Matrix]
+) -> list[Matrix]:
     longest = max(map(len, grids))
     padded = np.array([np.resize(points, longest) for points in grids])
     arguments = np.array(codes.T, order="C"), np.array(targets), padded

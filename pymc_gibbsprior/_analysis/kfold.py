@@ -108,11 +108,20 @@ def kfold(
     for i, fold in enumerate(np.unique(folds).tolist()):
         rows = np.flatnonzero(folds == fold)
         if fold not in results:
-            jobs[fold] = (packed, var_name, rows, options | sample_kwargs | {"random_seed": random_seed + i})
+            jobs[fold] = (
+                packed,
+                var_name,
+                rows,
+                options | sample_kwargs | {"random_seed": random_seed + i},
+            )
         elif not np.array_equal(results[fold]["row"], rows):
-            raise ValueError(f"`finished` has other rows in fold {fold!r}: it is from another call.")
+            raise ValueError(
+                f"`finished` has other rows in fold {fold!r}: it is from another call."
+            )
     outcomes = _run(jobs, executor)
-    for fold, outcome in track(outcomes, "Folds", len(jobs), disable=not progressbar, console=Console(), auto_refresh=False):
+    for fold, outcome in track(
+        outcomes, "Folds", len(jobs), disable=not progressbar, console=Console(), auto_refresh=False
+    ):
         if isinstance(outcome, BaseException):
             failed[fold] = outcome
         else:
@@ -134,7 +143,9 @@ def _observed_name(model: pm.Model, var_name: str | None) -> str:
 
 def _log_likelihood(idata: xr.DataTree, model: pm.Model, var_name: str) -> xr.DataArray:
     options = {"model": model, "extend_inferencedata": False, "progressbar": False}
-    values: xr.DataArray = pm.compute_log_likelihood(idata, var_names=[var_name], **options)[var_name]
+    values: xr.DataArray = pm.compute_log_likelihood(idata, var_names=[var_name], **options)[
+        var_name
+    ]
     return values
 
 
@@ -149,7 +160,7 @@ def _assign_folds(n: int, k: int, groups: Any, folds: Any, seed: int) -> NDArray
             raise ValueError("`folds` must have at least two folds.")
         return np.asarray(folds)
     units = np.arange(n) if groups is None else pd.factorize(np.asarray(groups))[0]
-    k = check_integer("k", k, 2, units.max() + 1)
+    k = check_integer("k", k, 2, int(units.max()) + 1)
     return np.asarray(np.random.default_rng(seed).permutation(units.max() + 1)[units] % k)
 
 
@@ -167,7 +178,9 @@ def _run(jobs: dict[Any, Any], executor: Executor | None) -> Iterator[tuple[Any,
         yield futures[future], future.exception() or future.result()
 
 
-def _fit_fold(packed: bytes, var_name: str, rows: NDArray[np.intp], options: dict[str, Any]) -> xr.DataArray:
+def _fit_fold(
+    packed: bytes, var_name: str, rows: NDArray[np.intp], options: dict[str, Any]
+) -> xr.DataArray:
     """Sample without some observations, and return their log-likelihood."""
     with _ONE_AT_A_TIME:
         with cloudpickle.loads(packed) as training:
@@ -177,7 +190,10 @@ def _fit_fold(packed: bytes, var_name: str, rows: NDArray[np.intp], options: dic
             training.observed_RVs.remove(observed)
             pm.Potential(f"{var_name}_training", log_likelihood[kept])
             idata = pm.sample(**options)
-        if idata.posterior.sizes["draw"] < options["draws"] or idata.posterior.sizes["chain"] < options["chains"]:
+        if (
+            idata.posterior.sizes["draw"] < options["draws"]
+            or idata.posterior.sizes["chain"] < options["chains"]
+        ):
             raise KeyboardInterrupt  # PyMC swallows an interrupt, and returns what it has
         values = _log_likelihood(idata, cloudpickle.loads(packed), var_name).to_numpy()[..., rows]
     return xr.DataArray(values, {"row": rows}, ("chain", "draw", "row"))

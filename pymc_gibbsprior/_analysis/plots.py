@@ -25,7 +25,12 @@ class _Figure:
     """A PlotCollection with named panels, which draws plain arrays."""
 
     def __init__(
-        self, panels: list[str], columns: int, size: tuple[float, float], backend: str | None, options: dict[str, Any]
+        self,
+        panels: list[str],
+        columns: int,
+        size: tuple[float, float],
+        backend: str | None,
+        options: dict[str, Any],
     ) -> None:
         columns = min(columns, len(panels))
         figure = {"figsize": (size[0] * columns, size[1] * -(-len(panels) // columns))}
@@ -41,7 +46,10 @@ class _Figure:
         """Apply one of arviz-plots' visuals to a panel."""
         self._drawn += 1
         label = f"{visual.__name__}_{self._drawn}"
-        self.collection.map(visual, label, data=xr.Dataset({panel: data}), **kwargs)
+        keep = not visual.__name__.startswith("set_")  # those return no single artist
+        self.collection.map(
+            visual, label, data=xr.Dataset({panel: data}), store_artist=keep, **kwargs
+        )
 
     def label(self, panel: str, x: str | None, y: str | None, title: str | None = None) -> None:
         """Name a panel's axes."""
@@ -90,7 +98,14 @@ def plot_inclusion(
     chains = by_chain.to_numpy()[:n]
     spread = np.linspace(-0.3, 0.3, chains.shape[1] + 2)[1:-1]
     x, y = (places[:, None] + spread).ravel(), chains.ravel()
-    figure.draw("inclusion", visuals.scatter_xy, x=places, y=table["prob"].to_numpy()[:n], color=_COLORS[0], size=70)
+    figure.draw(
+        "inclusion",
+        visuals.scatter_xy,
+        x=places,
+        y=table["prob"].to_numpy()[:n],
+        color=_COLORS[0],
+        size=70,
+    )
     figure.draw("inclusion", visuals.scatter_xy, x=x, y=y, color=_COLORS[1], size=7)
     figure.draw("inclusion", visuals.set_ylim, limits=(-0.04, 1.04))
     figure.categories("inclusion", table.index[:n])
@@ -157,11 +172,13 @@ def plot_chains(
         forests = [str(n).removesuffix("forest") for n in posterior if str(n).endswith("_forest")]
         own = {prefix + suffix for prefix in forests for suffix in ("size", "scale")}
         parameters = [str(n) for n, v in posterior.items() if v.ndim == 2 and n not in own][:3]
-    traces = {n: posterior[n] for n in ([parameters] if isinstance(parameters, str) else parameters)}
+    traces = {
+        n: posterior[n] for n in ([parameters] if isinstance(parameters, str) else parameters)
+    }
     if arrays := [name for name, values in traces.items() if values.ndim != 2]:
         raise ValueError(f"`parameters` must be scalars, and {arrays[0]!r} is not.")
     if "sample_stats" in idata.children:
-        log_likelihood = idata["sample_stats"]["ensemble_loglik"]
+        log_likelihood = idata.children["sample_stats"].to_dataset()["ensemble_loglik"]
         traces["log-likelihood"] = log_likelihood.isel(dict.fromkeys(log_likelihood.dims[2:], -1))
     sizes = np.array([payload[stored.N_USED] for payload in fitted.payloads()])
     traces["model size"] = fitted.label(sizes, {}, "size")
@@ -215,22 +232,47 @@ def plot_partial_dependence(
 
     def by_output(values: xr.DataArray) -> xr.DataArray:
         values = values if inverse_link is None else values.copy(data=inverse_link(values))
-        return values.transpose("output", ...) if "output" in values.dims else values.expand_dims("output")
+        return (
+            values.transpose("output", ...)
+            if "output" in values.dims
+            else values.expand_dims("output")
+        )
 
     for name, average in averages.items():
-        panel, labels, is_discrete = panels[name], average["value"].to_numpy(), bool(columns[name].levels)
+        panel, labels, is_discrete = (
+            panels[name],
+            average["value"].to_numpy(),
+            bool(columns[name].levels),
+        )
         x = np.arange(len(labels)) if is_discrete or labels.dtype.kind != "f" else labels
         if len(rows):
-            own = partial_dependence(idata, table.iloc[rows], [name], var_name, grid={name: labels}, individual=True)
+            own = partial_dependence(
+                idata,
+                table.iloc[rows],
+                [name],
+                var_name,
+                grid={name: list(labels)},
+                individual=True,
+            )
             for i, output in enumerate(by_output(own[name]).mean(("chain", "draw")).to_numpy()):
                 for y in output:
-                    figure.draw(panel, visuals.line_xy, x=x, y=y, color=_COLORS[i % len(_COLORS)], alpha=0.25, width=0.6)
+                    figure.draw(
+                        panel,
+                        visuals.line_xy,
+                        x=x,
+                        y=y,
+                        color=_COLORS[i % len(_COLORS)],
+                        alpha=0.25,
+                        width=0.6,
+                    )
         for i, draws in enumerate(by_output(average)):
             _draw_band(figure, panel, x, draws, tail, _COLORS[i % len(_COLORS)], is_discrete)
         if x is not labels:
             dated = labels.dtype.kind == "M"
             figure.categories(panel, np.datetime_as_string(labels, "auto") if dated else labels)
-        figure.label(panel, str(name), fitted.name if inverse_link is None else f"g⁻¹({fitted.name})")
+        figure.label(
+            panel, str(name), fitted.name if inverse_link is None else f"g⁻¹({fitted.name})"
+        )
     if (outputs := fitted.schema.outputs) is not None:
         key = ", ".join(f"{o} ({c})" for o, c in zip(outputs, _COLOR_NAMES, strict=False))
         figure.label(next(iter(panels.values())), None, None, textwrap.fill(key, 36))
@@ -238,14 +280,24 @@ def plot_partial_dependence(
 
 
 def _draw_band(
-    figure: _Figure, panel: str, x: NDArray[Any], draws: xr.DataArray, tail: float, color: str, is_discrete: bool
+    figure: _Figure,
+    panel: str,
+    x: NDArray[Any],
+    draws: xr.DataArray,
+    tail: float,
+    color: str,
+    is_discrete: bool,
 ) -> None:
     low, high = draws.quantile([tail, 1 - tail], ("chain", "draw")).to_numpy()
     mean = draws.mean(("chain", "draw")).to_numpy()
     if is_discrete:
-        ends = xr.DataArray([x, low, high], {"plot_axis": ["x", "y_bottom", "y_top"]}, ["plot_axis", "level"])
+        ends = xr.DataArray(
+            [x, low, high], {"plot_axis": ["x", "y_bottom", "y_top"]}, ["plot_axis", "level"]
+        )
         figure.draw(panel, visuals.ci_line_y, ends, color=color)
         figure.draw(panel, visuals.scatter_xy, x=x, y=mean, color=color)
     else:
-        figure.draw(panel, visuals.fill_between_y, x=x, y_bottom=low, y_top=high, color=color, alpha=0.25)
+        figure.draw(
+            panel, visuals.fill_between_y, x=x, y_bottom=low, y_top=high, color=color, alpha=0.25
+        )
         figure.draw(panel, visuals.line_xy, x=x, y=mean, color=color, width=2)

@@ -62,7 +62,12 @@ def summarise(fitted: Fitted) -> tuple[pd.DataFrame, pd.DataFrame]:
             mcse[j] = array_stats.mcse(draws.astype(float), chain_axis=0, draw_axis=1)
     prob = np.zeros(len(by_chain))
     prob[used] = present.mean(axis=(0, 1))
-    columns = {"prob": prob, "mcse": mcse, "chain_range": np.ptp(by_chain, axis=1), "splits": splits}
+    columns = {
+        "prob": prob,
+        "mcse": mcse,
+        "chain_range": np.ptp(by_chain, axis=1),
+        "splits": splits,
+    }
     order = np.lexsort((-splits, -prob))
     chains = pd.DataFrame(by_chain, fitted.features, fitted.forests["chain"].to_numpy())
     return pd.DataFrame(columns, fitted.features).iloc[order], chains.iloc[order]

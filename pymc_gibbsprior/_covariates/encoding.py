@@ -12,7 +12,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from .._checks import MAX_LEVELS, listing, warn
-from .._kernels.evaluate import recode
 from . import tables
 from .tables import Kind, Label
 
@@ -80,20 +79,23 @@ class Encoding:
         """Return a table as a C-ordered matrix. That may share memory with a float64 table."""
         table = self._align(table)
         if all(c.kind == "number" for c in self.columns) and _is_plain_floats(table):
-            matrix = np.ascontiguousarray(table.to_numpy(dtype=np.float64))
+            matrix = _writable(np.ascontiguousarray(table.to_numpy(dtype=np.float64)))
         else:
             matrix, unseen = np.empty(table.shape), {}
-            for j, (column, (_, values)) in enumerate(zip(self.columns, table.items(), strict=True)):
+            for j, (column, (_, values)) in enumerate(
+                zip(self.columns, table.items(), strict=True)
+            ):
                 matrix[:, j], unseen[column.name] = encode_column(column, values)
-            if notes := [f"{listing(new)} in column {name!r}" for name, new in unseen.items() if new]:
+            if notes := [
+                f"{listing(new)} in column {name!r}" for name, new in unseen.items() if new
+            ]:
                 warn(f"Levels not seen in training are treated as missing: {'; '.join(notes)}.")
         check_finite(matrix, self.names, table.index)
         return matrix
 
     def codes(self, matrix: Matrix) -> Matrix:
         """Return a matrix as the kernels read it, with coded columns as places in their levels."""
-        matrix = np.ascontiguousarray(matrix, dtype=np.float64)
-        return recode(matrix, self.codebook) if len(self.codebook) else matrix
+        return recode(matrix, self.codebook)
 
     def _align(self, table: pd.DataFrame) -> pd.DataFrame:
         if tables.has_names(table) and (self.checksums[0] or set(table.columns) == set(self.names)):
@@ -105,12 +107,35 @@ class Encoding:
                 raise ValueError(f"X {', and '.join(problems)}.")
             return table if list(table.columns) == self.names else table.loc[:, self.names]
         if table.shape[1] != len(self.columns):
-            raise ValueError(f"X has {table.shape[1]} columns, but {len(self.columns)} were fitted.")
+            raise ValueError(
+                f"X has {table.shape[1]} columns, but {len(self.columns)} were fitted."
+            )
         return table.set_axis(pd.Index(self.names), axis=1)
+
+
+def recode(matrix: NDArray[Any], codebook: Matrix) -> Matrix:
+    """Replace the labels of coded columns by their places, and unknown labels by NaN."""
+    if not len(codebook):
+        return np.require(matrix, np.float64, ["C", "W"])
+    codes = np.array(matrix, dtype=np.float64, order="C")
+    for j in np.intersect1d(codebook[:, 0].astype(int), np.arange(codes.shape[1])):
+        labels = codebook[codebook[:, 0] == j, 1]
+        places = np.searchsorted(labels[:-1], codes[:, j])
+        codes[:, j] = np.where(labels[places] == codes[:, j], places, np.nan)
+    return codes
 
 
 def _checksum(value: object) -> int:
     return 1 + zlib.crc32(json.dumps(value).encode())
+
+
+def _writable(array: Matrix) -> Matrix:
+    """Lift pandas' read-only flag. Nothing writes, but Numba compiles anew for such an array."""
+    try:
+        array.flags.writeable = True
+    except ValueError:  # the owner's own flag
+        return array.copy()
+    return array
 
 
 def _is_plain_floats(table: pd.DataFrame) -> bool:

@@ -25,8 +25,12 @@ def read_groups(groups: Any, encoding: Encoding) -> Features:
     labels = _group_labels(groups, encoding)
     alone = {name for name, label in zip(encoding.names, labels, strict=True) if label is None}
     if clashes := alone & set(labels):
-        raise ValueError(f"`groups` uses the name {clashes.pop()!r}, which an ungrouped column has.")
-    owners = [n if label is None else label for n, label in zip(encoding.names, labels, strict=True)]
+        raise ValueError(
+            f"`groups` uses the name {clashes.pop()!r}, which an ungrouped column has."
+        )
+    owners = [
+        n if label is None else label for n, label in zip(encoding.names, labels, strict=True)
+    ]
     places = {name: i for i, name in enumerate(dict.fromkeys(owners))}
     return Features(list(places), np.array([places[owner] for owner in owners]))
 
@@ -39,7 +43,9 @@ def _group_labels(groups: Any, encoding: Encoding) -> list[Label | None]:
         groups = {name: list(members.index) for name, members in groups.groupby(groups)}
     if not isinstance(groups, Mapping):
         if np.ndim(np.array(groups, dtype=object)) != 1 or len(groups) != len(labels):
-            raise ValueError(f"`groups` must be a dict of lists of columns, or {len(labels)} labels.")
+            raise ValueError(
+                f"`groups` must be a dict of lists of columns, or {len(labels)} labels."
+            )
         if not all(map(pd.api.types.is_scalar, groups)):
             raise ValueError("`groups` must name each list of columns: pass a dict.")
         return [None if pd.isna(label) else as_label(label) for label in groups]

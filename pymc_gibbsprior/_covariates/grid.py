@@ -31,7 +31,7 @@ def thresholds(values: Matrix) -> Matrix:
     firsts = np.arange(1, n_bins) * len(distinct) // n_bins
     below, above = distinct[firsts - 1], distinct[firsts]
     middle = below / 2 + above / 2
-    return np.where((below <= middle) & (middle < above), middle, below)
+    return np.asarray(np.where((below <= middle) & (middle < above), middle, below))
 
 
 def quantiles(values: Matrix) -> Matrix:
@@ -90,19 +90,21 @@ def _assign_variables(
     return Candidates(grid, len(sizes), means if len(set(means)) > 1 else None)
 
 
-def read_rows(codes: Matrix, grid: Grid, binned: bool) -> Rows:
+def read_rows(codes: Matrix, grid: Grid, needs_values: bool) -> Rows:
     """Place rows on the grid."""
     n_unordered = int((grid.columns["n_levels"] > 0).sum())
-    bins = np.zeros(((codes.shape[1] - n_unordered) * binned, padded(len(codes))), np.uint8)
+    bins = np.zeros((codes.shape[1] - n_unordered, padded(len(codes))), np.uint8)
     levels = np.zeros((n_unordered, len(codes)), np.uint16)
     for j in grid.members:
         column, values = grid.columns[j], codes[:, j].copy()
         if column["n_levels"] > 0:
             known = (values >= 0) & (values < column["n_levels"])
             levels[column["row"]] = np.where(known, values + 1, 0)
-        elif binned:
+        else:
             points = grid.points[column["start"] : column["start"] + column["n_points"]]
             places = np.searchsorted(points, values)
+            if len(points) >= MISSING_BIN:  # knots, whose bins only steer the proposals
+                places = places * (MISSING_BIN - 1) // len(points)
             bins[column["row"], : len(codes)] = np.where(np.isnan(values), MISSING_BIN, places)
-    values = np.empty((len(codes), 0)) if binned else np.require(codes, requirements=["C", "W"])
+    values = codes if needs_values else np.empty((len(codes), 0))
     return Rows(bins, levels, values)

@@ -26,7 +26,10 @@ def read_response(Y: Any, X: Any, n_rows: int, n_outputs: int) -> Vector:
             "The index of Y disagrees with the index of X, so their rows may not match. "
             "Align them, or pass `Y.to_numpy()` if the order is right."
         )
-    columns = [column.astype(object) if column.dtype == "category" else column for _, column in table.items()]
+    columns = [
+        column.astype(object) if column.dtype == "category" else column
+        for _, column in table.items()
+    ]
     if any(tables.kind_of(column) != "number" for column in columns):
         raise ValueError("Y must hold numbers or booleans. It only sets defaults, and is optional.")
     values = np.array([tables.to_floats(column, "number") for column in columns])

@@ -45,7 +45,9 @@ class Schema:
             raise ValueError(
                 f"The trace has format version {fields['version']}. Upgrade pymc_gibbsprior."
             )
-        columns = tuple(Column(name, kind, tuple(levels)) for name, kind, levels in fields["columns"])
+        columns = tuple(
+            Column(name, kind, tuple(levels)) for name, kind, levels in fields["columns"]
+        )
         return cls(
             Encoding(columns),
             Features(fields["features"], np.array(fields["feature_of_column"])),

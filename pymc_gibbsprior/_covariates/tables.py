@@ -67,7 +67,7 @@ def _to_pandas(X: Any, what: str) -> pd.DataFrame:
             raise ValueError(f"{what} is a Dataset, so it must have one dimension: the rows.")
         return pd.DataFrame({name: column.to_numpy() for name, column in X.data_vars.items()})
     if isinstance(X, xr.DataArray):
-        X = X.to_pandas().reset_index(drop=True).rename(X.name if X.ndim == 1 else {})
+        X = X.to_pandas()
     if isinstance(X, pd.DataFrame | pd.Series | pd.Categorical | Mapping):
         return pd.DataFrame(X)
     native = nw.from_native(X, allow_series=True, pass_through=True)
@@ -87,7 +87,9 @@ def _to_pandas(X: Any, what: str) -> pd.DataFrame:
 
 def _foreign_column(column: nw.Series[Any]) -> pd.Series:
     """Convert a column of polars, Arrow and the like, without needing pyarrow."""
-    if isinstance(column.dtype, nw.Enum | nw.Categorical):
+    if isinstance(column.dtype, nw.Enum):
+        return pd.Series(pd.Categorical(column.to_list(), column.dtype.categories, ordered=True))
+    if isinstance(column.dtype, nw.Categorical):
         ordered = nw.is_ordered_categorical(column)
         levels = column.cat.get_categories().to_list() if ordered else None
         return pd.Series(pd.Categorical(column.to_list(), levels, ordered=ordered))

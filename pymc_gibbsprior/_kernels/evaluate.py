@@ -103,7 +103,9 @@ def recode(X: Array, codebook: Array) -> Array:
             low, high = start, stop - 1
             while low < high:
                 middle = (low + high) // 2
-                low, high = (middle + 1, high) if codebook[middle, 1] < X[row, column] else (low, middle)
+                low, high = (
+                    (middle + 1, high) if codebook[middle, 1] < X[row, column] else (low, middle)
+                )
             coded[row, column] = low - start if codebook[low, 1] == X[row, column] else np.nan
         start = stop
     return coded
@@ -127,7 +129,13 @@ def outline(payload: Array) -> Array:
 
 @inner
 def _add_average(
-    payload: Array, nodes: Array, columns: Array, target: int, grid: Array, stacks: Array, out: Array
+    payload: Array,
+    nodes: Array,
+    columns: Array,
+    target: int,
+    grid: Array,
+    stacks: Array,
+    out: Array,
 ) -> None:
     """Add one learner's mean over the rows, with a column set to each value of `grid`.
 

@@ -211,7 +211,9 @@ def _remeasure(state: Hinges, quadratic: Quadratic, t: int) -> float:
         factor, linear = state.factor[output], quadratic.linear[output]
         for p in range(m - 1):
             explained = _dot(factor[:p, p], factor[:, m])
-            factor[p, m] = (_dot_rows(linear, state.basis[state.order[p]]) - explained) / factor[p, p]
+            factor[p, m] = (_dot_rows(linear, state.basis[state.order[p]]) - explained) / factor[
+                p, p
+            ]
         _finish_edge(factor, linear, state.basis[t], m - 1, state.edges[0, output])
         _finish_edge(factor, linear, state.basis[m], m - 1, state.edges[1, output])
     return _log_marginal_ratio(state.edges)

@@ -50,7 +50,7 @@ def implements[F: Callable[..., Any]](stub: Callable[..., Any], state: type) -> 
     """Make a function the body of `stub` wherever the first argument is a `state`."""
 
     def register(function: F) -> F:
-        @overload(stub, strict=False, jit_options=_INNER)
+        @overload(stub, strict=False, jit_options=_INNER)  # type: ignore[untyped-decorator]
         def choose(first: Any, *others: Any) -> F | None:
             return function if first.instance_class is state else None
 

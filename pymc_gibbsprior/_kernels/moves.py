@@ -39,7 +39,7 @@ MOVES = (
 )
 BIRTH, DEATH, INSERT, REMOVE, CHANGE, SHIFT, PIVOT, PRIOR, PARTICLE, REFRESH = range(len(MOVES))
 
-EXPLORE = 0.3  # the share of proposed variables that ignore the counts
+EXPLORE = 0.5  # the share of proposed variables that ignore the counts
 _NO_MOVE = (-np.inf, 0)
 _LEAVES, _TWIGS, _SPLITS, _FILLERS, _NOT_VOID = range(5)
 

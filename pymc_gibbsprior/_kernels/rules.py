@@ -48,9 +48,9 @@ class Grid(NamedTuple):
 class Rows(NamedTuple):
     """The rows that are being fitted."""
 
-    bins: Array  # (ordered columns, padded N) uint8, MISSING_BIN if missing; for trees only
+    bins: Array  # (ordered columns, padded N) uint8, MISSING_BIN if missing
     levels: Array  # (categorical columns, N) uint16, 0 if missing, else the level's code + 1
-    values: Array  # (N, columns) float64
+    values: Array  # (N, columns) float64; trees get no columns
 
 
 @inline

@@ -227,7 +227,9 @@ def general_sweeps(
             learner.detach(ensemble, stand_in, t)
             for _ in range(plan.tries):
                 move = plan.moves[pick(len(plan.moves), rng)]
-                structure, forward = _screen(ensemble, counts, stand_in, request, t, move, tally, rng)
+                structure, forward = _screen(
+                    ensemble, counts, stand_in, request, t, move, tally, rng
+                )
                 if forward > -np.inf:
                     yield t
                     ensemble, counts, stand_in = refer(state), refer(urn), refer(quadratic)

@@ -148,7 +148,11 @@ def _gather(state: Trees, t: int, root: int) -> None:
     growth = splat(forest.slots[spare].size - forest.slots[t].size)
     for row in range(0, len(old), WIDTH):
         at = load(old, row)
-        store(new, row, where(at_most(at, last), where(at_most(at, first), at, first), add(at, growth)))
+        store(
+            new,
+            row,
+            where(at_most(at, last), where(at_most(at, first), at, first), add(at, growth)),
+        )
 
 
 @implements(learner.measure, Trees)

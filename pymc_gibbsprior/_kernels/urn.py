@@ -31,7 +31,8 @@ _VARIABLE = np.dtype(
         ("count", "i8"),  # n_j
         ("rank", "i8"),  # the variable's place in `Urn.order`
         ("weight", "f8"),  # sums to 1 over the variables
-        ("cumulative", "f8"),
+        ("offer", "f8"),  # its chance in the proposals that ignore the counts
+        ("cumulative", "f8"),  # of the offers
     ]
 )
 _MEMO = np.dtype([("key", "i8"), ("log_used", "f8"), ("log_unused", "f8")])
@@ -67,12 +68,19 @@ def new_urn(
     variables = np.zeros(n, _VARIABLE)
     variables["rank"] = np.arange(n)
     variables["weight"] = 1 / n if weights is None else weights / weights.sum()
-    variables["cumulative"] = np.cumsum(variables["weight"])
+    variables["offer"], variables["cumulative"] = variables["weight"], variables["weight"].cumsum()
     log_subsets = np.zeros(0)
     if weights is not None:
         log_subsets = _log_ordered_subsets(np.log(variables["weight"]), min(n, max_splits + 1))
     order = np.arange(n)
     return Urn(totals, variables, order, log_pmf, log_subsets, np.zeros((1024, 64), _MEMO))
+
+
+def set_offers(urn: Urn, offers: Array) -> None:
+    """Change the proposals that ignore the counts. Plain BART's must stay its weights."""
+    if not urn.totals["independent"][0]:
+        urn.variables["offer"] = offers / offers.sum()
+        urn.variables["cumulative"] = urn.variables["offer"].cumsum()
 
 
 def _log_ordered_subsets(log_weights: Array, largest: int) -> Array:
@@ -174,10 +182,8 @@ def remove(urn: Urn, variable: int) -> None:
 
 
 @inline
-def _draw_by_weight(urn: Urn, u: float) -> int:
+def _draw_by_offer(urn: Urn, u: float) -> int:
     low, high = 0, len(urn.order) - 1
-    if not urn.totals[0].weighted:
-        return int(u * len(urn.order))
     while low < high:
         middle = (low + high) // 2
         if urn.variables[middle].cumulative > u:
@@ -189,10 +195,10 @@ def _draw_by_weight(urn: Urn, u: float) -> int:
 
 @inner
 def draw(urn: Urn, explore: float, rng: Generator) -> int:
-    """Propose a variable: by weight with probability `explore`, else from the unweighted urn."""
+    """Propose a variable: by offer with probability `explore`, else from the unweighted urn."""
     totals = urn.totals[0]
     if totals.independent or rng.random() < explore:
-        return _draw_by_weight(urn, rng.random())
+        return _draw_by_offer(urn, rng.random())
     n_used = totals.n_used
     if n_used < len(urn.order) and rng.random() < math.exp(_log_shares(urn)[1]):
         return int(urn.order[n_used + int(rng.random() * (len(urn.order) - n_used))])
@@ -225,7 +231,7 @@ def log_importance(urn: Urn, variable: int, explore: float) -> float:
         return log_psi
     result = 0.0
     if explore > 0:
-        result = log_psi - math.log((1 - explore) * math.exp(log_psi) + explore * entered.weight)
+        result = log_psi - math.log((1 - explore) * math.exp(log_psi) + explore * entered.offer)
     if totals.weighted and entered.count == 0:
         q = totals.n_used
         result += math.log((len(urn.order) - q) * entered.weight)

@@ -27,7 +27,8 @@ class Chain:
         k = len(ensemble.center)
         fixed = np.r_[: stored.N_USED, stored.HEADER_SIZE : stored.HEADER_SIZE + k]
         if not (
-            np.array_equal(payload[fixed], self._payload[fixed])
+            len(vector) == ensemble.capacity
+            and np.array_equal(payload[fixed], self._payload[fixed])
             and payload[stored.N_SPLITS] <= ensemble.max_splits
             and convert.read_payload(self.forest, self.grid, self.urn, payload)
         ):
@@ -36,7 +37,7 @@ class Chain:
         self._n = len(rows.values)
         self._work = zeros((9, k, padded(self._n)))
         self._quadratic = Quadratic(*self._work[:3])
-        self._request = Request(*self._work[3:7], np.zeros(2), self._work[7:])
+        self._request = Request._make([*self._work[3:7], np.zeros(2), self._work[7:]])
         self._refresh_fit(rebuild=True)
 
     @property
@@ -45,10 +46,10 @@ class Chain:
         return int(self.urn.totals["n_used"][0])
 
     def run_gaussian(
-        self, gradient: Matrix, curvature: Matrix, plan: Plan, tally: Tally, rng: np.random.Generator
+        self, linear: Matrix, curvature: Matrix, plan: Plan, tally: Tally, rng: np.random.Generator
     ) -> None:
-        """Sweep under the quadratic log-likelihood with these derivatives at `fit`."""
-        self._expand(gradient, curvature)
+        """Sweep under the quadratic log-likelihood with these coefficients."""
+        self._expand(linear - curvature * self.fit, curvature)
         sweeps.gaussian_sweeps(self.state, self.urn, self._quadratic, plan, tally, rng)
         self._refresh_fit()
 
@@ -89,7 +90,9 @@ class Chain:
         self._refresh_fit()
 
     def _expand(self, gradient: Matrix, curvature: Matrix) -> None:
-        self._work[:3, :, : self._n] = curvature, gradient + curvature * self.fit, gradient
+        parts = curvature, gradient + curvature * self.fit, gradient
+        for target, part in zip(self._quadratic, parts, strict=True):
+            target[:, : self._n] = part
 
     def _refresh_fit(self, rebuild: bool = False) -> None:
         """Add up the learners afresh, so that rounding errors do not build up."""
@@ -111,7 +114,9 @@ class Chain:
             precision, prior_scale = self.forest.outputs[output].item()
             ratio = self.ensemble.m / precision / prior_scale**2 / scale.SCALE_DOF
             log_prior = math.log1p(ratio) - math.log1p(ratio * factor**2)
-            log_ratio = power * (proposed - current) + log_factor + (scale.SCALE_DOF + 1) / 2 * log_prior
+            log_ratio = (
+                power * (proposed - current) + log_factor + (scale.SCALE_DOF + 1) / 2 * log_prior
+            )
             if -rng.standard_exponential() < log_ratio < math.inf:
                 scale.transform(self.forest, output, factor, 0.0, self.fit)
                 current = proposed

@@ -1,7 +1,9 @@
 """The model's log-density as a function of one ensemble's f, with the other variables fixed."""
 
+import math
 import zlib
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -25,6 +27,19 @@ from .quadratic import is_separable_quadratic, value_ancestors
 type Point = Mapping[str, NDArray[Any]]
 type Density = Callable[[Matrix], Sequence[Any]]
 """From f - center, as (outputs, rows), to the log-density and its gradient."""
+
+
+@dataclass(slots=True)
+class QuadraticDensity:
+    """A `Density` that is a separable quadratic."""
+
+    constant: float
+    linear: Matrix
+    curvature: Matrix
+
+    def __call__(self, fit: Matrix) -> Sequence[Any]:
+        gradient = self.linear - self.curvature * fit
+        return self.constant + np.vdot(self.linear + gradient, fit) / 2, gradient
 
 
 def compile_function(
@@ -76,10 +91,16 @@ class Conditional:
         self.other_terms = [term for name, term in terms.items() if name not in self.terms]
         needed = set(ancestors(self.terms.values()))
         self.inputs = [v for v in model.value_vars if v in needed]
-        self._data = [v for v in ancestors([*self.terms.values(), *self.tables]) if isinstance(v, SharedVariable)]
+        self._data = [
+            v
+            for v in ancestors([*self.terms.values(), *self.tables])
+            if isinstance(v, SharedVariable)
+        ]
         self._checksum = self._data_checksum()
 
         self.zero = np.zeros((len(ensemble.center), len(self.codes)))
+        center_column = ensemble.center[:, None]  # the step that f takes, after rounding
+        self._step = self.zero + (center_column + ensemble.scale[:, None] - center_column)
         values = {v: point[v.name] for v in self.inputs} | {self.fit: self.zero}
         self.is_gaussian = is_separable_quadratic(list(self.terms.values()), self.fit, values)
         self._compile(compile_kwargs)
@@ -91,6 +112,17 @@ class Conditional:
         if self._prepare is not None:
             fixed = self._prepare(*fixed)
         return lambda fit: self._density(fit, *fixed)
+
+    def quadratic(self, density: Density) -> QuadraticDensity | None:
+        """Read off the coefficients of a density that is proved quadratic.
+
+        Return None if it is not finite or has a convex term, which cannot be integrated out.
+        """
+        constant, linear = density(self.zero)
+        curvature = (linear - density(self._step)[1]) / self._step
+        if math.isfinite(curvature.sum() + constant) and curvature.min(initial=0) >= 0:
+            return QuadraticDensity(float(constant), linear, curvature)
+        return None
 
     def is_stale(self) -> bool:
         """Say whether the model's data have changed since this was built."""
@@ -112,7 +144,9 @@ class Conditional:
                     f"with {n_columns}."
                 )
             check_finite(matrix, encoding.names, range(len(matrix)))
-        stacked = matrices[0] if len(matrices) == 1 else np.vstack([np.zeros((0, n_columns)), *matrices])
+        stacked = (
+            matrices[0] if len(matrices) == 1 else np.vstack([np.zeros((0, n_columns)), *matrices])
+        )
         return encoding.codes(stacked), [len(matrix) for matrix in matrices]
 
     def _compile(self, compile_kwargs: Mapping[str, Any]) -> None:
@@ -146,7 +180,9 @@ def _prediction_nodes(model: pm.Model, value: Variable, terms: list[Variable]) -
     """Return the ensemble's Predict nodes, grouped by their X, with the training rows first."""
     own = [v for v in model.deterministics if f"{v.name}_forest" == model.values_to_rvs[value].name]
     tables: list[list[Apply]] = []
-    nodes = [n for n in toposort(terms + model.replace_rvs_by_values(own)) if isinstance(n.op, Predict)]
+    nodes = [
+        n for n in toposort(terms + model.replace_rvs_by_values(own)) if isinstance(n.op, Predict)
+    ]
     for node in sorted(nodes, key=is_on_training_rows, reverse=True):
         if value in ancestors(node.inputs[:1]):
             same = (t for t in tables if equal_computations(t[0].inputs[1:2], node.inputs[1:2]))
@@ -158,7 +194,8 @@ def _prediction_nodes(model: pm.Model, value: Variable, terms: list[Variable]) -
 
 def _fixed_parts(outputs: list[Variable], fit: Variable, free: list[Variable]) -> list[Variable]:
     """Return the largest tensors of a graph that depend on other variables, but not on f."""
-    moving, parts = {fit}, {}
+    moving = {fit}
+    parts: dict[Variable, None] = {}
 
     def collect(variable: Variable) -> None:
         if isinstance(variable, Constant) or not set(ancestors([variable])) & set(free):

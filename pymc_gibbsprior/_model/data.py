@@ -28,7 +28,10 @@ def data_value(variable: Variable, what: str) -> NDArray[Any]:
     if isinstance(variable, SharedVariable):
         return np.asarray(variable.get_value(borrow=True))
     roots = [v for v in ancestors([variable]) if v.owner is None]
-    if any(isinstance(v.type, RandomType) or not isinstance(v, SharedVariable | Constant) for v in roots):
+    if any(
+        isinstance(v.type, RandomType) or not isinstance(v, SharedVariable | Constant)
+        for v in roots
+    ):
         raise ValueError(
             f"{what} depends on a random variable. It must be data: a latent {what} is not "
             "supported. Missing values can stay in X as NaN."
@@ -52,18 +55,9 @@ def add_data(
 ) -> Variable:
     """Add a data container. Unlike `pm.Data`, it takes NaN, and does not copy a huge array."""
     borrow = value.nbytes > _LARGEST_COPY
-    container = pytensor.shared(_writable(value) if borrow else value, model.name_for(name), borrow=borrow)
+    container = pytensor.shared(value, model.name_for(name), borrow=borrow)
     model.register_data_var(container, dims=dims)
     return container
-
-
-def _writable(array: NDArray[Any]) -> NDArray[Any]:
-    """Undo pandas' read-only flag where the owner allows, as compiled graphs expect."""
-    try:
-        array.flags.writeable = True
-    except ValueError:
-        return array.copy()
-    return array
 
 
 def data_key(encoding: Encoding, matrix: Matrix) -> NDArray[np.int64]:
@@ -99,13 +93,17 @@ def set_covariates(
     if container.owner is not None and container.owner.inputs[0].ndim == 1:
         container = strip_views(container.owner.inputs[0])  # a vector, made into one column
     if not isinstance(container, SharedVariable) or container not in model.data_vars:
-        raise ValueError(f"The X of {var_name!r} is an expression. Use `pm.set_data` on its inputs.")
+        raise ValueError(
+            f"The X of {var_name!r} is an expression. Use `pm.set_data` on its inputs."
+        )
     table, encoding = read_table(X), Schema.from_bytes(data_value(schema, "X")).encoding
     matrix = encoding.encode(table)
     with np.errstate(invalid="ignore"):
         values = (matrix if container.ndim == 2 else matrix[:, 0]).astype(container.dtype)
     if values.dtype.kind != "f" and not np.array_equal(values.ravel(), matrix.ravel()):
-        raise ValueError(f"{container.name!r} holds integers, and X does not. Create it from floats.")
+        raise ValueError(
+            f"{container.name!r} holds integers, and X does not. Create it from floats."
+        )
     coords = dict(coords or {})
     for dim in model.named_vars_to_dims.get(container.name, ())[:1]:
         if (labels := model.coords.get(dim)) is not None and len(labels) != len(table):
@@ -117,7 +115,9 @@ def set_covariates(
 
 def _prediction_node(model: pm.Model, var_name: str) -> Variable:
     names = [str(v.name).removesuffix("_schema") for v in model.data_vars]
-    names = [name for name in names if name in model.named_vars and f"{name}_key" in model.named_vars]
+    names = [
+        name for name in names if name in model.named_vars and f"{name}_key" in model.named_vars
+    ]
     if model.name_for(var_name) in names:
         var_name = model.name_for(var_name)
     if var_name in names:

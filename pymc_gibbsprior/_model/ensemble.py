@@ -10,7 +10,7 @@ from .._checks import MAX_TOTAL_SPLITS
 from .._covariates.grid import Candidates
 from .._covariates.schema import Schema
 from .._kernels import convert, stored
-from .._kernels.forest import MAX_SPLITS, Forest, new_forest
+from .._kernels.forest import LEAF, MAX_SPLITS, Forest, new_forest
 from .._kernels.scale import SCALE_DOF
 from .._kernels.urn import Urn, new_urn
 from .._prior import dirichlet_parameter, learns_concentration, log_size_pmf
@@ -85,7 +85,7 @@ class Ensemble:
         payload = self.new_payload()[: stored.HEADER_SIZE + 2 * k + self.m * (1 + k)]
         payload[stored.SPREAD] = self.new_urn().totals["spread"][0]
         payload[stored.HEADER_SIZE + k : stored.HEADER_SIZE + 2 * k] = self.scale
-        payload[stored.HEADER_SIZE + 2 * k :: 1 + k] = stored.LEAF
+        payload[stored.HEADER_SIZE + 2 * k :: 1 + k] = LEAF
         return self._wrap(payload)
 
     def draw(self, rng: np.random.Generator) -> Vector:

@@ -34,7 +34,9 @@ class DrawForest(Op):  # type: ignore[misc]
     def draw(self, seed: Any) -> Vector:
         """Draw, unless PyMC is about to pass the prior off as the posterior."""
         name = f"{self.ensemble.name}_forest"
-        inside, asked = private_api.enclosing_argument(pm.sample_posterior_predictive, "sample_vars")
+        inside, asked = private_api.enclosing_argument(
+            pm.sample_posterior_predictive, "sample_vars"
+        )
         if inside and name not in (asked or ()):
             raise ValueError(
                 f"The trace has no {name!r}, so predictions would come from the prior. Keep it in "
@@ -101,15 +103,15 @@ class WithCachedFit(Transform):  # type: ignore[misc]
     name = "cached"
     ndim_supp = 1
 
-    def __init__(self, capacity: int, n_outputs: int, X: Variable) -> None:
-        self.capacity, self.n_outputs, self.X = capacity, n_outputs, X
+    def __init__(self, n_outputs: int, X: Variable) -> None:
+        self.n_outputs, self.X = n_outputs, X
 
     def forward(self, value: Variable, *inputs: Any) -> Variable:
         room = pt.full((self.n_outputs * self.X.shape[0],), np.nan, dtype="float64")
-        return pt.concatenate([value, room])
+        return pt.concatenate([value.shape.astype("float64"), value, room])
 
     def backward(self, value: Variable, *inputs: Any) -> Variable:
-        return DropCache(self.capacity)(value)
+        return DropCache()(value)
 
     def log_jac_det(self, value: Variable, *inputs: Any) -> Variable:
         return 0.0 * value[0]

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-import numpy as np
+import numba
 import pytensor.tensor as pt
 from pytensor.compile import optdb
 from pytensor.compile.ops import ViewOp
@@ -11,9 +11,10 @@ from pytensor.gradient import DisconnectedType
 from pytensor.graph import Apply, FunctionGraph, Op, Variable, node_rewriter
 from pytensor.graph.rewriting.basic import dfs_rewriter
 
+from .._covariates.encoding import recode
 from .._kernels import stored
-from .._kernels.evaluate import predict, recode
-from .._kernels.jit import SOURCE_DIGEST, Array, entry
+from .._kernels.evaluate import predict
+from .._kernels.jit import SOURCE_DIGEST, Array
 from .private_api import jit_for_pytensor, register_numba
 
 # PyTensor caches compiled graphs under this number. Raise the last term if an Op here changes.
@@ -37,27 +38,25 @@ class _FlatOp(Op):  # type: ignore[misc]
         return [DisconnectedType()() for _ in inputs]
 
 
-@register_numba(_FlatOp)
+@register_numba(_FlatOp)  # type: ignore[untyped-decorator]
 def _compile(op: _FlatOp, **kwargs: Any) -> tuple[Any, int]:
     return jit_for_pytensor(op.function(), fastmath=False), _CACHE_VERSION
 
 
 class DropCache(_FlatOp):
-    """Take the stored forest out of the sampler's value, [forest | f on the training rows]."""
+    """Take the stored forest out of the sampler's value.
 
-    __props__ = ("capacity",)
+    That value is [the forest's length | the forest | f on the training rows, or NaN].
+    """
 
-    def __init__(self, capacity: int) -> None:
-        self.capacity = capacity
+    __props__ = ()
 
     def make_node(self, value: Variable) -> Apply:
         return Apply(self, [pt.as_tensor(value)], [pt.dvector()])
 
     def function(self) -> Any:
-        capacity = self.capacity
-
         def drop_cache(value: Array) -> Array:
-            return value[:capacity].copy()
+            return value[1 : 1 + int(value[0])].copy()
 
         return drop_cache
 
@@ -77,9 +76,8 @@ class ReadHeader(_FlatOp):
         return read_header
 
 
-@entry
 def _checked_predict(forest: Array, X: Array, codebook: Array, key: Array) -> Array:
-    payload = stored.unwrap(forest)
+    payload = stored.unwrap(forest.copy())
     names = payload[stored.NAMES_CHECKSUM]
     if payload[stored.LEVELS_CHECKSUM] != key[1] or (names and key[0] and names != key[0]):
         raise ValueError(
@@ -96,14 +94,14 @@ class Predict(_FlatOp):
     of the names, the levels and the data. PyMC compares float data approximately when it decides
     whether to recompute f, so the key is what tells it that timestamps have moved by an hour.
 
-    With a `capacity`, the first input is the sampler's value, and its copy of f is used if it
+    If `cached`, the first input is the sampler's value, and its copy of f is used if it
     has one. `data_name` names the data that this copy belongs to.
     """
 
-    __props__ = ("n_outputs", "data_name", "capacity")
+    __props__ = ("n_outputs", "data_name", "cached")
 
-    def __init__(self, n_outputs: int, data_name: str | None, capacity: int = 0) -> None:
-        self.n_outputs, self.data_name, self.capacity = n_outputs, data_name, capacity
+    def __init__(self, n_outputs: int, data_name: str | None, cached: bool = False) -> None:
+        self.n_outputs, self.data_name, self.cached = n_outputs, data_name, cached
 
     def make_node(self, *inputs: Variable) -> Apply:
         output = pt.tensor(dtype="float64", shape=(self.n_outputs, None))
@@ -113,14 +111,17 @@ class Predict(_FlatOp):
         return [(self.n_outputs, shapes[1][0])]
 
     def function(self) -> Any:
-        k, capacity = self.n_outputs, self.capacity
+        k, cached = self.n_outputs, self.cached
 
         def evaluate(value: Array, X: Array, codebook: Array, key: Array, schema: Array) -> Array:
-            if capacity and len(value) == capacity + k * len(X) and not math.isnan(value[-1]):
-                return value[capacity:].copy().reshape((k, len(X)))
-            forest = value[: capacity or len(value)].copy()
-            matrix = np.ascontiguousarray(np.asarray(X, np.float64))
-            return _checked_predict(forest, matrix, codebook.copy(), key.copy())
+            start, stop = (1, 1 + int(value[0])) if cached else (0, len(value))
+            if cached and len(value) == stop + k * len(X) and not math.isnan(value[-1]):
+                return value[stop:].copy().reshape((k, len(X)))
+            forest = value[start:stop]
+            # Linking the kernels into each model's graphs would add seconds to every compilation.
+            with numba.objmode(f="float64[:, ::1]"):
+                f = _checked_predict(forest, X, codebook, key)
+            return f
 
         return evaluate
 
@@ -143,7 +144,7 @@ def _use_cached_fit(fgraph: FunctionGraph, node: Apply) -> list[Variable] | None
     source = strip_views(node.inputs[0]).owner
     if source is None or not isinstance(source.op, DropCache) or not is_on_training_rows(node):
         return None
-    cached = Predict(node.op.n_outputs, None, source.op.capacity)
+    cached = Predict(node.op.n_outputs, None, cached=True)
     return [cached(source.inputs[0], *node.inputs[1:])]
 
 

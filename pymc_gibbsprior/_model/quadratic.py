@@ -36,7 +36,9 @@ class _NotProvedError(Exception):
 
 def value_ancestors(variables: Sequence[Variable]) -> set[Variable]:
     """Return the variables whose values, not just shapes, these depend on."""
-    shapes = [v for v in ancestors(variables) if v.owner and isinstance(v.owner.op, Shape | Shape_i)]
+    shapes = [
+        v for v in ancestors(variables) if v.owner and isinstance(v.owner.op, Shape | Shape_i)
+    ]
     return set(ancestors(variables, blockers=shapes))
 
 
@@ -53,7 +55,9 @@ def is_separable_quadratic(
     try:
         with np.errstate(all="ignore"):
             for node in toposort(terms):
-                if any(x in forms for x in node.inputs) and not isinstance(node.op, Shape | Shape_i):
+                if any(x in forms for x in node.inputs) and not isinstance(
+                    node.op, Shape | Shape_i
+                ):
                     form = _propagate(node, forms, value_of, set(point))
                     if form is not None and form.degree.any():
                         forms[node.outputs[0]] = form
@@ -88,7 +92,10 @@ def _evaluator(point: Mapping[Variable, NDArray[Any]]) -> Callable[[Variable], A
 
 
 def _propagate(
-    node: Apply, forms: dict[Variable, _Form], value_of: Callable[[Variable], Any], free: set[Variable]
+    node: Apply,
+    forms: dict[Variable, _Form],
+    value_of: Callable[[Variable], Any],
+    free: set[Variable],
 ) -> _Form | None:
     def form_of(variable: Variable) -> _Form:
         if variable in forms:
@@ -107,14 +114,19 @@ def _propagate(
     if isinstance(op, ViewOp | CheckAndRaise):
         return forms[first]
     if isinstance(op, Sum):
-        return _Form(forms[first].degree.max(op.axis, initial=0), _merge(forms[first].entry, op.axis))
+        return _Form(
+            forms[first].degree.max(op.axis, initial=0), _merge(forms[first].entry, op.axis)
+        )
     if isinstance(op, _REARRANGING) and not value_ancestors(others) & free:
         return _Form(*(_rearrange(node, part, others, value_of) for part in forms[first]))
     raise _NotProvedError
 
 
 def _rearrange(
-    node: Apply, part: NDArray[np.int64], others: list[Variable], value_of: Callable[[Variable], Any]
+    node: Apply,
+    part: NDArray[np.int64],
+    others: list[Variable],
+    value_of: Callable[[Variable], Any],
 ) -> NDArray[np.int64]:
     cell: list[Any] = [None]
     try:
@@ -135,7 +147,9 @@ def _elementwise(
     node: Apply, inputs: list[_Form], value_of: Callable[[Variable], Any], free: set[Variable]
 ) -> _Form:
     try:
-        degrees, entries = (np.stack(np.broadcast_arrays(*part)) for part in zip(*inputs, strict=True))
+        degrees, entries = (
+            np.stack(np.broadcast_arrays(*part)) for part in zip(*inputs, strict=True)
+        )
     except ValueError as error:
         raise _NotProvedError from error
     op, entry = node.op.scalar_op, _merge(entries, 0)
@@ -150,7 +164,9 @@ def _elementwise(
         return _Form(degrees.max(0), entry)
     if isinstance(op, ps.Mul):
         degree = degrees.sum(0)
-    elif isinstance(op, ps.Sqr) or (isinstance(op, ps.Pow) and _is_two(node.inputs[1], value_of, free)):
+    elif isinstance(op, ps.Sqr) or (
+        isinstance(op, ps.Pow) and _is_two(node.inputs[1], value_of, free)
+    ):
         degree = 2 * degrees[0]
     else:
         raise _NotProvedError

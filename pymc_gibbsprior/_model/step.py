@@ -9,7 +9,7 @@ import numpy as np
 import pymc as pm
 from bartrs import PGBART
 from pymc.step_methods import STEP_METHODS
-from pymc.step_methods.compound import BlockedStep, Competence, StepMethodState
+from pymc.step_methods.compound import Competence, StepMethodState
 from pymc.step_methods.state import dataclass_state
 from pymc.util import get_random_generator
 from pytensor.graph import Variable
@@ -17,13 +17,16 @@ from pytensor.graph import Variable
 from .._checks import check_integer, check_real, warn
 from .._covariates.grid import read_rows
 from .._kernels.moves import MOVES
+from .._kernels.screening import log_scores
 from .._kernels.sweeps import ACCEPTED, EVALUATED, NO_ROOM, TRIED, Plan
 from .chain import Chain, Tally
 from .conditional import Conditional, Density, Point
+from .ensemble import Vector
 from .forest_rv import is_forest
+from .offers import Offers
 from .private_api import ShowsModelSize, enclosing_argument
 from .ridge import Ridges
-from .warmup import Warmup, find_level, secant_curvature
+from .warmup import Warmup, find_level
 
 _log = logging.getLogger("pymc")
 _RATES = [f"accept_{move}" for move in MOVES]
@@ -69,6 +72,9 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
     name = "pgbart_gibbs"
     default_blocked = False
     _state_class = _State
+    _chain: Chain | None
+    _last_forest: bytes
+    shared: dict[str, Any]
     stats_dtypes_shapes: dict[str, tuple[type, list[int]]] = {  # noqa: RUF012
         "model_size": (np.int64, []),
         "ensemble_loglik": (np.float64, []),
@@ -80,7 +86,9 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
     def __new__(cls, vars: Any = None, *args: Any, **kwargs: Any) -> Any:
         """Make one step for each ensemble."""
         model = pm.modelcontext(args[2] if len(args) > 2 else kwargs.get("model"))
-        return super().__new__(cls, _forest_values(vars, model), *args[:2], **kwargs | {"model": model})
+        return super().__new__(
+            cls, _forest_values(vars, model), *args[:2], **kwargs | {"model": model}
+        )
 
     def __init__(
         self,
@@ -119,30 +127,19 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
 
     def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
         """Start a chain that keeps nothing from the one before."""
-        BlockedStep.setup_chain(self, rng, tune, draws)
         if self._conditional.is_stale():
             self._bind(self._pymc_model.initial_point())
         self._warn_if_not_traced()
-        self._reset(self.rng, tune, draws)
+        self._reset(get_random_generator(rng, copy=False), tune, draws)
 
     def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
         """Update the ensemble, and any intercept that shares a ridge with it."""
-        name, capacity = self.var_names[0], self._capacity
-        density = self._conditional.given(point)
-        if self._chain is None or point[name][:capacity].tobytes() != self._last_forest:
-            self._chain = Chain(self.ensemble, self._rows, point[name][:capacity])
-            if self.tune and self.warmup.n_tune and not self.warmup.iteration:
-                find_level(self._chain, density)
-        chain, tally = self._chain, np.zeros((len(MOVES), 4), np.int64)
-        power, gaussian = self._sweep(chain, density, tally)
-        log_likelihood = chain.rescale(density, power, self.rng)
+        name, density = self.var_names[0], self._conditional.given(point)
+        chain = self._resume(point[name][1 : 1 + int(point[name][0])], density)
+        tally = np.zeros((len(MOVES), 4), np.int64)
+        log_likelihood, gaussian = self._sweep(chain, density, tally)
         point = self._ridges.slide(chain, point, self.rng)
-        value = np.full(len(point[name]), np.nan)
-        chain.store(value[:capacity], self.rng)
-        self._last_forest = value[:capacity].tobytes()
-        cached = chain.fit[:, : self._conditional.n_cached]
-        if capacity + cached.size == len(value):
-            value[capacity:] = (cached + self.ensemble.center[:, None]).ravel()
+        value = self._write_value(chain, len(point[name]))
         self._review(chain, tally)
         stats = {
             "model_size": chain.size,
@@ -150,7 +147,9 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
             "gaussian_path": gaussian,
             "rejected_no_room": tally[:, NO_ROOM].sum(),
         }
-        for rate, (tried, accepted) in zip(_RATES, tally[:, [TRIED, ACCEPTED]].tolist(), strict=True):
+        for rate, (tried, accepted) in zip(
+            _RATES, tally[:, [TRIED, ACCEPTED]].tolist(), strict=True
+        ):
             stats[rate] = accepted / tried if tried else math.nan
         return {**point, name: value}, [stats]
 
@@ -164,7 +163,7 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
             self._conditional = Conditional(model, self.vars[0], ensemble, point, options)
             self._ridges = Ridges(self._conditional, model.value_vars, point, options)
         codes = self._conditional.codes
-        self._rows = read_rows(codes, ensemble.candidates.grid, not ensemble.kind.chains)
+        self._rows = read_rows(codes, ensemble.candidates.grid, ensemble.kind.chains)
         self._capacity = ensemble.capacity
         gaussian = self._conditional.is_gaussian and self._asked_path == "auto"
         self.path = "gaussian" if gaussian else "general"
@@ -175,6 +174,7 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         self._reset(np.random.default_rng(0), 0, 0)
         plans, self._plans = self._plans, {k: p._replace(sweeps=0) for k, p in self._plans.items()}
         self.step(point)
+        log_scores(self._rows.bins[:0], self._conditional.zero)
         self._plans = plans
 
     def _plan(self, gaussian: bool, tuning: bool) -> Plan:
@@ -186,31 +186,48 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
 
     def _reset(self, rng: np.random.Generator, tune: int, draws: int) -> None:
         self.rng, self.tune, self.warmup = rng, tune > 0, Warmup(tune)
-        self._chain: Chain | None = None
+        self._chain = None
         self._last_forest, self._draws_left = b"", draws
         self._totals = np.zeros(4, np.int64)
 
+    def _resume(self, forest: Vector, density: Density) -> Chain:
+        """Return the chain, which starts anew if this is not the forest that it last wrote."""
+        if self._chain is None or forest.tobytes() != self._last_forest:
+            self._chain = Chain(self.ensemble, self._rows, forest)
+            self._offers = Offers(self._chain)
+            if self.tune and self.warmup.n_tune and not self.warmup.iteration:
+                find_level(self._chain, density)
+        return self._chain
+
+    def _write_value(self, chain: Chain, length: int) -> Vector:
+        """Return the value that `WithCachedFit` describes."""
+        value, stop = np.full(length, np.nan), 1 + self._capacity
+        value[0] = self._capacity
+        chain.store(value[1:stop], self.rng)
+        self._last_forest = value[1:stop].tobytes()
+        cached = chain.fit[:, : self._conditional.n_cached]
+        if stop + cached.size == length:
+            value[stop:] = (cached + self.ensemble.center[:, None]).ravel()
+        return value
+
     def _sweep(self, chain: Chain, density: Density, tally: Tally) -> tuple[float, bool]:
-        """Run the sweeps of a draw. Return the likelihood's power, and whether it was Gaussian."""
-        gaussian = self.path == "gaussian"
-        if gaussian:
-            step = self.ensemble.scale[:, None]
-            curvature = secant_curvature(density, self._conditional.zero, step)
-            gradient = density(chain.fit)[1]
-            # A convex term cannot be integrated out. Convexity does not depend on f.
-            gaussian = bool((curvature >= 0).all()) and math.isfinite(gradient.sum())
-        if not gaussian:
-            if self.tune or self.warmup.curvature is None:
-                curvature = self.warmup.probe(chain, density, self.rng)
-            else:
-                curvature = self.warmup.curvature
+        """Run the sweeps of a draw. Return the log-likelihood, and whether it was Gaussian."""
+        exact = self._conditional.quadratic(density) if self.path == "gaussian" else None
+        if exact is not None:
+            density, curvature = exact, exact.curvature
+        elif self.tune or self.warmup.curvature is None:
+            curvature = self.warmup.probe(chain, density, self.rng)
+        else:
+            curvature = self.warmup.curvature
         power = self.warmup.power(chain, density, curvature) if self.tune else 1.0
-        plan = self._plans[gaussian, bool(self.tune)]
-        if gaussian:
-            chain.run_gaussian(power * gradient, power * curvature, plan, tally, self.rng)
+        plan = self._plans[exact is not None, bool(self.tune)]
+        if exact is not None:
+            chain.run_gaussian(power * exact.linear, power * curvature, plan, tally, self.rng)
         else:
             chain.run_general(density, power, power * curvature, plan, tally, self.rng)
-        return power, gaussian
+        if self.tune:
+            self._offers.observe(chain, density(chain.fit)[1])
+        return chain.rescale(density, power, self.rng), exact is not None
 
     def _review(self, chain: Chain, tally: Tally) -> None:
         """Adapt during tuning. After it, say so if the chain is out of room or frozen."""
@@ -227,7 +244,11 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         self._totals += totals
         self._draws_left -= 1
         tried, accepted, asked = self._totals[[TRIED, ACCEPTED, EVALUATED]]
-        if self._draws_left == 0 and tried >= 1000 and accepted < max(_FROZEN * tried, 0.02 * asked):
+        if (
+            self._draws_left == 0
+            and tried >= 1000
+            and accepted < max(_FROZEN * tried, 0.02 * asked)
+        ):
             warn(
                 f"A chain of {name!r} accepted only {accepted} of {tried} proposals after tuning, "
                 "so it has barely moved and its draws cannot be trusted. Tune for longer, and "
@@ -235,8 +256,15 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
             )
 
     def _warn_if_not_traced(self) -> None:
-        traced, forest = enclosing_argument(pm.sample, "var_names")[1], f"{self.ensemble.name}_forest"
-        if traced is not None and forest not in traced and traced is not getattr(self, "_warned", None):
+        traced, forest = (
+            enclosing_argument(pm.sample, "var_names")[1],
+            f"{self.ensemble.name}_forest",
+        )
+        if (
+            traced is not None
+            and forest not in traced
+            and traced is not getattr(self, "_warned", None)
+        ):
             self._warned = traced
             warn(f"`var_names` leaves out {forest!r}, so the trace can neither select nor predict.")
 
@@ -245,7 +273,9 @@ def _read_batch(batch: Any) -> tuple[float, ...]:
     shares = tuple(batch) if isinstance(batch, Sequence) else (batch, batch)
     if len(shares) != 2:
         raise ValueError(f"`batch` must be a share or a pair of shares, not {batch!r}.")
-    return tuple(check_real("batch", s, lambda x: 0 < x <= 1, "above 0 and up to 1") for s in shares)
+    return tuple(
+        check_real("batch", s, lambda x: 0 < x <= 1, "above 0 and up to 1") for s in shares
+    )
 
 
 def _forest_values(variables: Any, model: pm.Model) -> list[Variable]:
@@ -259,7 +289,9 @@ def _forest_values(variables: Any, model: pm.Model) -> list[Variable]:
     for variable in variables if isinstance(variables, list | tuple) else [variables]:
         name = getattr(model.values_to_rvs.get(variable, variable), "name", None)
         if (value := forests.get(name, forests.get(f"{name}_forest"))) is None:
-            raise ValueError(f"`vars` has {variable!r}, which is not a GibbsBART or GibbsMARS variable.")
+            raise ValueError(
+                f"`vars` has {variable!r}, which is not a GibbsBART or GibbsMARS variable."
+            )
         values.append(value)
     return values
 

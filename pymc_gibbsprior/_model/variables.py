@@ -193,7 +193,16 @@ def _add_ensemble(
         rho = split_probabilities(0.0, 0.0)
     schema = Schema(encoding, features, prior, candidates.n_variables, outputs)
     ensemble = Ensemble(
-        model.name_for(name), kind, schema, candidates, m, rho, center, scale, learn_scale, max_splits
+        model.name_for(name),
+        kind,
+        schema,
+        candidates,
+        m,
+        rho,
+        center,
+        scale,
+        learn_scale,
+        max_splits,
     )
     return _register(model, name, ensemble, X, matrix, dims)
 
@@ -223,7 +232,7 @@ def _read_branching(alpha: float, beta: float, kind: LearnerKind) -> Vector:
             f"With `alpha={alpha}` and `beta={beta}`, learners often outgrow the limit of "
             f"{MAX_SPLITS} splits ({2 * MAX_SPLITS + 1} nodes). Raise `beta` or lower `alpha`."
         )
-    return rho
+    return np.asarray(rho)
 
 
 def _read_outputs(
@@ -273,9 +282,11 @@ def _register(
     forest = model.register_rv(
         ForestRV.rv_op(ensemble),
         f"{name}_forest",
-        default_transform=WithCachedFit(ensemble.capacity, k, X),
+        default_transform=WithCachedFit(k, X),
     )
-    fit = Predict(k, data_name)(forest, X, pt.as_tensor(schema.encoding.codebook), key, schema_bytes)
+    fit = Predict(k, data_name)(
+        forest, X, pt.as_tensor(schema.encoding.codebook), key, schema_bytes
+    )
     f = pm.Deterministic(name, fit[0] if schema.outputs is None else fit, dims=dims)
     header = ReadHeader()(forest)
     pm.Deterministic(f"{name}_size", header[stored.N_USED].astype("int64"))

@@ -34,7 +34,7 @@ def find_level(chain: Chain, density: Density) -> None:
 
 
 def secant_curvature(density: Density, fit: Matrix, step: Matrix) -> Matrix:
-    """Return minus the change in the gradient over the change in f, from fit - step to fit + step."""
+    """Return minus the slope of the gradient between fit - step and fit + step."""
     with np.errstate(all="ignore"):
         curvature = (density(fit - step)[1] - density(fit + step)[1]) / (2 * step)
     return np.where(np.isfinite(curvature), curvature, 0.0)
@@ -89,7 +89,7 @@ class Warmup:
         positive = np.maximum(self.measured, 0.0)
         total, excess = self.measured.sum(axis=1), positive.sum(axis=1)
         shrink = np.clip(total / np.maximum(excess, 1e-300), 0.25, 1.0)[:, None]
-        self.curvature = shrink * positive + self.damping
+        self.curvature = np.asarray(shrink * positive + self.damping)
         return self.curvature
 
     def learn_from(self, chain: Chain, tally: Tally) -> None:
