@@ -1,15 +1,6 @@
 """Selection, accuracy and agreement of chains on simulated data, with default arguments."""
 
-from common import (
-    arguments,
-    predictions,
-    regression,
-    report,
-    score,
-    simulate,
-    split_counts,
-    timed_sample,
-)
+from common import arguments, draws_of, report, score, simulate
 
 
 def rows(options):
@@ -17,12 +8,7 @@ def rows(options):
         for learner in options.learners:
             for seed in range(options.seeds):
                 X, y, test, truth, n_true = simulate(setting, seed)
-                model = regression(learner, X, y)
-                idata, cpu = timed_sample(model, seed, compile_first=seed == 0)
-                f, counts = (
-                    predictions(learner, model, idata, test),
-                    split_counts(learner, idata, X.shape[1]),
-                )
+                f, _, counts, cpu = draws_of(learner, X, y, test, seed, compile_first=seed == 0)
                 keys = {"setting": setting, "learner": learner, "seed": seed}
                 yield keys | score(f, truth, counts, n_true) | {"cpu": cpu}
 

@@ -95,13 +95,18 @@ def timed_sample(model, seed=0, compile_first=True, **options):
     return idata, time.process_time() - start
 
 
-def predictions(learner, model, idata, X):
-    """Return f as (chain, draw, row)."""
-    if learner != "pymc-bart":
-        return pgp.predict(idata, X).to_numpy()
-    chains = pmb.utils._get_posterior_sampler(model["mu"].owner.op)._chain_samplers
-    chains, draws = chains[-idata.posterior.sizes["chain"] :], range(idata.posterior.sizes["draw"])
-    return np.array([chain.sample_posterior(X, draws, None)[:, 0] for chain in chains])
+def draws_of(learner, X, y, test, seed=0, **options):
+    """Return f on the test rows, sigma and the split counts, by chain and draw, and the CPU."""
+    idata, cpu = timed_sample(regression(learner, X, y), seed, **options)
+    if learner == "pymc-bart":
+        # Only chains in processes of their own start afresh and keep their trees.
+        options |= {"cores": 2, "compile_first": False}
+        idata, _ = timed_sample(model := regression(learner, X, y), seed, **options)
+        chains = pmb.utils._get_posterior_sampler(model["mu"].owner.op)._chain_samplers
+        f = np.array([c.sample_posterior(test, range(c.n_draws), None)[:, 0] for c in chains])
+    else:
+        f = pgp.predict(idata, test).to_numpy()
+    return f, idata.posterior["sigma"].to_numpy(), split_counts(learner, idata, X.shape[1]), cpu
 
 
 def split_counts(learner, idata, p):

@@ -17,16 +17,7 @@ from pathlib import Path
 
 import arviz as az
 import numpy as np
-from common import (
-    arguments,
-    predictions,
-    regression,
-    report,
-    score,
-    simulate,
-    split_counts,
-    timed_sample,
-)
+from common import arguments, draws_of, regression, report, score, simulate
 
 import pymc_gibbsprior as pgp
 
@@ -37,9 +28,7 @@ import pymc_gibbsprior as pgp
 def in_pymc(learner, X, y, test, chains, draws):
     model = regression(learner, X, y)
     sweeps = 0.1 if learner == "pymc-bart" else pgp.PGBARTGibbs(model=model).sweeps
-    idata, cpu = timed_sample(model, chains=chains, draws=draws, tune=draws)
-    f, counts = predictions(learner, model, idata, test), split_counts(learner, idata, X.shape[1])
-    return f, idata.posterior["sigma"].to_numpy(), counts, cpu, sweeps
+    return *draws_of(learner, X, y, test, chains=chains, draws=draws, tune=draws), sweeps
 
 
 def stochtree(X, y, test, chains, draws):
@@ -68,13 +57,12 @@ def bartz(X, y, test, chains, draws):
 
     def fit(seed):
         model = gbart(
-            X.T,
+            X,
             y,
             sparse=True,
             ntree=50,
             nskip=draws,
             ndpost=draws,
-            mc_cores=1,
             seed=seed,
             printevery=None,
         )
@@ -84,7 +72,7 @@ def bartz(X, y, test, chains, draws):
     start = time.process_time()
     fits = [fit(chain) for chain in range(chains)]
     cpu = time.process_time() - start
-    results = [(model.predict(test.T), sigma, model.varcount) for model, sigma in fits]
+    results = [(model.predict(test), sigma, model.varcount) for model, sigma in fits]
     return *map(np.array, zip(*results, strict=True)), cpu, 1
 
 

@@ -19,9 +19,9 @@ TABLE = pd.DataFrame(_rng.random((250, 8)), columns=[f"x{j}" for j in range(1, 9
 Y = friedman(TABLE.to_numpy()) + 0.5 * _rng.standard_normal(250)
 MIXED = pd.DataFrame(
     {
-        "x": np.where(np.arange(30) % 6 == 0, np.nan, _rng.random(30)),
-        "kind": list("abc") * 10,
-        "day": pd.date_range("2024-01-01", periods=30),
+        "x": np.where(np.arange(75) % 6 == 0, np.nan, _rng.random(75)),
+        "kind": list("abc") * 25,
+        "day": pd.date_range("2024-01-01", periods=75),
     }
 )
 
@@ -35,7 +35,7 @@ def friedman_fit(request):
 def two_outputs(request):
     with pm.Model():
         request.param(
-            "mu", MIXED, m=10, shape=(2, 30), center=[1, 3], prior=pgp.GibbsPrior.uniform()
+            "mu", MIXED, m=10, shape=(2, 75), center=[1, 3], prior=pgp.GibbsPrior.uniform()
         )
         return sample(10)
 

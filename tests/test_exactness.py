@@ -149,8 +149,8 @@ def test_each_prior_in_the_prior_predictive_and_on_both_paths(basis, name):
         prior = pm.sample_prior_predictive(
             1500, random_seed=1, compile_kwargs={"mode": "FAST_COMPILE"}
         )
-        gaussian = run(expect="gaussian", draws=1800, sweeps=40)
-        general = run("general", draws=1200, sweeps=6)
+        gaussian = run(expect="gaussian", draws=1800, sweeps=80)
+        general = run("general", draws=1500, sweeps=12)
     compare(prior, oracle, group="prior")
     compare(gaussian, oracle, normal_loglik(oracle.f))
     compare(general, oracle, normal_loglik(oracle.f))

@@ -16,6 +16,7 @@ PLAUSIBLE = {
 }
 
 
+@pytest.mark.compiled
 @pytest.mark.filterwarnings("ignore:The chains disagree")
 @pytest.mark.parametrize("name", sorted(path.stem for path in EXAMPLES.glob("*.py")))
 def test_example(name):

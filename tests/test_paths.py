@@ -62,7 +62,7 @@ def test_a_convex_quadratic_takes_the_general_path():
         pm.Potential("y", 0.01 * pgp.GibbsBART("mu", X, m=3, learn_scale=False) ** 2)
         idata = sample()
     assert not idata.sample_stats["gaussian_path"].any()
-    assert np.isfinite(idata.posterior["mu"]).all()
+    assert 0.5 < idata.posterior["mu"].std() < 2
 
 
 def test_f_on_a_second_table_enters_the_likelihood_as_itself():
@@ -163,7 +163,7 @@ def test_a_fit_at_a_real_size(learner, name):
     covariates, truth, rng = real_size()
     with pm.Model():
         REAL_SIZE[name](learner("mu", covariates), truth, rng)
-        assert_found(sample(50, tune=150, chains=1), truth)
+        assert_found(sample(100, tune=200, chains=1), truth)
 
 
 @pytest.mark.parametrize("learner", LEARNERS)

@@ -116,12 +116,12 @@ def test_saved_traces_predict_in_a_new_process(idata, tmp_path):
 
 
 @pytest.mark.parametrize("callback", [None, interrupt])
-def test_sampling_straight_into_zarr(idata, callback):
+def test_sampling_straight_into_zarr(callback):
     trace = sample(model=build(), trace=ZarrTrace(draws_per_chunk=1), chains=1, callback=callback)
     predicted = pgp.predict(trace, X)
     assert predicted.sizes["draw"] == (12 if callback else 20)
     np.testing.assert_allclose(
-        predicted, idata.posterior["mu"][:1, : predicted.sizes["draw"]], atol=1e-10
+        predicted, trace.posterior["mu"][:, : predicted.sizes["draw"]], atol=1e-10
     )
 
 
@@ -159,7 +159,8 @@ def test_a_trace_without_forests_names_the_cause():
         pgp.inclusion(xr.DataTree.from_dict({"posterior": xr.Dataset({"a": 1.0})}))
 
 
-def test_f_can_be_left_out_of_the_trace(idata):
+def test_f_can_be_left_out_of_the_trace():
+    idata = sample(model=build())
     trace = sample(model=build(), var_names=["mu_forest", "sigma"])
     np.testing.assert_allclose(predictive(trace, build()), idata.posterior["mu"], atol=1e-10)
 

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from .._checks import check_integer
 from .._covariates.encoding import Column, Matrix, encode_column
 from .._covariates.tables import Label
-from .._kernels import evaluate
+from .._kernels import dependence, evaluate, stored
+from .._model.learners import TREES
 from .selection import summarise
 from .trace import Fitted, find_ensemble
 
@@ -74,7 +75,7 @@ def partial_dependence(
     Returns
     -------
     dict of DataArray
-        By column, with dimensions (chain, draw, [output,] [row,] value).
+        By column, with dimensions ``(chain, draw, [output,] [row,] value)``.
     """
     fitted = find_ensemble(idata, var_name)
     codes, rows = fitted.read(X)
@@ -144,8 +145,9 @@ def _averaged(
 ) -> list[Matrix]:
     longest = max(map(len, grids))
     padded = np.array([np.resize(points, longest) for points in grids])
-    arguments = np.array(codes.T, order="C"), np.array(targets), padded
-    values = _for_each_draw(fitted, lambda p: evaluate.partial_dependence(p, *arguments))
+    binary = next(fitted.payloads())[stored.LEARNER] == TREES.code
+    arguments = dependence.new_averaging(codes, longest, bool(binary)), np.array(targets), padded
+    values = _for_each_draw(fitted, lambda p: dependence.partial_dependence(p, *arguments))
     return [values[:, j, :, : len(points)] for j, points in enumerate(grids)]
 
 

@@ -49,10 +49,11 @@ def _coefficient(forest: Forest, slot: int, output: int) -> Array:
 
 @inline
 def _dot(a: Array, b: Array) -> float:
-    result = 0.0
-    for i in range(len(a)):
-        result += a[i] * b[i]
-    return result
+    even = odd = 0.0
+    for i in range(len(a) // 2):
+        even += a[2 * i] * b[2 * i]
+        odd += a[2 * i + 1] * b[2 * i + 1]
+    return even + odd + (a[len(a) - 1] * b[len(a) - 1] if len(a) % 2 else 0.0)
 
 
 @inline

@@ -15,8 +15,8 @@ SOURCE_DIGEST = hashlib.sha256(
     b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 ).hexdigest()[:10]
 
-# Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning.
-_MATH: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+# No fastmath: with it, freshly compiled and cached code round differently, and seeds diverge.
+_MATH: dict[str, Any] = {"error_model": "numpy"}
 # Reference counts on the state's arrays would cost more than a move does, so they are off.
 _INNER = _MATH | {"_nrt": False, "no_cfunc_wrapper": True}
 

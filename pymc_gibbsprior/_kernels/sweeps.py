@@ -44,7 +44,7 @@ class Request(NamedTuple):
 @inline
 def _passes(log_ratio: float, rng: Generator) -> bool:
     """Take a Metropolis decision. NaN is a rejection."""
-    return log_ratio >= 0 or log_ratio > -rng.standard_exponential()
+    return log_ratio > -rng.standard_exponential()
 
 
 @inline

@@ -4,10 +4,10 @@ from typing import Any
 
 import numba
 import numpy as np
-import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.logprob.transforms import Transform
+from pymc.sampling.forward import sample_posterior_predictive
 from pytensor.graph import Apply, Op, Variable
 from pytensor.link.numba.dispatch import numba_funcify
 
@@ -34,9 +34,7 @@ class DrawForest(Op):  # type: ignore[misc]
     def draw(self, seed: Any) -> Vector:
         """Draw, unless PyMC is about to pass the prior off as the posterior."""
         name = f"{self.ensemble.name}_forest"
-        inside, asked = private_api.enclosing_argument(
-            pm.sample_posterior_predictive, "sample_vars"
-        )
+        inside, asked = private_api.enclosing_argument(sample_posterior_predictive, "sample_vars")
         if inside and name not in (asked or ()):
             raise ValueError(
                 f"The trace has no {name!r}, so predictions would come from the prior. Keep it in "

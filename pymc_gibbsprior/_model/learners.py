@@ -11,14 +11,22 @@ from .._kernels.learner import Learner
 from .._kernels.rules import Grid, Rows
 from .._kernels.trees import new_trees
 
+_FEW_ROWS = 750
+
 
 @dataclass(frozen=True)
 class Effort:
     """The default work of a draw on one path."""
 
     moves: Mapping[str, int]  # how often each is chosen; a move and its reverse must be equal
-    tries: int  # moves in a visit to a learner
-    sweeps: tuple[int, int]  # with few rows, and with very many
+    sweeps: tuple[int, int]  # in a draw, with few rows and with very many
+    tries: tuple[int, int]  # moves in a visit, likewise: a visit's own cost grows with the rows
+
+    def for_rows(self, n_rows: int) -> tuple[int, int]:
+        """Return the sweeps and the tries."""
+        if n_rows <= _FEW_ROWS:
+            return self.sweeps[0], self.tries[0]
+        return max(self.sweeps[1], self.sweeps[0] * _FEW_ROWS // n_rows), self.tries[1]
 
 
 @dataclass(frozen=True)
@@ -39,8 +47,8 @@ TREES = LearnerKind(
     chains=False,
     points_of=grid.thresholds,
     new_state=new_trees,
-    gaussian=Effort(_TREE_MOVES | {"pivot": 4, "prior": 2, "particle": 1}, 2, (16, 2)),
-    general=Effort(_TREE_MOVES | {"pivot": 4, "prior": 2, "refresh": 4}, 4, (2, 1)),
+    gaussian=Effort(_TREE_MOVES | {"pivot": 4, "prior": 2, "particle": 1}, (12, 3), (1, 3)),
+    general=Effort(_TREE_MOVES | {"pivot": 4, "prior": 2, "refresh": 4}, (2, 1), (4, 4)),
 )
 
 # On a chain, INSERT, REMOVE and CHANGE are the supplement's BIRTH, DEATH and SWAP.
@@ -50,6 +58,6 @@ HINGES = LearnerKind(
     chains=True,
     points_of=grid.quantiles,
     new_state=new_hinges,
-    gaussian=Effort(_HINGE_MOVES | {"particle": 1}, 2, (2, 1)),
-    general=Effort(_HINGE_MOVES | {"refresh": 1}, 2, (1, 1)),
+    gaussian=Effort(_HINGE_MOVES | {"particle": 1}, (1, 1), (2, 2)),
+    general=Effort(_HINGE_MOVES | {"refresh": 1}, (1, 1), (2, 2)),
 )

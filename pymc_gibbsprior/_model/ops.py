@@ -93,6 +93,7 @@ class Predict(_FlatOp):
     The inputs are the forest, X, the codebook, the key and the schema. The key holds checksums
     of the names, the levels and the data. PyMC compares float data approximately when it decides
     whether to recompute f, so the key is what tells it that timestamps have moved by an hour.
+    The schema is not read: as an input, it stays in a model that is pruned.
 
     If `cached`, the first input is the sampler's value, and its copy of f is used if it
     has one. `data_name` names the data that this copy belongs to.
@@ -113,7 +114,7 @@ class Predict(_FlatOp):
     def function(self) -> Any:
         k, cached = self.n_outputs, self.cached
 
-        def evaluate(value: Array, X: Array, codebook: Array, key: Array, schema: Array) -> Array:
+        def evaluate(value: Array, X: Array, codebook: Array, key: Array, *schema: Array) -> Array:
             start, stop = (1, 1 + int(value[0])) if cached else (0, len(value))
             if cached and len(value) == stop + k * len(X) and not math.isnan(value[-1]):
                 return value[stop:].copy().reshape((k, len(X)))
@@ -145,7 +146,8 @@ def _use_cached_fit(fgraph: FunctionGraph, node: Apply) -> list[Variable] | None
     if source is None or not isinstance(source.op, DropCache) or not is_on_training_rows(node):
         return None
     cached = Predict(node.op.n_outputs, None, cached=True)
-    return [cached(source.inputs[0], *node.inputs[1:])]
+    _, X, codebook, key, _ = node.inputs
+    return [cached(source.inputs[0], X, codebook, key)]
 
 
 optdb.register(

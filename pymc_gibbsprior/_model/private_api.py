@@ -25,7 +25,7 @@ def enclosing_argument(function: Callable[..., Any], name: str) -> tuple[bool, A
     code, frame = inspect.unwrap(function).__code__, inspect.currentframe()
     while frame is not None and frame.f_code is not code:
         frame = frame.f_back
-    return (False, None) if frame is None else (True, frame.f_locals[name])
+    return (False, None) if frame is None else (True, frame.f_locals.get(name))
 
 
 class ShowsModelSize(BlockedStep):  # type: ignore[misc]

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import pymc as pm
 from bartrs import PGBART
+from pymc.sampling.mcmc import sample
 from pymc.step_methods import STEP_METHODS
 from pymc.step_methods.compound import Competence, StepMethodState
 from pymc.step_methods.state import dataclass_state
@@ -167,8 +168,8 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         self._capacity = ensemble.capacity
         gaussian = self._conditional.is_gaussian and self._asked_path == "auto"
         self.path = "gaussian" if gaussian else "general"
-        most, fewest = (ensemble.kind.gaussian if gaussian else ensemble.kind.general).sweeps
-        self.sweeps = self._asked_sweeps or max(fewest, min(most, 1000 * most // (len(codes) + 1)))
+        effort = ensemble.kind.gaussian if gaussian else ensemble.kind.general
+        self.sweeps = self._asked_sweeps or effort.for_rows(len(codes))[0]
         self._plans = {(g, t): self._plan(g, t) for g in (True, False) for t in (True, False)}
         # Load the kernels now, so that forked chains do not each compile them.
         self._reset(np.random.default_rng(0), 0, 0)
@@ -182,7 +183,8 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         counts = effort.moves if self.ensemble.candidates.n_variables else {"refresh": 1}
         moves = np.repeat([MOVES.index(move) for move in counts], list(counts.values()))
         visits = math.ceil(self.batch[0 if tuning else 1] * self.ensemble.m)
-        return Plan(self.sweeps, visits, effort.tries, self.num_particles, moves)
+        _, tries = effort.for_rows(len(self._conditional.codes))
+        return Plan(self.sweeps, visits, tries, self.num_particles, moves)
 
     def _reset(self, rng: np.random.Generator, tune: int, draws: int) -> None:
         self.rng, self.tune, self.warmup = rng, tune > 0, Warmup(tune)
@@ -257,7 +259,7 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
 
     def _warn_if_not_traced(self) -> None:
         traced, forest = (
-            enclosing_argument(pm.sample, "var_names")[1],
+            enclosing_argument(sample, "var_names")[1],
             f"{self.ensemble.name}_forest",
         )
         if (

@@ -22,7 +22,9 @@ def find_level(chain: Chain, density: Density) -> None:
         def score(shift: float, output: int = output, scale: float = scale) -> float:
             trial = chain.fit.copy()
             trial[output] += shift
-            value = float(density(trial)[0]) - 2.5 * np.log1p((shift / scale) ** 2 / 4)
+            z = shift / scale  # the prior's tails are about those of s
+            penalty = 2.5 * np.log1p(z**2 / 4) if chain.ensemble.learn_scale else z**2 / 2
+            value = float(density(trial)[0]) - penalty
             return float(value) if np.isfinite(value) else -np.inf
 
         best, best_score = 0.0, score(0.0)
