@@ -1,5 +1,6 @@
 # Every target sets up its own environment in .venv. `make test PYTHON=...` picks the interpreter.
 BIN := .venv/bin
+NO_PYTHON := Python 3.12, 3.13 or 3.14 is needed. Install one, or give its path as PYTHON=
 
 .PHONY: demo test lint docs benchmark
 
@@ -21,7 +22,7 @@ benchmark: .venv/.benchmarks .venv/.peers
 	$(BIN)/python benchmarks/peers.py
 
 .venv/pyvenv.cfg:
-	@python=$$(PYTHON="$(PYTHON)" sh .ci/find-python) && "$$python" -m venv .venv
+	"$(or $(shell /bin/sh .ci/find-python $(PYTHON)),$(error $(NO_PYTHON)))" -m venv .venv
 
 .PRECIOUS: .venv/.%
 .venv/.%: pyproject.toml | .venv/pyvenv.cfg

@@ -130,7 +130,7 @@ def score(f, truth, counts, n_true):
         "coverage": np.mean((low <= truth) & (truth <= high)),
         "true": selected[:n_true].sum(),
         "false": selected[n_true:].sum(),
-        "rhat": np.median(az.rhat(some, **axes)),
+        "rhat": np.median(az.rhat(some, **axes)) if len(f) > 1 else np.nan,
         "ess": np.median(az.ess(some, **axes)),
         "chain_range": np.ptp(by_chain, axis=0).max(),
     }

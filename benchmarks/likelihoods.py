@@ -81,7 +81,7 @@ if __name__ == "__main__":
         cases=[*CASES, "hierarchical"],
         learners=["GibbsBART", "pymc-bart"],
         seeds=1,
-        chains=2,
+        chains=1,
     )
     seeds, cases = range(options.seeds), [case for case in options.cases if case in CASES]
     if cases:

@@ -55,7 +55,7 @@ def cross_validation(data, repeats):
 
 
 if __name__ == "__main__":
-    options = arguments(__doc__, wipp="", plots="build", repeats=2)
+    options = arguments(__doc__, wipp="", plots="build", repeats=3)
     data = {"Hitters": hitters()}
     if options.wipp:
         table = pd.read_csv(options.wipp)

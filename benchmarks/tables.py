@@ -19,7 +19,7 @@ def ames(options):
         boosted = HistGradientBoostingRegressor(random_state=0).fit(typed[~test], y[~test])
         yield {"learner": "boosting", "rmse": rmse(boosted.predict(typed[test]), y[test])}
         for learner in options.learners:
-            idata, _ = timed_sample(regression(learner, X[~test], y[~test]), fold, False, chains=2)
+            idata, _ = timed_sample(regression(learner, X[~test], y[~test]), fold, False, chains=1)
             yield {
                 "learner": learner,
                 "rmse": rmse(pgp.predict(idata, X[test]).mean(("chain", "draw")), y[test]),

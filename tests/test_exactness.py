@@ -5,7 +5,7 @@ import pymc as pm
 import pytensor.tensor as pt
 import pytest
 from helpers import flat, sample
-from oracle import assert_agree, prior_draws, statistics, weighted_mean
+from oracle import assert_agree, chain_mean, prior_draws, statistics, weighted_mean
 from pytensor.compile.ops import wrap_py
 from scipy import special, stats
 
@@ -109,6 +109,17 @@ def test_without_a_likelihood_the_chain_recovers_the_prior(basis):
         ensemble(basis, **deep)
         idata = run(sweeps=30)
     compare(idata, oracle_for(basis=basis, size=100_000, **deep))
+
+
+def test_rescaling_by_itself_recovers_the_prior_of_the_scale():
+    with pm.Model():
+        ensemble(learn_scale=True, scale=2.0)
+        step = pgp.PGBARTGibbs()
+        step._plans = {key: plan._replace(sweeps=0) for key, plan in step._plans.items()}
+        scale = flat(sample(9000, tune=0, chains=1, step=step).posterior["mu_scale"])
+    mean, se = chain_mean(2 * stats.t.cdf(scale[:, None] / 2, 4) - 1)  # uniform, if s is half-t
+    assert se < 0.03
+    assert abs(mean - 0.5) < 5 * se
 
 
 WEIGHTS = [4.0, 1.0, 0.25, 2.0]

@@ -1,6 +1,7 @@
 """The wheel, and the search for a Python."""
 
 import os
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -24,16 +25,18 @@ def test_the_wheel_runs_outside_the_checkout(tmp_path):
 
 
 def test_python_is_found_under_pyenv_or_its_absence_takes_one_line(tmp_path):
-    def find():
-        env = {"PATH": os.devnull, "PYENV_ROOT": str(tmp_path)}
-        return subprocess.run(
-            ["/bin/sh", ROOT / ".ci" / "find-python"], env=env, capture_output=True, text=True
-        )
+    shutil.copytree(ROOT / ".ci", tmp_path / ".ci")
+    for name in ("Makefile", "pyproject.toml"):
+        shutil.copy(ROOT / name, tmp_path)
 
-    missing = find()
-    assert missing.returncode == 1
-    assert len(missing.stderr.splitlines()) == 1
+    def plan_demo():
+        command = [shutil.which("make"), "--dry-run", "demo"]
+        env = {"PATH": os.devnull, "PYENV_ROOT": str(tmp_path)}
+        return subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+
+    [message] = plan_demo().stderr.splitlines()
+    assert "Python 3.12" in message
     python = tmp_path / "versions" / "3.12.0" / "bin" / "python3"
     python.parent.mkdir(parents=True)
     python.symlink_to(Path(sys.executable).resolve())
-    assert find().stdout.strip() == str(python)
+    assert f'"{python}" -m venv' in plan_demo().stdout

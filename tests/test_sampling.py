@@ -137,6 +137,11 @@ def test_nuts_reads_the_cached_fit_also_in_a_copy_of_the_model():
         assert np.isfinite(point["mu_forest_cached__"][-len(y) :]).all()
 
 
+def test_nuts_runs_beside_an_ensemble_that_the_likelihood_does_not_use():
+    idata = sample(model=pm.do(with_sigma(), {"mu": y + 0.1}))
+    assert idata.posterior["sigma"].mean() == pytest.approx(0.1, abs=0.03)
+
+
 def test_a_copy_of_the_model_samples_on_other_rows():
     model, (new_X, new_y) = regression(X, y).copy(), step_data(25, seed=3)
     pgp.set_covariates("mu", new_X, model=model)

@@ -112,4 +112,5 @@ class WithCachedFit(Transform):  # type: ignore[misc]
         return DropCache()(value)
 
     def log_jac_det(self, value: Variable, *inputs: Any) -> Variable:
-        return 0.0 * value[0]
+        # Zero, in a form that no rewrite drops: NUTS refuses a variable that its density lacks.
+        return pt.minimum(value[0], 0.0)

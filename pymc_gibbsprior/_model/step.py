@@ -19,11 +19,12 @@ from .._checks import check_integer, check_real, warn
 from .._covariates.grid import read_rows
 from .._kernels.moves import MOVES
 from .._kernels.screening import log_scores
-from .._kernels.sweeps import ACCEPTED, EVALUATED, NO_ROOM, TRIED, Plan
+from .._kernels.sweeps import ACCEPTED, NO_ROOM, TRIED, Plan
 from .chain import Chain, Tally
 from .conditional import Conditional, Density, Point
 from .ensemble import Vector
 from .forest_rv import is_forest
+from .health import Health
 from .offers import Offers
 from .private_api import ShowsModelSize, enclosing_argument
 from .ridge import Ridges
@@ -31,7 +32,6 @@ from .warmup import Warmup, find_level
 
 _log = logging.getLogger("pymc")
 _RATES = [f"accept_{move}" for move in MOVES]
-_FROZEN = 0.005  # a chain that accepts less than this share of its moves
 
 
 @dataclass_state
@@ -75,6 +75,8 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
     _state_class = _State
     _chain: Chain | None
     _last_forest: bytes
+    _health: Health
+    _warned_of: Any = None
     shared: dict[str, Any]
     stats_dtypes_shapes: dict[str, tuple[type, list[int]]] = {  # noqa: RUF012
         "model_size": (np.int64, []),
@@ -141,17 +143,19 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         log_likelihood, gaussian = self._sweep(chain, density, tally)
         point = self._ridges.slide(chain, point, self.rng)
         value = self._write_value(chain, len(point[name]))
-        self._review(chain, tally)
+        if self.tune:
+            self.warmup.learn_from(chain, tally)
+            self.warmup.iteration += 1
+        else:
+            self._health.record(tally)
         stats = {
             "model_size": chain.size,
             "ensemble_loglik": log_likelihood,
             "gaussian_path": gaussian,
             "rejected_no_room": tally[:, NO_ROOM].sum(),
         }
-        for rate, (tried, accepted) in zip(
-            _RATES, tally[:, [TRIED, ACCEPTED]].tolist(), strict=True
-        ):
-            stats[rate] = accepted / tried if tried else math.nan
+        for rate, counts in zip(_RATES, tally.tolist(), strict=True):
+            stats[rate] = counts[ACCEPTED] / counts[TRIED] if counts[TRIED] else math.nan
         return {**point, name: value}, [stats]
 
     def __getstate__(self) -> dict[str, Any]:
@@ -188,9 +192,7 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
 
     def _reset(self, rng: np.random.Generator, tune: int, draws: int) -> None:
         self.rng, self.tune, self.warmup = rng, tune > 0, Warmup(tune)
-        self._chain = None
-        self._last_forest, self._draws_left = b"", draws
-        self._totals = np.zeros(4, np.int64)
+        self._chain, self._last_forest, self._health = None, b"", Health(self.ensemble, draws)
 
     def _resume(self, forest: Vector, density: Density) -> Chain:
         """Return the chain, which starts anew if this is not the forest that it last wrote."""
@@ -231,43 +233,12 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
             self._offers.observe(chain, density(chain.fit)[1])
         return chain.rescale(density, power, self.rng), exact is not None
 
-    def _review(self, chain: Chain, tally: Tally) -> None:
-        """Adapt during tuning. After it, say so if the chain is out of room or frozen."""
-        if self.tune:
-            self.warmup.learn_from(chain, tally)
-            self.warmup.iteration += 1
-            return
-        name, totals = self.ensemble.name, tally.sum(axis=0)
-        if totals[NO_ROOM] and not self._totals[NO_ROOM]:
-            warn(
-                f"{name!r} is out of room at {self.ensemble.max_splits} splits, so larger "
-                "ensembles are being rejected. Raise `max_splits`."
-            )
-        self._totals += totals
-        self._draws_left -= 1
-        tried, accepted, asked = self._totals[[TRIED, ACCEPTED, EVALUATED]]
-        if (
-            self._draws_left == 0
-            and tried >= 1000
-            and accepted < max(_FROZEN * tried, 0.02 * asked)
-        ):
-            warn(
-                f"A chain of {name!r} accepted only {accepted} of {tried} proposals after tuning, "
-                "so it has barely moved and its draws cannot be trusted. Tune for longer, and "
-                "check that `center` and `scale` are on the scale of f."
-            )
-
     def _warn_if_not_traced(self) -> None:
-        traced, forest = (
-            enclosing_argument(sample, "var_names")[1],
-            f"{self.ensemble.name}_forest",
-        )
-        if (
-            traced is not None
-            and forest not in traced
-            and traced is not getattr(self, "_warned", None)
-        ):
-            self._warned = traced
+        """Warn once for each call of `pm.sample`."""
+        _, traced = enclosing_argument(sample, "var_names")
+        forest = f"{self.ensemble.name}_forest"
+        if traced is not None and forest not in traced and traced is not self._warned_of:
+            self._warned_of = traced
             warn(f"`var_names` leaves out {forest!r}, so the trace can neither select nor predict.")
 
 
