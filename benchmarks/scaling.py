@@ -12,13 +12,13 @@ import pymc as pm
 from common import arguments, friedman, regression, report
 
 FIRST_DRAW = """
-import time; start = time.perf_counter()
+import time
 import numpy as np, pymc as pm, pymc_gibbsprior as pgp
 X = np.random.default_rng().random((250, 100))
 with pm.Model():
     pm.Normal("y", pgp.GibbsBART("mu", X, X[:, 0]), pm.HalfNormal("sigma"), observed=X[:, 0])
     pm.sample(1, tune=0, chains=1, quiet=True,
-              callback=lambda **_: print(time.perf_counter() - start))
+              callback=lambda **_: print(time.process_time()))
 """
 
 
@@ -59,7 +59,7 @@ def start_up():
             seconds = subprocess.run(
                 [sys.executable, "-c", FIRST_DRAW], env=env, capture_output=True, check=True
             ).stdout
-            yield {"use": use, "seconds": float(seconds)}
+            yield {"use": use, "cpu_seconds": float(seconds)}
 
 
 if __name__ == "__main__":

@@ -19,7 +19,9 @@ def ames(options):
         boosted = HistGradientBoostingRegressor(random_state=0).fit(typed[~test], y[~test])
         yield {"learner": "boosting", "rmse": rmse(boosted.predict(typed[test]), y[test])}
         for learner in options.learners:
-            idata, _ = timed_sample(regression(learner, X[~test], y[~test]), fold, False, chains=1)
+            idata, _ = timed_sample(
+                regression(learner, X[~test], y[~test]), fold, False, chains=options.chains
+            )
             yield {
                 "learner": learner,
                 "rmse": rmse(pgp.predict(idata, X[test]).mean(("chain", "draw")), y[test]),
@@ -51,7 +53,7 @@ def noise_columns(options):
 
 if __name__ == "__main__":
     options = arguments(
-        __doc__, parts=["ames", "noise"], learners=["GibbsBART", "GibbsMARS"], seeds=10
+        __doc__, parts=["ames", "noise"], learners=["GibbsBART", "GibbsMARS"], seeds=5, chains=4
     )
     if "ames" in options.parts:
         report(ames(options), "learner")
