@@ -3,6 +3,7 @@
 import gc
 import logging
 import multiprocessing
+import os
 import warnings
 
 import bartrs
@@ -10,6 +11,7 @@ import numpy as np
 import psutil
 import pymc as pm
 import pymc_bart as pmb
+import pytensor
 import pytensor.tensor as pt
 import pytest
 from helpers import LEARNERS, fit, flat, regression, sample, step_data
@@ -29,12 +31,20 @@ def with_sigma(likelihood=pm.Normal, **kwargs):
     return model
 
 
+@pytest.fixture
+def strict_rounding(monkeypatch):
+    """With fastmath, PyTensor's fresh and cached functions can differ in the last bits."""
+    monkeypatch.setenv("PYTENSOR_FLAGS", f"{os.getenv('PYTENSOR_FLAGS', '')},numba__fastmath=False")
+    with pytensor.config.change_flags(numba__fastmath=False):
+        yield
+
+
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize(
     "options", [{}, {"likelihood": pm.StudentT, "nu": 4}], ids=["gaussian", "general"]
 )
 @pytest.mark.compiled
-def test_one_seed_gives_the_same_draws_in_any_process(options):
+def test_one_seed_gives_the_same_draws_in_any_process(options, strict_rounding):
     model = with_sigma(**options)
     serial = sample(model=model)
     for method in ("fork", "spawn"):

@@ -58,9 +58,9 @@ class _Figure:
             if text is not None:
                 self.draw(panel, visual, text=text)
 
-    def categories(self, panel: str, labels: Sequence[Any] | NDArray[Any]) -> None:
+    def categories(self, panel: str, labels: Sequence[Any] | NDArray[Any], most: int) -> None:
         """Name the positions 0, 1, ... of the x axis, thinning them if they are many."""
-        places = np.arange(len(labels))[:: -(-len(labels) // 40)]
+        places = np.arange(len(labels))[:: -(-len(labels) // most)]
         texts = [_shorten(labels[i]) for i in places]
         rotation = 90 if sum(map(len, texts)) > 24 else 0
         self.draw(panel, visuals.set_xticks, values=places, labels=texts, rotation=rotation)
@@ -108,7 +108,7 @@ def plot_inclusion(
     )
     figure.draw("inclusion", visuals.scatter_xy, x=x, y=y, color=_COLORS[1], size=7)
     figure.draw("inclusion", visuals.set_ylim, limits=(-0.04, 1.04))
-    figure.categories("inclusion", table.index[:n])
+    figure.categories("inclusion", table.index[:n], 50)
     title = "Pooled (blue) and each chain (orange)"
     if n < len(table):
         title += f"; the other {len(table) - n} are at most {table['prob'].iloc[n]:.2f}"
@@ -269,7 +269,7 @@ def plot_partial_dependence(
             _draw_band(figure, panel, x, draws, tail, _COLORS[i % len(_COLORS)], is_discrete)
         if x is not labels:
             dated = labels.dtype.kind == "M"
-            figure.categories(panel, np.datetime_as_string(labels, "auto") if dated else labels)
+            figure.categories(panel, np.datetime_as_string(labels, "auto") if dated else labels, 15)
         figure.label(
             panel, str(name), fitted.name if inverse_link is None else f"g⁻¹({fitted.name})"
         )

@@ -1,6 +1,7 @@
 """Every use of PyMC's and PyTensor's private parts. tests/test_private_api.py pins them."""
 
 import inspect
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -26,6 +27,15 @@ def enclosing_argument(function: Callable[..., Any], name: str) -> tuple[bool, A
     while frame is not None and frame.f_code is not code:
         frame = frame.f_back
     return (False, None) if frame is None else (True, frame.f_locals.get(name))
+
+
+def silence_nuts_overflow() -> None:
+    """Hide NumPy's warning from a NUTS step that diverges, which PyMC counts as a divergence.
+
+    While the ensemble warms up, sigma's conditional moves fast, and early steps often overshoot.
+    """
+    module = r"pymc\.step_methods\.hmc\.quadpotential"
+    warnings.filterwarnings("ignore", "overflow encountered in dot", RuntimeWarning, module)
 
 
 class ShowsModelSize(BlockedStep):  # type: ignore[misc]

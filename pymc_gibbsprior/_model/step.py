@@ -26,7 +26,7 @@ from .ensemble import Vector
 from .forest_rv import is_forest
 from .health import Health
 from .offers import Offers
-from .private_api import ShowsModelSize, enclosing_argument
+from .private_api import ShowsModelSize, enclosing_argument, silence_nuts_overflow
 from .ridge import Ridges
 from .warmup import Warmup, find_level
 
@@ -133,6 +133,7 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         if self._conditional.is_stale():
             self._bind(self._pymc_model.initial_point())
         self._warn_if_not_traced()
+        silence_nuts_overflow()
         self._reset(get_random_generator(rng, copy=False), tune, draws)
 
     def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
