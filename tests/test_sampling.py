@@ -110,16 +110,16 @@ def test_fifty_fits_leave_nothing_behind():
 @pytest.mark.compiled
 def test_a_healthy_fit_is_quiet_and_a_stuck_sigma_is_not(caplog):
     model = with_sigma()
-    options = {"model": model, "tune": 200, "chains": 4, "compute_convergence_checks": True}
+    options = {"model": model, "tune": 1000, "chains": 4, "compute_convergence_checks": True}
     with caplog.at_level(logging.INFO, "pymc"), warnings.catch_warnings():
         warnings.simplefilter("error")
-        pgp.select(sample(600, **options))
+        pgp.select(sample(1000, **options))
     assert "gaussian path" in caplog.text
     assert "rhat" not in caplog.text
     assert "effective sample size" not in caplog.text
     stuck = pm.Metropolis([model["sigma"]], scaling=1e-4, tune_interval=10**6, model=model)
     with caplog.at_level(logging.INFO, "pymc"):
-        sample(200, step=stuck, **options)
+        sample(200, step=stuck, **options | {"tune": 100})
     assert "rhat statistic is larger" in caplog.text
 
 
