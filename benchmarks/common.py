@@ -98,15 +98,16 @@ def timed_sample(model, seed=0, compile_first=True, **options):
 def draws_of(learner, X, y, test, seed=0, **options):
     """Return f on the test rows, sigma and the split counts, by chain and draw, and the CPU."""
     idata, cpu = timed_sample(regression(learner, X, y), seed, **options)
+    f, counts = pgp.predict(idata, test).to_numpy(), pgp.split_counts(idata).to_numpy()
+    return f, idata.posterior["sigma"].to_numpy(), counts, cpu
+
+
+def mean_sweeps(learner, model):
+    """Return the default sweeps in a draw, over equally long tuning and sampling."""
     if learner == "pymc-bart":
-        # Only chains in processes of their own start afresh and keep their trees.
-        options |= {"cores": 2, "compile_first": False}
-        idata, _ = timed_sample(model := regression(learner, X, y), seed, **options)
-        chains = pmb.utils._get_posterior_sampler(model["mu"].owner.op)._chain_samplers
-        f = np.array([c.sample_posterior(test, range(c.n_draws), None)[:, 0] for c in chains])
-    else:
-        f = pgp.predict(idata, test).to_numpy()
-    return f, idata.posterior["sigma"].to_numpy(), split_counts(learner, idata, X.shape[1]), cpu
+        return 0.1
+    step = pgp.PGBARTGibbs(model=model)
+    return (step._plans[step.path == "gaussian", True].sweeps + step.sweeps) / 2
 
 
 def split_counts(learner, idata, p):

@@ -3,7 +3,16 @@
 import arviz as az
 import numpy as np
 import pymc as pm
-from common import LEARNERS, arguments, friedman, report, rmse, split_counts, timed_sample
+from common import (
+    LEARNERS,
+    arguments,
+    friedman,
+    mean_sweeps,
+    report,
+    rmse,
+    split_counts,
+    timed_sample,
+)
 from scipy import special
 
 import pymc_gibbsprior as pgp
@@ -47,7 +56,7 @@ def fit(case, learner, seed, chains):
     X = rng.random((1000, 100))
     with pm.Model() as model:
         truth = CASES[case](lambda y: LEARNERS[learner]("mu", X, y), friedman(X), rng)
-        sweeps = 0.1 if learner == "pymc-bart" else pgp.PGBARTGibbs().sweeps
+        sweeps = mean_sweeps(learner, model)
     idata, cpu = timed_sample(model, seed, chains=chains)
     selected = (split_counts(learner, idata, 100) > 0).mean(axis=(0, 1)) >= 0.5
     return {

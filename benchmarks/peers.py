@@ -17,18 +17,45 @@ from pathlib import Path
 
 import arviz as az
 import numpy as np
-from common import arguments, draws_of, regression, report, score, simulate
-
-import pymc_gibbsprior as pgp
+import pymc_bart as pmb
+from common import (
+    arguments,
+    draws_of,
+    mean_sweeps,
+    regression,
+    report,
+    score,
+    simulate,
+    split_counts,
+    timed_sample,
+)
 
 # Each returns f on the test rows, sigma and the split counts, by chain and draw; the CPU seconds
 # of sampling; and the sweeps in a draw.
 
 
-def in_pymc(learner, X, y, test, chains, draws):
-    model = regression(learner, X, y)
-    sweeps = 0.1 if learner == "pymc-bart" else pgp.PGBARTGibbs(model=model).sweeps
+def ours(learner, X, y, test, chains, draws):
+    sweeps = mean_sweeps(learner, regression(learner, X, y))
     return *draws_of(learner, X, y, test, chains=chains, draws=draws, tune=draws), sweeps
+
+
+def pymc_bart(X, y, test, chains, draws):
+    """Its tree sampler ignores the seed, so each chain gets the columns in another order."""
+    results, cpu, clock = [], 0.0, []
+    for chain in range(chains):
+        order = np.random.default_rng(chain).permutation(X.shape[1])
+        model = regression("pymc-bart", X[:, order], y)
+        options = {"chains": 1, "draws": draws, "tune": draws}
+        idata, _ = timed_sample(
+            model, chain, False, callback=lambda **_: clock.append(time.process_time()), **options
+        )
+        cpu += clock[-1] - clock[-2 * draws]
+        baseline, batches = model["mu"].owner.op.all_trees[0]
+        trees = pmb.pymc_bart.PosteriorSampler.from_history(batches, baseline, 50, 1)
+        f = trees.sample_posterior(np.ascontiguousarray(test[:, order]), range(draws), None)[:, 0]
+        counts = split_counts("pymc-bart", idata, X.shape[1])[0][:, np.argsort(order)]
+        results.append((f, idata.posterior["sigma"][0], counts))
+    return *map(np.array, zip(*results, strict=True)), cpu, mean_sweeps("pymc-bart", None)
 
 
 def stochtree(X, y, test, chains, draws):
@@ -102,8 +129,8 @@ def dbarts(X, y, test, chains, draws):
     return values[..., :n], values[..., n], values[..., n + 1 :], out[-1], 1
 
 
-PACKAGES = {name: partial(in_pymc, name) for name in ("GibbsBART", "GibbsMARS", "pymc-bart")}
-PACKAGES |= {"stochtree": stochtree, "bartz": bartz, "dbarts": dbarts}
+PACKAGES = {name: partial(ours, name) for name in ("GibbsBART", "GibbsMARS")}
+PACKAGES |= {"pymc-bart": pymc_bart, "stochtree": stochtree, "bartz": bartz, "dbarts": dbarts}
 
 
 def is_installed(name):

@@ -47,8 +47,9 @@ def run(path="auto", expect=None, moves=None, draws=3000, **options):
     if expect is not None:
         assert step.path == expect
     if moves is not None:
-        chosen = np.array([MOVES.index(move) for move in moves])
-        step._plans = {key: plan._replace(moves=chosen) for key, plan in step._plans.items()}
+        chosen = np.array([MOVES.index(move) for move in moves if move != "slide"])
+        changes = {"moves": chosen, "tries": 1, "slides": float("slide" in moves)}
+        step._plans = {key: plan._replace(**changes) for key, plan in step._plans.items()}
     return sample(draws, tune=100, chains=1, step=step)
 
 
@@ -76,6 +77,7 @@ TREE_MOVES = [
     ["insert", "remove"],
     ["prior"],
     *([move] * 6 + ["birth", "death"] for move in ("change", "shift", "pivot")),
+    ["slide", "birth", "death"],
 ]
 HINGE_MOVES = [
     ["insert", "remove"],
@@ -97,9 +99,31 @@ MOVE_CASES = [
 def test_each_move(plain, basis, path, moves):
     with pm.Model():
         normal(ensemble(basis))
-        idata = run(path, moves=moves, sweeps=60 if path == "auto" else 6)
+        idata = run(path, moves=moves, sweeps=60 if path == "auto" else 24)
     assert idata.sample_stats[f"accept_{moves[0]}"].mean() > 0.05
     compare(idata, plain[basis], normal_loglik(plain[basis].f))
+
+
+def test_cuts_slide_under_the_prior_of_the_cuts_below_them():
+    column, deep = X[:, :1].copy(), {"alpha": 0.95, "beta": 0.7}
+    with pm.Model():
+        normal(ensemble(data=column, **deep))
+        idata = run(moves=["slide", "birth", "death"], sweeps=150)
+    oracle = oracle_for(column, **deep)
+    compare(idata, oracle, normal_loglik(oracle.f))
+
+
+@pytest.mark.parametrize("equal", [True, False], ids=["one sigma", "a sigma for each row"])
+def test_many_rows_that_hold_the_same_information(plain, equal):
+    """These fill many vectors and two blocks, and a constant curvature takes a short cut."""
+    copies = np.ones((1, 135)) if equal else np.random.default_rng(0).uniform(0.2, 2, (8, 135))
+    shares = np.broadcast_to(copies / copies.sum(1, keepdims=True), (8, 135)).ravel()
+    with pm.Model():
+        f = ensemble(data=X.repeat(135, axis=0))
+        pm.Normal("y", f, 0.8 / np.sqrt(shares), observed=Y.repeat(135))
+        idata = run(expect="gaussian", sweeps=30)
+    idata["posterior"] = idata.posterior.isel(mu_dim_0=slice(None, None, 135))
+    compare(idata, plain["trees"], normal_loglik(plain["trees"].f))
 
 
 @pytest.mark.parametrize("basis", BASES)

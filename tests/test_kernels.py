@@ -39,7 +39,8 @@ def test_marginal_likelihood_of_hinges_is_a_multivariate_normal_density(m):
     X, y = step_data(30)
     chain, _ = chain_from_prior(pgp.GibbsMARS, X, m=m, scale=2.0, learn_scale=False)
     sigma = np.linspace(0.5, 1.5, 30)
-    chain._expand((y - chain.fit) / sigma**2, 1 / sigma[None] ** 2)
+    curvature = 1 / sigma[None] ** 2
+    chain._expand(curvature, y * curvature, (y - chain.fit) * curvature)
     basis = chain.state.basis[:m, :30].copy()
 
     def log_density(rows):

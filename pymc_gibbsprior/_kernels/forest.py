@@ -33,6 +33,7 @@ _COEFFICIENT = np.dtype(
     [
         ("value", "f8"),
         ("trial", "f8"),  # a suggested value
+        ("score", "f8"),  # the value, standardised by its conditional; NaN in a new leaf
         ("linear", "f8"),  # S and H less the prior's part; valid in a detached tree only
         ("precision", "f8"),
     ]
@@ -93,6 +94,14 @@ def spare_slot(forest: Forest) -> int:
 def filler(forest: Forest) -> int:
     """Return what ends the side that a new split adds."""
     return VOID if forest.settings[0].chains else LEAF
+
+
+@inline
+def make_terminal(forest: Forest, slot: int, i: int, ending: int) -> None:
+    """Make a node a new leaf, or void."""
+    forest.nodes[slot, i].column = ending
+    for output in range(len(forest.outputs)):
+        forest.coefficients[slot, i, output].score = np.nan
 
 
 @inline

@@ -233,6 +233,17 @@ def _suggest(state: Hinges, t: int, slot: int, rng: Generator) -> None:
             _coefficient(state.forest, state.order[p], output).trial = block[p]
 
 
+@implements(learner.relax, Hinges)
+def _relax(state: Hinges, t: int, rng: Generator) -> None:
+    learner.suggest(state, t, t, rng)
+
+
+@implements(learner.slide, Hinges)
+def _slide(state: Hinges, quadratic: Quadratic, t: int, node: int, rng: Generator) -> bool:
+    """Hinges have no thresholds."""
+    return False
+
+
 @implements(learner.log_weight, Hinges)
 def _log_weight(state: Hinges, t: int, slot: int) -> float:
     """Leave out the terms that the two slots share."""

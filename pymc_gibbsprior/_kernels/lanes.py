@@ -5,13 +5,14 @@ run on whatever vector unit the machine has. Arrays must be contiguous, and `pad
 """
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba.core import types
 from numba.extending import intrinsic, models, register_model
+
+from .jit import inline
 
 WIDTH = 32
 _INDEX = ir.IntType(32)
@@ -52,12 +53,7 @@ def _shuffle(builder: Any, vector: Any, places: Any) -> Any:
     return builder.shuffle_vector(vector, vector, indices)
 
 
-def _operation(typer: Callable[..., Any]) -> Any:
-    """Make an intrinsic of a function from argument types to (signature, code generator)."""
-    return intrinsic(typer)
-
-
-@_operation
+@intrinsic  # type: ignore[untyped-decorator]
 def load(_: Any, array: Any, start: Any) -> Any:
     """Read WIDTH entries."""
 
@@ -67,7 +63,7 @@ def load(_: Any, array: Any, start: Any) -> Any:
     return (_Lanes(array.dtype)(array, types.intp), generate) if array.layout == "C" else None
 
 
-@_operation
+@intrinsic  # type: ignore[untyped-decorator]
 def store(_: Any, array: Any, start: Any, lanes: Any) -> Any:
     """Write WIDTH entries."""
 
@@ -78,7 +74,7 @@ def store(_: Any, array: Any, start: Any, lanes: Any) -> Any:
     return (signature, generate) if array.layout == "C" else None
 
 
-@_operation
+@intrinsic  # type: ignore[untyped-decorator]
 def splat(_: Any, value: Any) -> Any:
     """Repeat a float, or the low byte of an integer, in every lane."""
     dtype = types.float64 if isinstance(value, types.Float) else types.uint8
@@ -98,7 +94,7 @@ def _binary(on_floats: str, on_bytes: str) -> Any:
 
         return a(a, a), generate
 
-    return _operation(typer)
+    return intrinsic(typer)
 
 
 def _comparison(symbol: str) -> Any:
@@ -108,20 +104,47 @@ def _comparison(symbol: str) -> Any:
 
         return _Lanes(types.boolean)(a, a), generate
 
-    return _operation(typer)
+    return intrinsic(typer)
 
 
 add, multiply = _binary("fadd", "add"), _binary("fmul", "mul")  # bytes wrap round
 equal, at_most = _comparison("=="), _comparison("<=")  # of bytes
+both = _binary("", "and_")  # of masks
 
 
-@_operation
+@inline
+def between(values: Any, low: int, high: int) -> Any:
+    """Return the mask of the bytes from `low` to `high`, going round from 255 to 0."""
+    return at_most(add(values, splat(-low)), splat(high - low))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def bits(_: Any, mask: Any) -> Any:
+    """Return a mask as an integer, with the first lane in the lowest bit."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.zext(builder.bitcast(arguments[0], ir.IntType(WIDTH)), ir.IntType(64))
+
+    return types.int64(mask), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def lowest_bit(_: Any, number: Any) -> Any:
+    """Return the place of the lowest 1 in an integer that is not 0."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], ir.IntType(1)(1))
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
 def where(_: Any, mask: Any, a: Any, b: Any) -> Any:
     """Take each lane from `a` where the mask holds, and otherwise from `b`."""
     return a(mask, a, a), lambda context, builder, signature, arguments: builder.select(*arguments)
 
 
-@_operation
+@intrinsic  # type: ignore[untyped-decorator]
 def total(_: Any, lanes: Any) -> Any:
     """Add up the lanes of floats."""
 

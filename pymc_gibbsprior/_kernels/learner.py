@@ -63,6 +63,16 @@ def suggest(state: Learner, t: int, slot: int, rng: Generator) -> None:
     raise NotImplementedError
 
 
+def relax(state: Learner, t: int, rng: Generator) -> None:
+    """Like `suggest` for slot t, by any update that leaves the conditional invariant."""
+    raise NotImplementedError
+
+
+def slide(state: Learner, quadratic: Quadratic, t: int, node: int, rng: Generator) -> bool:
+    """Update a threshold of learner t given the trial values, and say whether it moved."""
+    raise NotImplementedError
+
+
 def log_weight(state: Learner, t: int, slot: int) -> float:
     """Return log(prior / conditional) of the block: its trial values if `slot` is the spare."""
     raise NotImplementedError

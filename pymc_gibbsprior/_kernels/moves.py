@@ -19,6 +19,7 @@ from .forest import (
     index,
     link,
     log_cut_density,
+    make_terminal,
     spare_slot,
 )
 from .jit import Array, inline, inner, spliced
@@ -36,10 +37,12 @@ MOVES = (
     "prior",
     "particle",
     "refresh",
+    "slide",
 )
-BIRTH, DEATH, INSERT, REMOVE, CHANGE, SHIFT, PIVOT, PRIOR, PARTICLE, REFRESH = range(len(MOVES))
+BIRTH, DEATH, INSERT, REMOVE, CHANGE, SHIFT, PIVOT, PRIOR, PARTICLE, REFRESH, SLIDE = range(
+    len(MOVES)
+)
 
-EXPLORE = 0.5  # the share of proposed variables that ignore the counts
 _NO_MOVE = (-np.inf, 0)
 _LEAVES, _TWIGS, _SPLITS, _FILLERS, _NOT_VOID = range(5)
 
@@ -86,9 +89,9 @@ def _log_graft_odds(forest: Forest, small: int, large: int, anywhere: bool) -> f
 def _new_rule(forest: Forest, grid: Grid, urn: Urn, i: int, rng: Generator) -> float:
     """Draw the rule of a node of the candidate, and return its part of the log ratio."""
     spare = spare_slot(forest)
-    variable = polya.draw(urn, EXPLORE, rng)
+    variable = polya.draw(urn, True, rng)
     draw_rule(forest, grid, spare, i, variable, rng)
-    return polya.log_importance(urn, variable, EXPLORE) - log_cut_density(forest.nodes[spare], i)
+    return polya.log_importance(urn, variable, True) - log_cut_density(forest.nodes[spare], i)
 
 
 @inner
@@ -96,7 +99,7 @@ def _old_rule(forest: Forest, urn: Urn, t: int, i: int) -> float:
     """Take a split out of the urn, and return the reverse of `_new_rule`."""
     variable = forest.nodes[t, i].variable
     polya.remove(urn, variable)
-    return log_cut_density(forest.nodes[t], i) - polya.log_importance(urn, variable, EXPLORE)
+    return log_cut_density(forest.nodes[t], i) - polya.log_importance(urn, variable, True)
 
 
 @inline
@@ -118,7 +121,7 @@ def _graft(
     copy_nodes(forest, t, 0, i + 1, spare, 0)
     goes_right = anywhere and not forest.settings[0].chains and rng.random() < 0.5
     copy_nodes(forest, t, i, end, spare, i + 1 + goes_right)
-    forest.nodes[spare, i + 1 if goes_right else end + 1].column = filler(forest)
+    make_terminal(forest, spare, i + 1 if goes_right else end + 1, filler(forest))
     copy_nodes(forest, t, end, size, spare, end + 2)
     log_ratio = _new_rule(forest, grid, urn, i, rng)
     log_ratio += _log_prior_ratio(forest, t, size + 2)
@@ -201,10 +204,10 @@ def grow(forest: Forest, grid: Grid, urn: Urn, rng: Generator) -> bool:
     while unfinished > 0 and size + unfinished <= MAX_NODES:
         link(nodes, size)
         is_right = size > 0 and nodes[size].parent != size - 1
-        nodes[size].column = filler(forest) if is_right else LEAF
+        make_terminal(forest, spare, size, filler(forest) if is_right else LEAF)
         unfinished -= 1
         if nodes[size].column == LEAF and rng.random() < forest.branching[nodes[size].depth, 0]:
-            draw_rule(forest, grid, spare, size, polya.draw(urn, 0.0, rng), rng)
+            draw_rule(forest, grid, spare, size, polya.draw(urn, False, rng), rng)
             polya.add(urn, nodes[size].variable)
             unfinished += 2
         size += 1
@@ -221,7 +224,7 @@ def enter_urn(forest: Forest, urn: Urn, slot: int) -> float:
     for node in forest.nodes[slot, : forest.slots[slot].size]:
         if node.column >= 0:
             if urn.totals[0].weighted:
-                log_importance += polya.log_importance(urn, node.variable, 0.0)
+                log_importance += polya.log_importance(urn, node.variable, False)
             polya.add(urn, node.variable)
     return log_importance
 

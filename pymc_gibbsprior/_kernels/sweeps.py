@@ -7,11 +7,11 @@ import numpy as np
 from numpy.random import Generator
 
 from . import learner
-from .forest import Forest, copy_learner, spare_slot
+from .forest import Forest, copy_learner, has_cut, spare_slot
 from .jit import Array, entry, inline, inner, spliced
 from .lanes import WIDTH, load, store
 from .learner import Learner, Quadratic
-from .moves import PARTICLE, enter_urn, leave_urn, propose
+from .moves import PARTICLE, SLIDE, enter_urn, leave_urn, propose
 from .reference import refer
 from .rules import pick
 from .scale import update_scale
@@ -28,6 +28,7 @@ class Plan(NamedTuple):
     tries: int  # moves in a visit
     particles: int
     moves: Array  # each move is drawn uniformly from this list
+    slides: float  # the chance that a cut slides in a visit, on the Gaussian path
 
 
 class Request(NamedTuple):
@@ -76,7 +77,8 @@ def gaussian_sweeps(
             for _ in range(plan.tries):
                 move = plan.moves[pick(len(plan.moves), rng)]
                 _move(ensemble, counts, density, t, move, plan.particles, tally, rng)
-            learner.suggest(ensemble, t, t, rng)
+            learner.relax(ensemble, t, rng)
+            _slide_cuts(ensemble, density, t, plan.slides, tally, rng)
             learner.attach(ensemble, density, t, True)
         update_scale(ensemble.forest, rng)
         update_concentration(counts, rng)
@@ -113,6 +115,17 @@ def _move(
             log_total, moved = log_total - log_ratio, True
     tally[move, TRIED] += 1
     tally[move, ACCEPTED] += moved
+
+
+@spliced
+def _slide_cuts(
+    state: Learner, quadratic: Quadratic, t: int, chance: float, tally: Array, rng: Generator
+) -> None:
+    for i in range(state.forest.slots[t].size):
+        node = state.forest.nodes[t, i]
+        if node.column >= 0 and has_cut(node) and rng.random() < chance:
+            tally[SLIDE, TRIED] += 1
+            tally[SLIDE, ACCEPTED] += learner.slide(state, quadratic, t, i, rng)
 
 
 @inner

@@ -7,11 +7,17 @@ import numpy as np
 from numpy.random import Generator
 
 from . import learner
-from .forest import BELOW_OR_MISSING, LEAF, MAX_SPLITS, MISSING, SUBSET, Forest, has_cut, spare_slot
+from .forest import LEAF, MAX_SPLITS, Forest, spare_slot
 from .jit import Array, implements, inline, inner
 from .lanes import WIDTH, add, at_most, equal, load, multiply, padded, splat, store, total, where
 from .learner import Quadratic
-from .rules import MISSING_BIN, Grid, Rows, cut_bin
+from .routing import route
+from .rules import MISSING_BIN, Grid, Rows
+from .slide import slide_cut
+
+_BLOCK = 32 * WIDTH  # rows that stay in the cache while each leaf takes its turn
+_ROUNDING = 1e-10
+_MEMORY = -0.8  # the correlation of a leaf's score with its next
 
 
 class Trees(NamedTuple):
@@ -21,51 +27,47 @@ class Trees(NamedTuple):
     grid: Grid
     rows: Rows
     leaf_of: Array  # (m + 1, padded N) uint8, the leaf that each row falls in
+    alike: Array  # (outputs,) earlier vectors of the curvature equal the one at this row
     listed: Array  # scratch: one tree's leaves and their values
+    profile: Array  # scratch: a number for each cut of a column
 
 
 def new_trees(forest: Forest, grid: Grid, rows: Rows) -> Trees:
     """Allocate the state, which is stale until `learner.rebuild` has run."""
-    leaf_of = np.zeros((len(forest.slots), padded(len(rows.values))), np.uint8)
-    listed = np.zeros(MAX_SPLITS + 1, [("leaf", "i8"), ("value", "f8")])
-    return Trees(forest, grid, rows, leaf_of, listed)
+    n = padded(len(rows.values))
+    return Trees(
+        forest,
+        grid,
+        rows,
+        leaf_of=np.zeros((len(forest.slots), n), np.uint8),
+        alike=np.zeros(len(forest.outputs), np.int64),
+        listed=np.zeros(MAX_SPLITS + 1, [("leaf", "i8"), ("value", "f8")]),
+        profile=np.zeros(MISSING_BIN + 1),
+    )
 
 
 @inner
-def _route(state: Trees, slot: int, root: int) -> None:
-    """Send the rows that stand at `root` down to their leaves."""
-    nodes, leaf_of = state.forest.nodes[slot], state.leaf_of[slot]
-    for i in range(root, nodes[root].end):
-        node = nodes[i]
-        if node.column == LEAF:
-            continue
-        column = state.grid.columns[node.column]
-        if node.gate == SUBSET:
-            levels, goes_left = state.rows.levels[column.row], state.forest.subsets[slot, i]
-            right, step = nodes[i + 1].end, nodes[i + 1].end - i - 1
-            for row in range(len(levels)):
-                side = right - step * goes_left[levels[row]]
-                leaf_of[row] += (side - i) * (leaf_of[row] == i)
-            continue
-        # Adding 1 wraps the missing bin round to the far left.
-        wrap = int(node.gate == BELOW_OR_MISSING or node.gate == MISSING)
-        last = cut_bin(column, node) + wrap if has_cut(node) else 0 if wrap else MISSING_BIN - 1
-        bins, left, right = state.rows.bins[column.row], splat(i + 1), splat(nodes[i + 1].end)
-        for row in range(0, len(leaf_of), WIDTH):
-            side = where(at_most(add(load(bins, row), splat(wrap)), splat(last)), left, right)
-            at = load(leaf_of, row)
-            store(leaf_of, row, where(equal(at, splat(i)), side, at))
-
-
-@inline
-def _sum_leaf(leaf_of: Array, leaf: int, quadratic: Quadratic, output: int, sums: Array) -> None:
-    gradient, curvature = quadratic.gradient[output], quadratic.curvature[output]
-    linear = precision = splat(0.0)
-    for row in range(0, len(leaf_of), WIDTH):
-        inside = equal(load(leaf_of, row), splat(leaf))
-        linear = where(inside, add(linear, load(gradient, row)), linear)
-        precision = where(inside, add(precision, load(curvature, row)), precision)
-    sums.linear, sums.precision = total(linear), total(precision)
+def _sum_leaves(state: Trees, quadratic: Quadratic, slot: int, first: int, stop: int) -> None:
+    """Sum the gradient and the curvature in each leaf of a run of nodes."""
+    forest, leaf_of = state.forest, state.leaf_of[slot]
+    for output in range(len(forest.outputs)):
+        gradient, curvature = quadratic.gradient[output], quadratic.curvature[output]
+        alike = state.alike[output]
+        for start in range(0, max(len(leaf_of), 1), _BLOCK):
+            for i in range(first, stop):
+                if forest.nodes[slot, i].column != LEAF:
+                    continue
+                linear = precision = splat(0.0)
+                for row in range(start, min(start + _BLOCK, len(leaf_of)), WIDTH):
+                    inside, weight = (
+                        equal(load(leaf_of, row), splat(i)),
+                        load(curvature, max(row, alike)),
+                    )
+                    linear = where(inside, add(linear, load(gradient, row)), linear)
+                    precision = where(inside, add(precision, weight), precision)
+                sums = forest.coefficients[slot, i, output]
+                sums.linear = total(linear) + (sums.linear if start else 0.0)
+                sums.precision = total(precision) + (sums.precision if start else 0.0)
 
 
 @inner
@@ -97,13 +99,13 @@ def _add_tree(
             entry = state.listed[n_leaves]
             entry.leaf, entry.value = i, sign * (leaves[i].trial if trial else leaves[i].value)
             n_leaves += 1
-    listed = state.listed[:n_leaves]
+    listed, alike = state.listed[:n_leaves], state.alike[output]
     for row in range(0, len(leaf_of), WIDTH):
         at, value = load(leaf_of, row), splat(listed[0].value)
         for j in range(1, n_leaves):
             value = where(equal(at, splat(listed[j].leaf)), splat(listed[j].value), value)
         if weights is not None:
-            value = multiply(value, load(weights, row))
+            value = multiply(value, load(weights, max(row, alike)))
         store(out, row, add(load(out, row), value))
 
 
@@ -112,7 +114,7 @@ def _rebuild(state: Trees) -> None:
     for t in range(spare_slot(state.forest)):
         for row in range(state.leaf_of.shape[1]):
             state.leaf_of[t, row] = 0
-        _route(state, t, 0)
+        route(state, t, 0, state.forest.slots[t].size, state.leaf_of[t])
 
 
 @implements(learner.add_fit, Trees)
@@ -124,19 +126,28 @@ def _add_fit(state: Trees, out: Array) -> None:
 
 @implements(learner.begin_sweep, Trees)
 def _begin_sweep(state: Trees, quadratic: Quadratic) -> None:
-    """Trees keep no sums from one update to the next."""
+    """Look for a constant curvature. Reading one vector of it halves the traffic to memory."""
+    n = len(state.rows.values)
+    for output in range(len(state.alike)):
+        curvature, differs = quadratic.curvature[output], False
+        for row in range(n):
+            differs |= abs(curvature[row] - curvature[0]) > _ROUNDING * curvature[0]
+        state.alike[output] = 0 if differs else max(n // WIDTH - 1, 0) * WIDTH
 
 
 @implements(learner.detach, Trees)
 def _detach(state: Trees, quadratic: Quadratic, t: int) -> None:
-    forest, leaf_of = state.forest, state.leaf_of[t]
+    forest = state.forest
     for output in range(len(forest.outputs)):
         gradient, curvature = quadratic.gradient[output], quadratic.curvature[output]
-        leaves = forest.coefficients[t, :, output]
         _add_tree(state, t, output, False, 1.0, curvature, gradient)
-        for i in range(forest.slots[t].size):
-            if forest.nodes[t, i].column == LEAF:
-                _sum_leaf(leaf_of, i, quadratic, output, leaves[i])
+    _sum_leaves(state, quadratic, t, 0, forest.slots[t].size)
+    for i in range(forest.slots[t].size):
+        if forest.nodes[t, i].column == LEAF:
+            for output in range(len(forest.outputs)):
+                leaf = forest.coefficients[t, i, output]
+                precision = leaf.precision + forest.outputs[output].precision
+                leaf.score = (precision * leaf.value - leaf.linear) / math.sqrt(precision)
 
 
 @inline
@@ -159,8 +170,9 @@ def _gather(state: Trees, t: int, root: int) -> None:
 def _measure(state: Trees, quadratic: Quadratic, t: int, node: int) -> float:
     forest, spare = state.forest, spare_slot(state.forest)
     _gather(state, t, node)
-    _route(state, spare, node)
     last = forest.nodes[spare, node].end - 1
+    route(state, spare, node, last, state.leaf_of[spare])
+    _sum_leaves(state, quadratic, spare, node, last)
     for output in range(len(forest.outputs)):
         linear = precision = 0.0  # what the other leaves do not take is the last one's
         for i in range(node, forest.nodes[t, node].end):
@@ -170,7 +182,6 @@ def _measure(state: Trees, quadratic: Quadratic, t: int, node: int) -> float:
         for i in range(node, last):
             if forest.nodes[spare, i].column == LEAF:
                 leaf = forest.coefficients[spare, i, output]
-                _sum_leaf(state.leaf_of[spare], i, quadratic, output, leaf)
                 linear -= leaf.linear
                 precision -= leaf.precision
         forest.coefficients[spare, last, output].linear = linear
@@ -182,11 +193,7 @@ def _measure(state: Trees, quadratic: Quadratic, t: int, node: int) -> float:
 def _remeasure(state: Trees, quadratic: Quadratic, t: int) -> float:
     forest, spare = state.forest, spare_slot(state.forest)
     for slot in (t, spare):
-        for i in range(forest.slots[slot].size):
-            if forest.nodes[slot, i].column == LEAF:
-                for output in range(len(forest.outputs)):
-                    leaf = forest.coefficients[slot, i, output]
-                    _sum_leaf(state.leaf_of[slot], i, quadratic, output, leaf)
+        _sum_leaves(state, quadratic, slot, 0, forest.slots[slot].size)
     return _log_marginal(forest, spare, 0) - _log_marginal(forest, t, 0)
 
 
@@ -199,6 +206,29 @@ def _suggest(state: Trees, t: int, slot: int, rng: Generator) -> None:
                 leaf = forest.coefficients[slot, i, output]
                 variance = 1 / (leaf.precision + forest.outputs[output].precision)
                 leaf.trial = leaf.linear * variance + math.sqrt(variance) * rng.standard_normal()
+
+
+@implements(learner.relax, Trees)
+def _relax(state: Trees, t: int, rng: Generator) -> None:
+    """Over-relax the leaves: trees that can stand in for each other then trade values faster.
+
+    Given the other trees, the scores are standard normal whatever the structure, so the ones
+    that a move has carried along are as good as any.
+    """
+    forest = state.forest
+    for i in range(forest.slots[t].size):
+        if forest.nodes[t, i].column == LEAF:
+            for output in range(len(forest.outputs)):
+                leaf, score = forest.coefficients[t, i, output], rng.standard_normal()
+                if not math.isnan(leaf.score):
+                    score = _MEMORY * leaf.score + math.sqrt(1 - _MEMORY**2) * score
+                variance = 1 / (leaf.precision + forest.outputs[output].precision)
+                leaf.trial = leaf.linear * variance + math.sqrt(variance) * score
+
+
+@implements(learner.slide, Trees)
+def _slide(state: Trees, quadratic: Quadratic, t: int, node: int, rng: Generator) -> bool:
+    return slide_cut(state, quadratic, t, node, rng)
 
 
 @implements(learner.log_weight, Trees)

@@ -35,8 +35,10 @@ _VARIABLE = np.dtype(
         ("cumulative", "f8"),  # of the offers
     ]
 )
-_MEMO = np.dtype([("key", "i8"), ("log_used", "f8"), ("log_unused", "f8")])
+_MEMO = np.dtype([("key", "i8"), ("used", "f8"), ("unused", "f8"), ("log_unused", "f8")])
 _NEGLIGIBLE = 40.0
+# The shares of an exploring proposal that ignore the counts, and that favour no used variable.
+_BY_OFFER, _EVENLY = 0.5, 0.3
 
 
 class Urn(NamedTuple):
@@ -133,22 +135,20 @@ def _sum_over_sizes(
     return used - total, unused - total
 
 
-@inner
-def _log_shares(urn: Urn) -> tuple[float, float]:
-    """Return `_sum_over_sizes` for the urn as it stands."""
+@inline
+def _shares(urn: Urn) -> tuple[float, float, float]:
+    """Return the two expectations of `_sum_over_sizes`, and the second's log: it may underflow."""
     totals = urn.totals[0]
     n_splits, n_used, n = totals.n_splits, totals.n_used, len(urn.order)
     if totals.all_active:
-        log_used = -math.log(n + n_splits * totals.spread)
-        return log_used, log_used + np.log(float(n - n_used))
+        used = 1 / (n + n_splits * totals.spread)
+        return used, used * (n - n_used), np.log(used * (n - n_used))
     cell = urn.memo[n_splits & 1023, n_used & 63]
     key = (n_splits << 24) + n_used + 1
     if cell.key != key:
-        cell.log_used, cell.log_unused = _sum_over_sizes(
-            urn.log_pmf, n_splits, n_used, totals.spread
-        )
-        cell.key = key
-    return cell.log_used, cell.log_unused
+        log_used, cell.log_unused = _sum_over_sizes(urn.log_pmf, n_splits, n_used, totals.spread)
+        cell.key, cell.used, cell.unused = key, math.exp(log_used), math.exp(cell.log_unused)
+    return cell.used, cell.unused, cell.log_unused
 
 
 @inline
@@ -183,24 +183,23 @@ def remove(urn: Urn, variable: int) -> None:
 
 @inline
 def _draw_by_offer(urn: Urn, u: float) -> int:
-    low, high = 0, len(urn.order) - 1
-    while low < high:
-        middle = (low + high) // 2
-        if urn.variables[middle].cumulative > u:
-            high = middle
-        else:
-            low = middle + 1
+    low, n = 0, len(urn.order)
+    while n > 1:  # a bisection with no branch to mispredict
+        low += n // 2 * (urn.variables[low + n // 2 - 1].cumulative <= u)
+        n -= n // 2
     return low
 
 
 @inner
-def draw(urn: Urn, explore: float, rng: Generator) -> int:
-    """Propose a variable: by offer with probability `explore`, else from the unweighted urn."""
+def draw(urn: Urn, explore: bool, rng: Generator) -> int:
+    """Propose a variable from the unweighted urn or, to `explore`, from a mixture with it."""
     totals = urn.totals[0]
-    if totals.independent or rng.random() < explore:
+    n_used, u = totals.n_used, rng.random() if explore else 1.0
+    if totals.independent or u < _BY_OFFER:
         return _draw_by_offer(urn, rng.random())
-    n_used = totals.n_used
-    if n_used < len(urn.order) and rng.random() < math.exp(_log_shares(urn)[1]):
+    if u < _BY_OFFER + _EVENLY and n_used > 0:
+        return int(urn.order[int(rng.random() * n_used)])
+    if n_used < len(urn.order) and rng.random() < _shares(urn)[1]:
         return int(urn.order[n_used + int(rng.random() * (len(urn.order) - n_used))])
     left = rng.random() * (n_used + totals.n_splits * totals.spread)
     for rank in range(n_used - 1):
@@ -211,27 +210,27 @@ def draw(urn: Urn, explore: float, rng: Generator) -> int:
 
 
 @inline
-def _log_psi(urn: Urn, variable: int) -> float:
-    """Return the log probability, in the unweighted urn, that the next split takes a variable."""
+def _psi(urn: Urn, variable: int) -> float:
+    """Return the probability, in the unweighted urn, that the next split takes a variable."""
     totals, count = urn.totals[0], urn.variables[variable].count
-    log_used, log_unused = _log_shares(urn)
+    used, unused, _ = _shares(urn)
     if count > 0:
-        return log_used + math.log(1 + count * totals.spread)
-    return log_unused - math.log(len(urn.order) - totals.n_used)
+        return float(used * (1 + count * totals.spread))
+    return unused / (len(urn.order) - int(totals.n_used))
 
 
 @inner
-def log_importance(urn: Urn, variable: int, explore: float) -> float:
+def log_importance(urn: Urn, variable: int, explore: bool) -> float:
     """Return log(psi_j / q_j): one more split's prior ratio over its chance in `draw`."""
-    totals, entered = urn.totals[0], urn.variables[variable]
-    if totals.independent or (explore == 0 and not totals.weighted):
-        return 0.0
-    log_psi = _log_psi(urn, variable)
-    if log_psi == -np.inf:
-        return log_psi
-    result = 0.0
-    if explore > 0:
-        result = log_psi - math.log((1 - explore) * math.exp(log_psi) + explore * entered.offer)
+    totals, entered, result = urn.totals[0], urn.variables[variable], 0.0
+    if totals.independent:
+        return result
+    if explore:
+        psi, evenly = _psi(urn, variable), _EVENLY if totals.n_used else 0.0
+        chance = (1 - _BY_OFFER - evenly) * psi + _BY_OFFER * entered.offer
+        if entered.count > 0:
+            return math.log(psi / (chance + evenly / totals.n_used))
+        result = _shares(urn)[2] - math.log(chance * (len(urn.order) - totals.n_used))
     if totals.weighted and entered.count == 0:
         q = totals.n_used
         result += math.log((len(urn.order) - q) * entered.weight)
@@ -265,7 +264,7 @@ def next_probabilities(urn: Urn, variables: Array) -> Array:
     """Add splits on `variables`, and return psi_j of the unweighted urn for every j."""
     for variable in variables:
         add(urn, variable)
-    return np.array([math.exp(_log_psi(urn, j)) for j in range(len(urn.order))])
+    return np.array([_psi(urn, j) for j in range(len(urn.order))])
 
 
 @entry
@@ -278,9 +277,9 @@ def used_pmf(urn: Urn, n_splits: int) -> Array:
         for q in range(min(split, len(urn.order) - 1), -1, -1):
             if pmf[q] > 0:
                 totals.n_used = q
-                log_used, log_unused = _log_shares(urn)
-                pmf[q + 1] += pmf[q] * math.exp(log_unused)
-                pmf[q] *= (q + split * totals.spread) * math.exp(log_used)
+                used, unused, _ = _shares(urn)
+                pmf[q + 1] += pmf[q] * unused
+                pmf[q] *= (q + split * totals.spread) * used
     return pmf
 
 

@@ -49,7 +49,7 @@ class Chain:
         self, linear: Matrix, curvature: Matrix, plan: Plan, tally: Tally, rng: np.random.Generator
     ) -> None:
         """Sweep under the quadratic log-likelihood with these coefficients."""
-        self._expand(linear - curvature * self.fit, curvature)
+        self._expand(curvature, linear, linear - curvature * self.fit)
         sweeps.gaussian_sweeps(self.state, self.urn, self._quadratic, plan, tally, rng)
         self._refresh_fit()
 
@@ -77,7 +77,7 @@ class Chain:
             fit[:] = trial_fit[:] = self.fit
             answer()
             gradient[:], logs[0] = trial_gradient, logs[1]
-            self._expand(gradient, curvature)
+            self._expand(curvature, gradient + curvature * self.fit, gradient)
             questions = sweeps.general_sweeps(
                 self.state, self.urn, self._quadratic, self._request, plan, tally, rng
             )
@@ -89,10 +89,8 @@ class Chain:
                     logs[1] = np.nan
         self._refresh_fit()
 
-    def _expand(self, gradient: Matrix, curvature: Matrix) -> None:
-        parts = curvature, gradient + curvature * self.fit, gradient
-        for target, part in zip(self._quadratic, parts, strict=True):
-            target[:, : self._n] = part
+    def _expand(self, curvature: Matrix, linear: Matrix, gradient: Matrix) -> None:
+        self._work[:3, :, : self._n] = curvature, linear, gradient
 
     def _refresh_fit(self, rebuild: bool = False) -> None:
         """Add up the learners afresh, so that rounding errors do not build up."""

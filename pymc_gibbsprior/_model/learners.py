@@ -1,5 +1,6 @@
 """What sets one kind of learner apart, outside the kernels."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from .._kernels.rules import Grid, Rows
 from .._kernels.trees import new_trees
 
 _FEW_ROWS = 750
+_FEW_VARIABLES = 100
 
 
 @dataclass(frozen=True)
@@ -21,12 +23,19 @@ class Effort:
     moves: Mapping[str, int]  # how often each is chosen; a move and its reverse must be equal
     sweeps: tuple[int, int]  # in a draw, with few rows and with very many
     tries: tuple[int, int]  # moves in a visit, likewise: a visit's own cost grows with the rows
+    slides: float = 0.0  # the chance that a cut slides in a visit
+    tuning: float = 1.0  # the share of the sweeps that a tuning draw takes
+    widening: float = 1.0  # the factor on the sweeps for ten times the variables, twice at most
 
-    def for_rows(self, n_rows: int) -> tuple[int, int]:
-        """Return the sweeps and the tries."""
-        if n_rows <= _FEW_ROWS:
-            return self.sweeps[0], self.tries[0]
-        return max(self.sweeps[1], self.sweeps[0] * _FEW_ROWS // n_rows), self.tries[1]
+    def sweeps_for(self, n_rows: int, n_variables: int) -> tuple[int, int]:
+        """Return the sweeps of a draw in tuning, and after it."""
+        decades = min(math.log10(max(n_variables / _FEW_VARIABLES, 1)), 2)
+        sweeps = self.sweeps[0] * self.widening**decades * _FEW_ROWS / max(n_rows, _FEW_ROWS)
+        return max(self.sweeps[1], int(self.tuning * sweeps)), max(self.sweeps[1], int(sweeps))
+
+    def tries_for(self, n_rows: int) -> int:
+        """Return the moves in a visit."""
+        return self.tries[n_rows > _FEW_ROWS]
 
 
 @dataclass(frozen=True)
@@ -41,14 +50,21 @@ class LearnerKind:
     general: Effort
 
 
-_TREE_MOVES = {"birth": 8, "death": 8, "insert": 8, "remove": 8, "change": 6, "shift": 10}
+_TREE_MOVES = {"birth": 16, "death": 16, "insert": 16, "remove": 16, "change": 14, "pivot": 6}
 TREES = LearnerKind(
     code=0,
     chains=False,
     points_of=grid.thresholds,
     new_state=new_trees,
-    gaussian=Effort(_TREE_MOVES | {"pivot": 4, "prior": 2, "particle": 1}, (12, 3), (1, 3)),
-    general=Effort(_TREE_MOVES | {"pivot": 4, "prior": 2, "refresh": 4}, (2, 1), (4, 4)),
+    gaussian=Effort(
+        _TREE_MOVES | {"shift": 10, "prior": 1, "particle": 1},
+        (10, 3),
+        (2, 3),
+        slides=0.5,
+        tuning=0.3,
+        widening=2.5,
+    ),
+    general=Effort(_TREE_MOVES | {"shift": 20, "prior": 4, "refresh": 8}, (2, 1), (4, 4)),
 )
 
 # On a chain, INSERT, REMOVE and CHANGE are the supplement's BIRTH, DEATH and SWAP.

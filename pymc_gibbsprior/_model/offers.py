@@ -9,12 +9,12 @@ from .._kernels.urn import set_offers
 from .chain import Chain
 
 _WINDOW = 25  # draws
-_RATE = 0.15
-_BY_WEIGHT, _BY_SCORE, _BY_USE = 0.4, 0.4, 0.2
+_RATE = 0.12
+_BY_WEIGHT, _BY_SCORE, _BY_DOUBT = 0.3, 0.3, 0.4
 
 
 class Offers:
-    """A mixture of the prior weights, the columns that explain the residuals, and those in use.
+    """A mixture of the prior weights, columns that explain the residuals, and those in doubt.
 
     A column with a strong chance association holds real posterior mass. Among thousands it is
     seldom offered, and so is as seldom dropped: chains then disagree. Offering it more often
@@ -23,22 +23,25 @@ class Offers:
 
     def __init__(self, chain: Chain) -> None:
         self._weights = chain.urn.variables["weight"].copy()
-        self._learned = (_BY_SCORE + _BY_USE) * self._weights
-        self._gradient, self._used = np.zeros_like(chain.fit), np.zeros(len(self._weights), bool)
+        self._scores, self._inclusion = self._weights.copy(), np.zeros(len(self._weights))
+        self._gradient, self._uses = np.zeros_like(chain.fit), np.zeros(len(self._weights))
         self._count = 0
 
     def observe(self, chain: Chain, gradient: Matrix) -> None:
         """Take in one tuning draw, and at the end of a window update the chain's offers."""
         self._gradient += np.where(np.isfinite(gradient), gradient, 0.0)
-        self._used[chain.urn.order[: chain.size]] = True
+        self._uses[chain.urn.order[: chain.size]] += 1
         self._count += 1
-        if self._count % _WINDOW or not self._used.any():
+        if self._count % _WINDOW or not self._uses.any():
             return
-        target = _BY_SCORE * self._promise(chain) + _BY_USE * self._used / self._used.sum()
-        self._learned += _RATE * (target - self._learned)
-        set_offers(chain.urn, _BY_WEIGHT * self._weights + self._learned)
+        rate = max(_RATE, 3 / (2 + self._count / _WINDOW))  # so that the start is soon forgotten
+        self._scores += _RATE * (self._promise(chain) - self._scores)
+        self._inclusion += rate * (self._uses / _WINDOW - self._inclusion)
+        doubt = self._inclusion * (1 - self._inclusion) + 0.01 * self._weights
+        offers = _BY_WEIGHT * self._weights + _BY_SCORE * self._scores
+        set_offers(chain.urn, offers + _BY_DOUBT * doubt / doubt.sum())
         self._gradient.fill(0.0)
-        self._used.fill(False)
+        self._uses.fill(0.0)
 
     def _promise(self, chain: Chain) -> Matrix:
         """Weigh each variable by the evidence for a stump on the window's mean residual."""

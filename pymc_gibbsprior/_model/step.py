@@ -55,8 +55,8 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         The share of the learners that a sweep visits. A pair is for tuning and for after it.
     model : Model, optional
     sweeps : int, optional
-        Sweeps for each draw. The default depends on the learner, the path and the rows.
-        Raise it when chains disagree: it makes the trace no larger.
+        Sweeps for each draw. The default depends on the learner, the path and the size of X,
+        and may be lower in tuning. Raise it when chains disagree: it makes the trace no larger.
     path : {"auto", "general"}
         "auto" takes the Gaussian path if the density is proved quadratic and separable in f.
     initial_point, compile_kwargs, blocked, rng
@@ -67,7 +67,7 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
     path : {"gaussian", "general"}
         The path that was chosen. ``sample_stats["gaussian_path"]`` has it too.
     sweeps : int
-        The sweeps for each draw.
+        The sweeps for each draw after tuning.
     """
 
     name = "pgbart_gibbs"
@@ -173,9 +173,8 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         self._capacity = ensemble.capacity
         gaussian = self._conditional.is_gaussian and self._asked_path == "auto"
         self.path = "gaussian" if gaussian else "general"
-        effort = ensemble.kind.gaussian if gaussian else ensemble.kind.general
-        self.sweeps = self._asked_sweeps or effort.for_rows(len(codes))[0]
-        self._plans = {(g, t): self._plan(g, t) for g in (True, False) for t in (True, False)}
+        self._plans = self._make_plans(gaussian)
+        self.sweeps = self._plans[gaussian, False].sweeps
         # Load the kernels now, so that forked chains do not each compile them.
         self._reset(np.random.default_rng(0), 0, 0)
         plans, self._plans = self._plans, {k: p._replace(sweeps=0) for k, p in self._plans.items()}
@@ -183,13 +182,24 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         log_scores(self._rows.bins[:0], self._conditional.zero)
         self._plans = plans
 
-    def _plan(self, gaussian: bool, tuning: bool) -> Plan:
-        effort = self.ensemble.kind.gaussian if gaussian else self.ensemble.kind.general
-        counts = effort.moves if self.ensemble.candidates.n_variables else {"refresh": 1}
-        moves = np.repeat([MOVES.index(move) for move in counts], list(counts.values()))
-        visits = math.ceil(self.batch[0 if tuning else 1] * self.ensemble.m)
-        _, tries = effort.for_rows(len(self._conditional.codes))
-        return Plan(self.sweeps, visits, tries, self.num_particles, moves)
+    def _make_plans(self, on_gaussian_path: bool) -> dict[tuple[bool, bool], Plan]:
+        """Plan a draw, by whether it turns out Gaussian and whether it is in tuning."""
+        kind, n_variables = self.ensemble.kind, self.ensemble.candidates.n_variables
+        efforts, n_rows = {True: kind.gaussian, False: kind.general}, len(self._conditional.codes)
+        defaults, plans = efforts[on_gaussian_path].sweeps_for(n_rows, n_variables), {}
+        for gaussian, effort in efforts.items():
+            counts = effort.moves if n_variables else {"refresh": 1}
+            moves = np.repeat([MOVES.index(move) for move in counts], list(counts.values()))
+            for tuning, default, batch in zip((True, False), defaults, self.batch, strict=True):
+                plans[gaussian, tuning] = Plan(
+                    self._asked_sweeps or default,
+                    math.ceil(batch * self.ensemble.m),
+                    effort.tries_for(n_rows),
+                    self.num_particles,
+                    moves,
+                    effort.slides,
+                )
+        return plans
 
     def _reset(self, rng: np.random.Generator, tune: int, draws: int) -> None:
         self.rng, self.tune, self.warmup = rng, tune > 0, Warmup(tune)
