@@ -108,7 +108,7 @@ def test_cuts_slide_under_the_prior_of_the_cuts_below_them():
     column, deep = X[:, :1].copy(), {"alpha": 0.95, "beta": 0.7}
     with pm.Model():
         normal(ensemble(data=column, **deep))
-        idata = run(moves=["slide", "birth", "death"], sweeps=150)
+        idata = run(moves=["slide", "birth", "death"], sweeps=200)
     oracle = oracle_for(column, **deep)
     compare(idata, oracle, normal_loglik(oracle.f))
 

@@ -239,7 +239,7 @@ def _relax(state: Hinges, t: int, rng: Generator) -> None:
 
 
 @implements(learner.slide, Hinges)
-def _slide(state: Hinges, quadratic: Quadratic, t: int, node: int, rng: Generator) -> bool:
+def _slide(state: Hinges, quadratic: Quadratic, t: int, rng: Generator) -> bool:
     """Hinges have no thresholds."""
     return False
 

@@ -68,8 +68,8 @@ def relax(state: Learner, t: int, rng: Generator) -> None:
     raise NotImplementedError
 
 
-def slide(state: Learner, quadratic: Quadratic, t: int, node: int, rng: Generator) -> bool:
-    """Update a threshold of learner t given the trial values, and say whether it moved."""
+def slide(state: Learner, quadratic: Quadratic, t: int, rng: Generator) -> bool:
+    """Update one of learner t's splits given the trial values, and say whether it moved."""
     raise NotImplementedError
 
 

@@ -54,26 +54,38 @@ def _is_among(nodes: Array, i: int, kind: int, ending: int) -> bool:
         return bool(nodes[i].end == i + 3)
     if kind == _SPLITS:
         return bool(column >= 0)
-    if kind == _NOT_VOID:
-        return bool(column >= LEAF)
     return bool(column == (LEAF if kind == _LEAVES else ending))
 
 
-@inner
+@inline
 def _count(forest: Forest, slot: int, kind: int) -> int:
-    count = 0
-    for i in range(forest.slots[slot].size):
-        count += _is_among(forest.nodes[slot], i, kind, filler(forest))
-    return count
+    size, chains = int(forest.slots[slot].size), forest.settings[0].chains
+    if kind == _TWIGS:
+        count = 0
+        for i in range(size):
+            count += forest.nodes[slot, i].end == i + 3
+        return count
+    leaves = 1 if chains else size // 2 + 1
+    if kind == _NOT_VOID:
+        return size // 2 + leaves
+    return size // 2 if chains and kind == _FILLERS else leaves
 
 
-@inner
+@inline
 def _nth(forest: Forest, slot: int, kind: int, n: int) -> int:
+    if kind == _NOT_VOID:  # the void nodes come last
+        return n
     i = -1
     while n >= 0:
         i += 1
         n -= _is_among(forest.nodes[slot], i, kind, filler(forest))
     return i
+
+
+@inline
+def pick_split(forest: Forest, t: int, rng: Generator) -> int:
+    """Choose uniformly among a learner's splits. It must have one."""
+    return _nth(forest, t, _SPLITS, pick(forest.slots[t].size // 2, rng))
 
 
 @inner
@@ -154,7 +166,7 @@ def _alter(
     spare, size = spare_slot(forest), forest.slots[t].size
     if size == 1:
         return _NO_MOVE
-    i = _nth(forest, t, _SPLITS, pick(size // 2, rng))
+    i = pick_split(forest, t, rng)
     copy_learner(forest, t, spare)
     if slightly:
         log_ratio = 0.0 if nudge_rule(forest, grid, spare, i, rng) else -np.inf

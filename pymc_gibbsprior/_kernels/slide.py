@@ -8,15 +8,16 @@ import math
 
 from numpy.random import Generator
 
-from .forest import index, spare_slot
-from .jit import Array, inline
+from .forest import has_cut, index, spare_slot
+from .jit import Array, spliced
 from .lanes import WIDTH, between, bits, both, load, lowest_bit, splat, store, where
 from .learner import Learner, Quadratic
+from .moves import pick_split
 from .routing import route
 from .rules import cut_bin, pick
 
 
-@inline
+@spliced
 def _fill_profile(
     state: Learner, quadratic: Quadratic, t: int, i: int, first: int, last: int
 ) -> None:
@@ -48,7 +49,7 @@ def _fill_profile(
         profile[cut + 1] += profile[cut]
 
 
-@inline
+@spliced
 def _draw_from_slice(profile: Array, first: int, last: int, now: int, rng: Generator) -> int:
     level, count = profile[now] - rng.standard_exponential(), 0
     for cut in range(first, last + 1):
@@ -60,10 +61,12 @@ def _draw_from_slice(profile: Array, first: int, last: int, now: int, rng: Gener
     return chosen if count else now
 
 
-@inline
-def slide_cut(state: Learner, quadratic: Quadratic, t: int, i: int, rng: Generator) -> bool:
-    """Move the cut of split i in detached tree t, and say whether it changed bins."""
-    forest, node, own = state.forest, state.forest.nodes[t, i], state.leaf_of[t]
+def slide_cut(state: Learner, quadratic: Quadratic, t: int, rng: Generator) -> bool:
+    """Move a random split of detached tree t, and say whether its cut changed bins."""
+    forest, own, i = state.forest, state.leaf_of[t], pick_split(state.forest, t, rng)
+    node = forest.nodes[t, i]
+    if not has_cut(node):
+        return False
     column = state.grid.columns[node.column]
     # With more rows, a cut is held more tightly, and each bin takes longer to read.
     window = min(max(int(256 / math.sqrt(len(own) + 1)) + 1, 4), 16)
@@ -77,8 +80,8 @@ def slide_cut(state: Learner, quadratic: Quadratic, t: int, i: int, rng: Generat
     if cut == now:
         return False
     node.position = (cut + rng.random()) / column.n_points
-    log_prior = forest.slots[t].log_prior
-    log_ratio = index(forest, t, forest.slots[t].size) - log_prior  # cuts limit those below them
+    size, log_prior = forest.slots[t].size, forest.slots[t].log_prior
+    log_ratio = index(forest, t, size) - log_prior if size > 3 else 0.0  # cuts limit each other
     if cut_bin(column, node) != cut or (log_ratio < 0 and log_ratio < -rng.standard_exponential()):
         node.position, forest.slots[t].log_prior = position, log_prior
         return False

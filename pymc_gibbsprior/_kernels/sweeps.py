@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from . import learner
-from .forest import Forest, copy_learner, has_cut, spare_slot
+from .forest import Forest, copy_learner, spare_slot
 from .jit import Array, entry, inline, inner, spliced
 from .lanes import WIDTH, load, store
 from .learner import Learner, Quadratic
@@ -28,7 +28,7 @@ class Plan(NamedTuple):
     tries: int  # moves in a visit
     particles: int
     moves: Array  # each move is drawn uniformly from this list
-    slides: float  # the chance that a cut slides in a visit, on the Gaussian path
+    slides: float  # the chance that a visit slides a cut, on the Gaussian path
 
 
 class Request(NamedTuple):
@@ -45,7 +45,7 @@ class Request(NamedTuple):
 @inline
 def _passes(log_ratio: float, rng: Generator) -> bool:
     """Take a Metropolis decision. NaN is a rejection."""
-    return log_ratio > -rng.standard_exponential()
+    return log_ratio >= 0 or log_ratio > -rng.standard_exponential()
 
 
 @inline
@@ -78,7 +78,9 @@ def gaussian_sweeps(
                 move = plan.moves[pick(len(plan.moves), rng)]
                 _move(ensemble, counts, density, t, move, plan.particles, tally, rng)
             learner.relax(ensemble, t, rng)
-            _slide_cuts(ensemble, density, t, plan.slides, tally, rng)
+            if ensemble.forest.slots[t].size > 1 and rng.random() < plan.slides:
+                tally[SLIDE, TRIED] += 1
+                tally[SLIDE, ACCEPTED] += learner.slide(ensemble, density, t, rng)
             learner.attach(ensemble, density, t, True)
         update_scale(ensemble.forest, rng)
         update_concentration(counts, rng)
@@ -115,17 +117,6 @@ def _move(
             log_total, moved = log_total - log_ratio, True
     tally[move, TRIED] += 1
     tally[move, ACCEPTED] += moved
-
-
-@spliced
-def _slide_cuts(
-    state: Learner, quadratic: Quadratic, t: int, chance: float, tally: Array, rng: Generator
-) -> None:
-    for i in range(state.forest.slots[t].size):
-        node = state.forest.nodes[t, i]
-        if node.column >= 0 and has_cut(node) and rng.random() < chance:
-            tally[SLIDE, TRIED] += 1
-            tally[SLIDE, ACCEPTED] += learner.slide(state, quadratic, t, i, rng)
 
 
 @inner

@@ -226,9 +226,7 @@ def _relax(state: Trees, t: int, rng: Generator) -> None:
                 leaf.trial = leaf.linear * variance + math.sqrt(variance) * score
 
 
-@implements(learner.slide, Trees)
-def _slide(state: Trees, quadratic: Quadratic, t: int, node: int, rng: Generator) -> bool:
-    return slide_cut(state, quadratic, t, node, rng)
+implements(learner.slide, Trees)(slide_cut)
 
 
 @implements(learner.log_weight, Trees)

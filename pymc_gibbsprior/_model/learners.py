@@ -21,21 +21,18 @@ class Effort:
     """The default work of a draw on one path."""
 
     moves: Mapping[str, int]  # how often each is chosen; a move and its reverse must be equal
-    sweeps: tuple[int, int]  # in a draw, with few rows and with very many
-    tries: tuple[int, int]  # moves in a visit, likewise: a visit's own cost grows with the rows
-    slides: float = 0.0  # the chance that a cut slides in a visit
-    tuning: float = 1.0  # the share of the sweeps that a tuning draw takes
+    tries: int  # moves in a visit
+    sweeps: tuple[int, int]  # in a draw with few rows: in tuning, and after it
+    fewest: int = 1  # with more rows the sweeps fall in proportion, down to this
     widening: float = 1.0  # the factor on the sweeps for ten times the variables, twice at most
+    slides: float = 0.0  # the chance that a visit slides a cut
 
-    def sweeps_for(self, n_rows: int, n_variables: int) -> tuple[int, int]:
+    def sweeps_for(self, n_rows: int, n_variables: int) -> list[int]:
         """Return the sweeps of a draw in tuning, and after it."""
-        decades = min(math.log10(max(n_variables / _FEW_VARIABLES, 1)), 2)
-        sweeps = self.sweeps[0] * self.widening**decades * _FEW_ROWS / max(n_rows, _FEW_ROWS)
-        return max(self.sweeps[1], int(self.tuning * sweeps)), max(self.sweeps[1], int(sweeps))
-
-    def tries_for(self, n_rows: int) -> int:
-        """Return the moves in a visit."""
-        return self.tries[n_rows > _FEW_ROWS]
+        factor = self.widening ** min(math.log10(max(n_variables / _FEW_VARIABLES, 1)), 2)
+        if n_rows <= _FEW_ROWS:
+            return [int(n * factor) for n in self.sweeps]
+        return [max(int(n * factor * _FEW_ROWS / n_rows), self.fewest) for n in self.sweeps]
 
 
 @dataclass(frozen=True)
@@ -58,13 +55,13 @@ TREES = LearnerKind(
     new_state=new_trees,
     gaussian=Effort(
         _TREE_MOVES | {"shift": 10, "prior": 1, "particle": 1},
-        (10, 3),
-        (2, 3),
-        slides=0.5,
-        tuning=0.3,
+        tries=2,
+        sweeps=(3, 10),
+        fewest=4,
         widening=2.5,
+        slides=0.8,
     ),
-    general=Effort(_TREE_MOVES | {"shift": 20, "prior": 4, "refresh": 8}, (2, 1), (4, 4)),
+    general=Effort(_TREE_MOVES | {"shift": 20, "prior": 4, "refresh": 8}, tries=4, sweeps=(2, 2)),
 )
 
 # On a chain, INSERT, REMOVE and CHANGE are the supplement's BIRTH, DEATH and SWAP.
@@ -74,6 +71,6 @@ HINGES = LearnerKind(
     chains=True,
     points_of=grid.quantiles,
     new_state=new_hinges,
-    gaussian=Effort(_HINGE_MOVES | {"particle": 1}, (1, 1), (2, 2)),
-    general=Effort(_HINGE_MOVES | {"refresh": 1}, (1, 1), (2, 2)),
+    gaussian=Effort(_HINGE_MOVES | {"particle": 1}, tries=2, sweeps=(1, 1)),
+    general=Effort(_HINGE_MOVES | {"refresh": 1}, tries=2, sweeps=(1, 1)),
 )

@@ -194,7 +194,7 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
                 plans[gaussian, tuning] = Plan(
                     self._asked_sweeps or default,
                     math.ceil(batch * self.ensemble.m),
-                    effort.tries_for(n_rows),
+                    effort.tries,
                     self.num_particles,
                     moves,
                     effort.slides,
