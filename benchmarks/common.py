@@ -2,8 +2,10 @@
 
 import argparse
 import logging
+import multiprocessing
 import time
 import warnings
+from concurrent.futures import ProcessPoolExecutor
 
 import arviz as az
 import numpy as np
@@ -139,6 +141,12 @@ def score(f, truth, counts, n_true):
 
 def rmse(estimate, truth):
     return float(np.sqrt(np.mean((np.asarray(estimate) - np.asarray(truth)) ** 2)))
+
+
+def in_own_process(function, *args):
+    """Call a function in a new interpreter, so that the peak memory is its own."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *args).result()
 
 
 def arguments(description, **defaults):

@@ -5,13 +5,11 @@ Each package keeps its default priors, but bartz is given its sparse one.
 """
 
 import importlib.util
-import multiprocessing
 import resource
 import shutil
 import subprocess
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -21,6 +19,7 @@ import pymc_bart as pmb
 from common import (
     arguments,
     draws_of,
+    in_own_process,
     mean_sweeps,
     regression,
     report,
@@ -164,10 +163,7 @@ def rows(options):
     for setting in options.settings:
         for seed in range(options.seeds):
             for name in names:
-                with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                    yield pool.submit(
-                        measure, name, setting, seed, options.chains, options.draws
-                    ).result()
+                yield in_own_process(measure, name, setting, seed, options.chains, options.draws)
 
 
 if __name__ == "__main__":

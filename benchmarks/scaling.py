@@ -1,4 +1,4 @@
-"""Cost against rows and columns, memory, and start-up."""
+"""Cost against rows and columns, memory, and start-up. Run it on an idle machine."""
 
 import os
 import resource
@@ -9,7 +9,9 @@ import time
 
 import numpy as np
 import pymc as pm
-from common import arguments, friedman, regression, report
+from common import arguments, friedman, in_own_process, regression, report
+
+import pymc_gibbsprior as pgp
 
 FIRST_DRAW = """
 import time
@@ -22,40 +24,48 @@ with pm.Model():
 """
 
 
-def sweep_cost(n, p):
-    """Time the draws after 200 of tuning, with 5 sweeps in each."""
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+def fit(n, p, tune, draws, **settings):
+    """Return X, the trace without `mu`, and the CPU seconds of each draw after tuning."""
     rng, clock = np.random.default_rng(0), []
     X = rng.random((n, p))
-    options = {
-        "tune": 200,
-        "chains": 1,
-        "quiet": True,
-        "random_seed": 0,
-        "pgbart_gibbs": {"sweeps": 5},
-    }
     with regression("GibbsBART", X, friedman(X) + rng.standard_normal(n)):
         idata = pm.sample(
-            100,
+            draws,
+            tune=tune,
+            chains=1,
+            quiet=True,
+            random_seed=0,
             var_names=["mu_forest", "sigma"],
             callback=lambda **_: clock.append(time.process_time()),
-            **options,
+            pgbart_gibbs=settings,
         )
+    return X, idata, np.diff(clock[tune:])
+
+
+def sweep_costs(sizes, sweeps, draws, repeats):
+    """The sizes take turns, to share the machine's load."""
+    for _ in range(repeats):
+        for n, p in sizes:
+            _, idata, seconds = fit(n, p, 2 * draws, draws, sweeps=sweeps)
+            yield {
+                "rows": n,
+                "columns": p,
+                "ms/sweep": 1000 * np.median(seconds) / sweeps,
+                "splits": pgp.split_counts(idata).sum("feature").mean().item(),
+            }
+
+
+def memory(n, p):
+    X, idata, _ = fit(n, p, 100, 50)
     peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return {
-        "rows": n,
-        "columns": p,
-        "ms/sweep": 1000 * np.median(np.diff(clock[200:])) / 5,
-        "peak_mb_beyond_x_and_trace": (peak - X.nbytes - idata.nbytes) / 2**20
-        if peak > 1024 * before
-        else np.nan,
-    }
+    beyond = peak - X.nbytes - idata.posterior.nbytes
+    return {"rows": n, "columns": p, "peak_mb": peak / 1e6, "beyond_x_and_trace": beyond / 1e6}
 
 
 def start_up():
     with tempfile.TemporaryDirectory() as cache:
         env = os.environ | {"NUMBA_CACHE_DIR": cache, "PYTENSOR_FLAGS": f"base_compiledir={cache}"}
-        for use in ("first", "later", "later"):
+        for use in ("first", "later", "later", "later"):
             seconds = subprocess.run(
                 [sys.executable, "-c", FIRST_DRAW], env=env, capture_output=True, check=True
             ).stdout
@@ -63,9 +73,12 @@ def start_up():
 
 
 if __name__ == "__main__":
-    options = arguments(__doc__, parts=["size", "start"])
-    if "size" in options.parts:
-        sizes = [(250, 1000), (250, 10_000), (10_000, 100), (100_000, 100), (100_000, 1000)]
-        report((sweep_cost(*size) for size in sizes), "rows", "columns")
-    if "start" in options.parts:
+    parts = arguments(__doc__, parts=["rows", "columns", "memory", "start"]).parts
+    if "memory" in parts:  # first, because a child's peak starts from its parent's
+        report([in_own_process(memory, 100_000, 1000)], "rows", "columns")
+    if "rows" in parts:
+        report(sweep_costs([(10_000, 100), (100_000, 100)], 4, 100, 2), "rows", "columns")
+    if "columns" in parts:
+        report(sweep_costs([(250, 1000), (250, 10_000)], 25, 150, 5), "rows", "columns")
+    if "start" in parts:
         report(start_up(), "use")

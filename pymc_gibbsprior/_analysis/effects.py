@@ -14,7 +14,7 @@ from .._covariates.encoding import Column, Matrix, encode_column
 from .._covariates.tables import Label
 from .._kernels import dependence, evaluate, stored
 from .._model.learners import TREES
-from .selection import summarise
+from .selection import leading_features
 from .trace import Fitted, find_ensemble
 
 
@@ -103,8 +103,7 @@ def _target_columns(fitted: Fitted, features: Any, grid: Any) -> list[int]:
                 raise ValueError(f"`grid` refers to {key!r}, which is not a column of X.")
         features = list(grid) if features is None else features
     if features is None:
-        prob = summarise(fitted)[0]["prob"]
-        features = prob.index[: max(int((prob >= 0.5).sum()), 1)]
+        features = leading_features(fitted)
     targets: list[int] = []
     for feature in features if pd.api.types.is_list_like(features) else [features]:
         if feature in known.names:

@@ -13,7 +13,7 @@ from .._checks import check_integer, check_real
 from .._covariates.tables import Label, read_table
 from .._kernels import stored
 from .effects import partial_dependence
-from .selection import header_counts, size_posterior, summarise
+from .selection import header_counts, leading_features, size_posterior, summarise
 from .trace import find_ensemble
 
 _COLORS = ("#1f77b4", "#ff7f0e", "#2ca02c", "#9467bd", "#8c564b", "#e377c2", "#17becf", "#bcbd22")
@@ -222,8 +222,7 @@ def plot_partial_dependence(
     fitted, table = find_ensemble(idata, var_name), read_table(X)
     tail = (1 - check_real("ci_prob", ci_prob, lambda p: 0 < p < 1, "between 0 and 1")) / 2
     if features is None and not isinstance(grid, Mapping):
-        prob = summarise(fitted)[0]["prob"]
-        features = list(prob.index[: np.clip((prob >= 0.5).sum(), 1, 12)])
+        features = leading_features(fitted)[:12]
     averages = partial_dependence(idata, table, features, var_name, grid=grid)
     rows = np.unique(np.linspace(0, len(table) - 1, check_integer("curves", curves, 0)).astype(int))
     columns = {column.name: column for column in fitted.schema.encoding.columns}

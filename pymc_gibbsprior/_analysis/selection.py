@@ -73,6 +73,12 @@ def summarise(fitted: Fitted) -> tuple[pd.DataFrame, pd.DataFrame]:
     return pd.DataFrame(columns, fitted.features).iloc[order], chains.iloc[order]
 
 
+def leading_features(fitted: Fitted) -> list[Label]:
+    """Return the median probability model or, if that is empty, the most probable feature."""
+    prob = summarise(fitted)[0]["prob"]
+    return list(prob.index[: max(int((prob >= 0.5).sum()), 1)])
+
+
 def _warn_of_disagreement(table: pd.DataFrame, by_chain: pd.DataFrame, threshold: float) -> None:
     straddles = (by_chain.min(axis=1) < threshold) & (by_chain.max(axis=1) >= threshold)
     doubtful = table.index[straddles & (table["chain_range"] > _DISAGREEMENT)]
