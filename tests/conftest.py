@@ -1,7 +1,10 @@
 import matplotlib as mpl
 import pytensor
 import pytest
+from helpers import LEARNERS, regression, step_data
 from hypothesis import settings
+
+import pymc_gibbsprior as pgp
 
 mpl.use("Agg")
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -9,6 +12,15 @@ settings.load_profile("quick")
 
 # Compiling a graph takes longer than a short fit, so most tests run theirs in Python.
 _DEFAULT_MODE, pytensor.config.mode = pytensor.config.mode, "FAST_COMPILE"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def share_the_compiling(worker_id):
+    """Let each of two workers compile one learner's kernels, and find the other's on disk."""
+    if worker_id in ("gw0", "gw1"):
+        model = regression(*step_data(), LEARNERS[worker_id == "gw1"])
+        for path in ("auto", "general"):
+            pgp.PGBARTGibbs(model=model, path=path)
 
 
 @pytest.fixture(autouse=True)

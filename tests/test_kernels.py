@@ -11,6 +11,7 @@ import pymc_gibbsprior as pgp
 from pymc_gibbsprior._covariates.grid import read_rows
 from pymc_gibbsprior._kernels import evaluate, learner, moves, stored
 from pymc_gibbsprior._kernels.reference import refer
+from pymc_gibbsprior._kernels.sweeps import ACCEPTED, Plan
 from pymc_gibbsprior._model.chain import Chain
 
 
@@ -102,3 +103,25 @@ def test_a_damaged_or_later_forest_is_refused():
     vector[1] = stored.FORMAT_VERSION + 1
     with pytest.raises(ValueError, match="format version"):
         stored.unwrap(vector)
+
+
+@pytest.mark.parametrize("n", [33, 64, 2100])
+@pytest.mark.parametrize("constant", [True, False])
+def test_the_running_gradient_of_trees_is_that_of_the_stored_forest(n, constant):
+    """Moves and slides keep each row's leaf and gradient up to date, and never recompute them."""
+    rng = np.random.default_rng(0)
+    X = rng.random((n, 3))
+    X[:, 1] = np.arange(n) % 5
+    linear = np.array([np.sin(6 * X[:, 0]), X[:, 1] * X[:, 2]]) + rng.standard_normal((2, n))
+    X[rng.random(X.shape) < 0.1] = np.nan
+    options = {"m": 5, "shape": (2, n), "beta": 1.0, "split_rules": {1: "SubsetSplit"}}
+    chain, vector = chain_from_prior(pgp.GibbsBART, X, **options)
+    curvature = np.array([np.ones(n), np.full(n, 2.0) if constant else rng.random(n)])
+    tally = np.zeros((len(moves.MOVES), 4), np.int64)
+    plan = Plan(100, 5, 2, 3, np.arange(moves.REFRESH), 1.0)
+    chain.run_gaussian(linear, curvature, plan, tally, rng)
+    assert tally[moves.SLIDE, ACCEPTED] > 10
+    chain.store(vector, rng)
+    f = evaluate.predict(stored.unwrap(vector), chain.ensemble.schema.encoding.codes(X))
+    np.testing.assert_allclose(chain.fit, f, atol=1e-9)
+    np.testing.assert_allclose(chain._quadratic.gradient[:, :n], linear - curvature * f, atol=1e-9)

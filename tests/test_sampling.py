@@ -184,6 +184,24 @@ def test_a_bad_setting_is_refused_by_name(arguments):
         pgp.PGBARTGibbs(**arguments)
 
 
+@pytest.mark.parametrize(
+    ("shape", "asked", "expected"),
+    [
+        ((40, 3), None, [3, 10]),
+        ((40, 1000), None, [7, 25]),
+        ((1500, 3), None, [4, 5]),
+        ((40, 1000), 2, [2, 2]),
+    ],
+)
+def test_sweeps_in_tuning_and_after_it_are_as_documented(shape, asked, expected, monkeypatch):
+    model, seen = regression(*step_data(*shape)), []
+    step = pgp.PGBARTGibbs(model=model, sweeps=asked)
+    monkeypatch.setattr(Chain, "run_gaussian", lambda *args: seen.append(args[3].sweeps))
+    sample(1, tune=1, chains=1, model=model, step=step)
+    assert seen == expected
+    assert step.sweeps == expected[1]
+
+
 @pytest.mark.parametrize("by_hand", [False, True])
 def test_several_ensembles_beside_other_steps(by_hand):
     rng = np.random.default_rng(0)
