@@ -15,7 +15,7 @@ from pathlib import Path
 
 import arviz as az
 import numpy as np
-import pymc_bart as pmb
+from bartrs.bartrs import PosteriorSampler
 from common import (
     arguments,
     draws_of,
@@ -50,7 +50,7 @@ def pymc_bart(X, y, test, chains, draws):
         )
         cpu += clock[-1] - clock[-2 * draws]
         baseline, batches = model["mu"].owner.op.all_trees[0]
-        trees = pmb.pymc_bart.PosteriorSampler.from_history(batches, baseline, 50, 1)
+        trees = PosteriorSampler.from_history(batches, baseline, 50, 1)
         f = trees.sample_posterior(np.ascontiguousarray(test[:, order]), range(draws), None)[:, 0]
         counts = split_counts("pymc-bart", idata, X.shape[1])[0][:, np.argsort(order)]
         results.append((f, idata.posterior["sigma"][0], counts))
