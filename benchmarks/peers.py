@@ -5,6 +5,7 @@ Each package keeps its default priors, but bartz is given its sparse one.
 """
 
 import importlib.util
+import multiprocessing
 import resource
 import shutil
 import subprocess
@@ -40,6 +41,7 @@ def ours(learner, X, y, test, chains, draws):
 
 def pymc_bart(X, y, test, chains, draws):
     """Its tree sampler ignores the seed, so each chain gets the columns in another order."""
+    multiprocessing.set_start_method("fork", force=True)  # each model starts a helper process
     results, cpu, clock = [], 0.0, []
     for chain in range(chains):
         order = np.random.default_rng(chain).permutation(X.shape[1])

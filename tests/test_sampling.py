@@ -233,3 +233,15 @@ def test_a_free_intercept_beside_f_mixes():
         intercept = flat(sample(300, tune=100, chains=1).posterior["intercept"])
     # Without the move along the ridge, this is above 0.99.
     assert np.corrcoef(intercept[1:], intercept[:-1])[0, 1] < 0.7
+
+
+def test_a_pymc_bart_variable_is_not_moved_as_an_intercept():
+    with pm.Model() as model:
+        mean = pgp.GibbsBART("mu", X, y, m=5) + pmb.BART("other", X, y, m=2) + pm.Normal("level")
+        pm.Normal("y", mean, 0.3, observed=y)
+        step = pgp.PGBARTGibbs(rng=0)
+    start = point = model.initial_point()
+    for _ in range(5):
+        point, _ = step.step(point)
+    assert point["level"] != start["level"]
+    np.testing.assert_array_equal(point["other"], start["other"])

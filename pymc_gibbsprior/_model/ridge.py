@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+import pymc as pm
 import pytensor.tensor as pt
+from bartrs import PGBART
 from numpy.typing import NDArray
 from pytensor.graph import ancestors
 
@@ -30,18 +32,19 @@ class Ridges:
     def __init__(
         self,
         conditional: Conditional,
-        value_vars: list[Any],
+        model: pm.Model,
         point: Point,
         compile_kwargs: Mapping[str, Any],
     ) -> None:
         self._conditional = conditional
-        self._ridges = [r for r in _candidates(conditional, point) if self._is_flat(r, point)]
+        candidates = _candidates(conditional, model, point)
+        self._ridges = [ridge for ridge in candidates if self._is_flat(ridge, point)]
         if self._ridges:
             names = {ridge.name for ridge in self._ridges}
             moved = {v for v in conditional.inputs if v.name in names}
             terms = [t for t in conditional.other_terms if moved & set(ancestors([t]))]
             total = pt.add(0.0, 0.0, *(term.sum() for term in terms))
-            inputs = [v for v in value_vars if v in set(ancestors([total]))]
+            inputs = [v for v in model.value_vars if v in set(ancestors([total]))]
             self._names = [v.name for v in inputs]
             self._log_prior = compile_function(inputs, total, compile_kwargs)
             self._log_prior(*(point[name] for name in self._names))
@@ -94,10 +97,13 @@ def _moved(point: Point, ridge: _Ridge, amount: float) -> Point:
     return {**point, ridge.name: np.asarray(point[ridge.name] - amount * ridge.direction)}
 
 
-def _candidates(conditional: Conditional, point: Point) -> list[_Ridge]:
+def _candidates(conditional: Conditional, model: pm.Model, point: Point) -> list[_Ridge]:
     """List each untransformed variable as a whole and, with several outputs, entry by entry."""
     k, ridges = len(conditional.zero), []
     for variable in conditional.inputs:
+        # A pymc-bart variable only mirrors its step's trees, and its log-density is no prior.
+        if PGBART.competence(model.values_to_rvs[variable], False):
+            continue
         if variable.dtype == "float64" and not variable.name.endswith("__"):
             shape = point[variable.name].shape
             for output in range(k):

@@ -167,7 +167,7 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         model, ensemble, options = self._pymc_model, self.ensemble, self._compile_kwargs
         with model:
             self._conditional = Conditional(model, self.vars[0], ensemble, point, options)
-            self._ridges = Ridges(self._conditional, model.value_vars, point, options)
+            self._ridges = Ridges(self._conditional, model, point, options)
         codes = self._conditional.codes
         self._rows = read_rows(codes, ensemble.candidates.grid, ensemble.kind.chains)
         self._capacity = ensemble.capacity
