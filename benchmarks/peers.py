@@ -88,6 +88,7 @@ def bartz(X, y, test, chains, draws):
             X,
             y,
             sparse=True,
+            sigest=y.std() if X.shape[1] >= len(X) else None,  # it has no default there
             ntree=50,
             nskip=draws,
             ndpost=draws,
@@ -107,8 +108,10 @@ def bartz(X, y, test, chains, draws):
 _DBARTS = """
 read <- function(name) as.matrix(read.table(name))
 fit <- function(test) dbarts::bart(read_x, read_y, test, ntree = 50, nskip = {draws},
-                                   ndpost = {draws}, verbose = FALSE, keeptrainfits = FALSE)
+                                   ndpost = {draws}, sigest = sigest, verbose = FALSE,
+                                   keeptrainfits = FALSE)
 read_x <- read("X"); read_y <- read("y")[, 1]; cpu <- 0
+sigest <- if (ncol(read_x) < nrow(read_x)) NA else sd(read_y)
 out <- file("out", "wb")
 for (chain in 1:{chains}) {{
   set.seed(chain); cpu <- cpu + sum(system.time(fit(matrix(0, 0, 0)))[1:2])

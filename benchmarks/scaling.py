@@ -58,7 +58,8 @@ def sweep_costs(sizes, sweeps, draws, repeats):
 def memory(n, p):
     X, idata, _ = fit(n, p, 100, 50)
     peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    beyond = peak - X.nbytes - idata.posterior.nbytes
+    shared = np.may_share_memory(X, idata.constant_data["mu_X"].to_numpy())
+    beyond = peak - idata.nbytes - (0 if shared else X.nbytes)
     return {"rows": n, "columns": p, "peak_mb": peak / 1e6, "beyond_x_and_trace": beyond / 1e6}
 
 
