@@ -90,7 +90,8 @@ class Chain:
         self._refresh_fit()
 
     def _expand(self, curvature: Matrix, linear: Matrix, gradient: Matrix) -> None:
-        self._work[:3, :, : self._n] = curvature, linear, gradient
+        for target, part in zip(self._quadratic, (curvature, linear, gradient), strict=True):
+            target[:, : self._n] = part
 
     def _refresh_fit(self, rebuild: bool = False) -> None:
         """Add up the learners afresh, so that rounding errors do not build up."""
