@@ -9,14 +9,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from bartrs.bartrs import TreeArrays
-from pymc_bart.utils import _encode_vi, _posterior_sampler_cache
+from pymc_bart.utils import _encode_vi, _get_posterior_sampler, _posterior_sampler_cache
 
 from .._checks import check_integer
 from .._covariates.encoding import Matrix
-from .._kernels import stored
-from .._kernels.evaluate import outline
-from .._kernels.forest import BELOW_OR_MISSING
-from .._model.learners import TREES
+from .._kernels.gates import GATES, THRESHOLD
+from .._kernels.stored.records import CUT, GATE, HARD_TREES, VALUES
+from .._kernels.stored.vector import StoredForest
 from .trace import find_ensemble
 
 _MAX_DEPTH = 16  # their trees are heaps, with a cell for every node that could exist
@@ -36,6 +35,26 @@ class _Op:
     all_trees: list[Any]
     m: int
     n_outputs: int
+
+
+class _NeverConstant:
+    """Their sampler of predictions, with the last digits of one row of a constant raised.
+
+    Their R² divides by the variance of a prediction, which is 0 if a draw has no split on the
+    columns that are kept. It then comes out near 0, as it should.
+    """
+
+    def __init__(self, sampler: Any) -> None:
+        self._sampler = sampler
+        self.n_draws = sampler.n_draws
+        self.n_outputs = sampler.n_outputs
+
+    def sample_posterior(self, *args: Any) -> Any:
+        """Return f as (draws, outputs, rows)."""
+        f = np.array(self._sampler.sample_posterior(*args))
+        is_constant = np.ptp(f, axis=(1, 2)) == 0
+        f[is_constant, 0, 0] += 1e-13 * np.abs(f[is_constant, 0, 0]) + 1e-70
+        return f
 
 
 def to_pymc_bart(
@@ -61,26 +80,27 @@ def to_pymc_bart(
     """
     fitted = find_ensemble(idata, var_name)
     codes, rows = fitted.read(X)
-    names, payloads = fitted.schema.encoding.names, list(fitted.payloads())
-    if payloads[0][stored.LEARNER] != TREES.code:
+    names = fitted.schema.encoding.names
+    if fitted.first.header.learner != HARD_TREES:
         raise ValueError("pymc-bart's format holds trees only, not GibbsMARS. Use our own plots.")
     for j, column in enumerate(fitted.schema.encoding.columns):
         if column.is_unordered or np.isnan(codes[:, j]).any():
             raise ValueError(_cannot_hold(column.name))
-    n_draws = min(check_integer("draws", draws, 1), len(payloads))
-    payloads = [payloads[i] for i in np.linspace(0, len(payloads) - 1, n_draws).astype(int)]
-    forests = [_convert_forest(payload, codes, names) for payload in payloads]
-    k = int(payloads[0][stored.N_OUTPUTS])
+    every = list(fitted.forests())
+    n_draws = min(check_integer("draws", draws, 1), len(every))
+    chosen = [every[i] for i in np.linspace(0, len(every) - 1, n_draws).astype(int)]
+    forests = [_convert_forest(forest, codes, names) for forest in chosen]
+    k = len(fitted.first.intercept)
     op = _Op([(None, [(0, forest) for forest in forests])], len(forests[0]), k)
     # pymc-bart caches by id(op), which a later object may be given.
     _posterior_sampler_cache.pop(id(op), None)
+    _posterior_sampler_cache[id(op)] = (1, _NeverConstant(_get_posterior_sampler(op)))
     weakref.finalize(op, _posterior_sampler_cache.pop, id(op), None)
     ndim = 1 if fitted.schema.outputs is None else 2
     bartrv = SimpleNamespace(name=fitted.name, ndim=ndim, owner=SimpleNamespace(op=op))
-    columns = (outline(payload)[:, 1] for payload in payloads)
-    counts = [_encode_vi(np.bincount(c[c >= 0], minlength=len(names)).tolist()) for c in columns]
+    counts = [np.bincount(forest.split_columns, minlength=len(names)) for forest in chosen]
     inclusion = xr.DataArray(
-        np.array(counts, dtype=object)[None, :, None],
+        np.array([_encode_vi(count.tolist()) for count in counts], dtype=object)[None, :, None],
         {"variable_inclusion_dim_0": [0]},
         ("chain", "draw", "variable_inclusion_dim_0"),
     )
@@ -95,23 +115,32 @@ def _cannot_hold(name: object) -> str:
     )
 
 
-def _convert_forest(payload: Matrix, codes: Matrix, names: list[Any]) -> list[Any]:
-    k, nodes = int(payload[stored.N_OUTPUTS]), outline(payload).tolist()
-    share_of_center = payload[stored.HEADER_SIZE :][:k] / payload[stored.N_LEARNERS]
+def _convert_forest(forest: StoredForest, codes: Matrix, names: list[Any]) -> list[Any]:
+    k = len(forest.intercept)
+    records = forest.records
+    share_of_center = forest.intercept / forest.header.n_learners
+    if forest.header.is_empty:
+        stump = {0: (_LEAF, np.nan, share_of_center, len(codes))}
+        return [_tree_arrays(stump, k) for _ in range(forest.header.n_learners)]
     trees: list[dict[int, Any]] = []  # by heap index: (column, cut, values, number of rows)
     waiting: list[tuple[int, Any]] = []
-    for at, column, parent in nodes:
+    for at, column, parent in forest.outline.tolist():
         if parent < 0:
             trees.append({})
             waiting.append((0, np.arange(len(codes))))
         cell, rows = waiting.pop()
         if column < 0:
-            trees[-1][cell] = (_LEAF, np.nan, payload[at + 1 :][:k] + share_of_center, len(rows))
+            trees[-1][cell] = (
+                _LEAF,
+                np.nan,
+                records[at + VALUES :][:k] + share_of_center,
+                len(rows),
+            )
             continue
-        if payload[at + 1] > BELOW_OR_MISSING:
+        if GATES["family"][int(records[at + GATE])] != THRESHOLD:
             raise ValueError(_cannot_hold(names[column]))
-        trees[-1][cell] = (column, payload[at + 2], np.zeros(k), len(rows))
-        left = codes[rows, column] <= payload[at + 2]
+        trees[-1][cell] = (column, records[at + CUT], np.zeros(k), len(rows))
+        left = codes[rows, column] <= records[at + CUT]
         waiting += [(2 * cell + 2, rows[~left]), (2 * cell + 1, rows[left])]
     return [_tree_arrays(cells, k) for cells in trees]
 

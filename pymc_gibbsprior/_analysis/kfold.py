@@ -1,7 +1,7 @@
 """K-fold cross-validation of a whole model."""
 
-import threading
-from collections.abc import Iterator, Mapping
+import uuid
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor, as_completed
 from typing import Any
 
@@ -15,10 +15,8 @@ from numpy.typing import NDArray
 from rich.console import Console
 from rich.progress import track
 
-from .._checks import check_integer, listing
-
-# PyTensor's compiler keeps global state, so folds in one process take turns.
-_ONE_AT_A_TIME = threading.Lock()
+from .._checks import check_integer, listing, warn
+from .fold import fit_fold, log_likelihood, missing_rows
 
 
 class KFoldError(RuntimeError):
@@ -72,6 +70,7 @@ def kfold(
         Any PyMC model. By default, the one in context.
     var_name : str, optional
         The observed variable, whose log-likelihood must be a vector. Optional if there is one.
+        Rows whose response is imputed are in no fold.
     k : int
         The number of folds.
     groups : array-like, optional
@@ -91,15 +90,19 @@ def kfold(
     Returns
     -------
     ELPDData
+        Its `folds` is a table of how each fold converged. If one did not, that is if its R-hat is
+        above 1.05 or its chains froze, `warning` is True and there is a warning.
     """
     model = pm.modelcontext(model)
     var_name = _observed_name(model, var_name)
     if "step" in sample_kwargs:
         raise ValueError("A `step` belongs to one model. Pass settings, as in pgbart_gibbs={...}.")
     random_seed = check_integer("random_seed", random_seed, 0)
-    full = _log_likelihood(idata, model, var_name)
+    full = log_likelihood(idata, model, var_name)
     if full.ndim != 3:
         raise ValueError(f"The log-likelihood of {var_name!r} must have one entry for each row.")
+    groups = _observed_labels(groups, model, var_name)
+    folds = _observed_labels(folds, model, var_name)
     folds = _assign_folds(full.shape[-1], k, groups, folds, random_seed)
     options = {"chains": full.sizes["chain"], "draws": full.sizes["draw"], "quiet": True}
     options |= {"compute_convergence_checks": False} | ({"cores": 1} if executor else {})
@@ -129,24 +132,28 @@ def kfold(
     if failed:
         raise KFoldError(failed, results) from next(iter(failed.values()))
     data = xr.DataTree.from_dict({"log_likelihood": full.to_dataset(name=var_name)})
-    return loo_kfold(data, _Finished(folds, results), True, var_name, folds=folds)
+    result = loo_kfold(data, _Finished(folds, results), True, var_name, folds=folds)
+    _add_diagnostics(result, results)
+    return result
 
 
 def _observed_name(model: pm.Model, var_name: str | None) -> str:
     names = [str(rv.name) for rv in model.observed_RVs]
     if var_name is None and len(names) == 1:
         return names[0]
+    if var_name not in names and f"{var_name}_observed" in names:
+        return f"{var_name}_observed"
     if var_name not in names:
         raise ValueError(f"`var_name` must be one of the observed variables: {listing(names)}.")
     return var_name
 
 
-def _log_likelihood(idata: xr.DataTree, model: pm.Model, var_name: str) -> xr.DataArray:
-    options = {"model": model, "extend_inferencedata": False, "progressbar": False}
-    values: xr.DataArray = pm.compute_log_likelihood(idata, var_names=[var_name], **options)[
-        var_name
-    ]
-    return values
+def _observed_labels(labels: Any, model: pm.Model, var_name: str) -> Any:
+    """Drop the labels of the rows whose response is imputed, if those have been given too."""
+    if labels is None or not var_name.endswith("_observed"):
+        return labels
+    is_missing = missing_rows(model, var_name.removesuffix("_observed"))
+    return np.asarray(labels)[~is_missing] if np.shape(labels) == is_missing.shape else labels
 
 
 def _assign_folds(n: int, k: int, groups: Any, folds: Any, seed: int) -> NDArray[Any]:
@@ -168,35 +175,42 @@ def _run(jobs: dict[Any, Any], executor: Executor | None) -> Iterator[tuple[Any,
     """Yield each fold with its result or its exception, as they finish."""
     if executor is None:
         for fold, job in jobs.items():
-            try:
-                yield fold, _fit_fold(*job)
-            except Exception as error:
-                yield fold, error
+            yield fold, _outcome(fit_fold, *job)
         return
-    futures = {executor.submit(_fit_fold, *job): fold for fold, job in jobs.items()}
+    attempt = uuid.uuid4().hex
+    futures = {executor.submit(_attempt_fold, *job, attempt): fold for fold, job in jobs.items()}
     for future in as_completed(futures):
-        yield futures[future], future.exception() or future.result()
+        yield futures[future], _outcome(future.result)
 
 
-def _fit_fold(
-    packed: bytes, var_name: str, rows: NDArray[np.intp], options: dict[str, Any]
+def _outcome(function: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return function(*arguments)
+    except Exception as error:
+        return error
+
+
+def _attempt_fold(
+    packed: bytes, var_name: str, rows: NDArray[np.intp], options: dict[str, Any], attempt: str
 ) -> xr.DataArray:
-    """Sample without some observations, and return their log-likelihood."""
-    with _ONE_AT_A_TIME:
-        with cloudpickle.loads(packed) as training:
-            observed = training[var_name]
-            log_likelihood = pm.logp(observed, training.rvs_to_values[observed])
-            kept = np.setdiff1d(np.arange(training.rvs_to_values[observed].shape[0].eval()), rows)
-            training.observed_RVs.remove(observed)
-            pm.Potential(f"{var_name}_training", log_likelihood[kept])
-            idata = pm.sample(**options)
-        if (
-            idata.posterior.sizes["draw"] < options["draws"]
-            or idata.posterior.sizes["chain"] < options["chains"]
-        ):
-            raise KeyboardInterrupt  # PyMC swallows an interrupt, and returns what it has
-        values = _log_likelihood(idata, cloudpickle.loads(packed), var_name).to_numpy()[..., rows]
-    return xr.DataArray(values, {"row": rows}, ("chain", "draw", "row"))
+    """Fit a fold. Without a new `attempt`, Dask would answer with the outcome of the last one."""
+    return fit_fold(packed, var_name, rows, options)
+
+
+def _add_diagnostics(result: Any, results: dict[Any, xr.DataArray]) -> None:
+    """Show how the folds converged, and warn if any did not."""
+    rows = {fold: results[fold].attrs for fold in sorted(results)}
+    table = pd.DataFrame(list(rows.values()), list(rows), ["r_hat", "problem"]).rename_axis("fold")
+    table.insert(0, "converged", table["problem"].fillna("") == "")
+    result.folds = table
+    problems = table.loc[~table["converged"], "problem"]
+    result.warning = bool(len(problems))
+    if result.warning:
+        warn(
+            f"These folds did not converge, so the score is unreliable: {listing(problems.index)}. "
+            f"In the first: {problems.iloc[0]} The result's `folds` has the rest. Pass more `tune` "
+            "and `draws`."
+        )
 
 
 class _Finished(SamplingWrapper):  # type: ignore[misc]

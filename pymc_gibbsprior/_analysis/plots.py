@@ -1,7 +1,8 @@
 """Plots, in the convention of arviz-plots: a DataTree in, a PlotCollection out."""
 
+import itertools
 import textwrap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,65 +11,12 @@ from arviz_plots import PlotCollection, visuals
 from numpy.typing import NDArray
 
 from .._checks import check_integer, check_real
-from .._covariates.tables import Label, read_table
-from .._kernels import stored
-from .effects import partial_dependence
-from .selection import header_counts, leading_features, size_posterior, summarise
+from .._covariates.tables import Label
+from .curves import InverseLink, mean_curves, read_grids, row_curves
+from .figure import COLOR_NAMES, COLORS, GREY, Figure
+from .selection import leading_features, size_posterior, summarise
+from .statistics import own_statistics
 from .trace import find_ensemble
-
-_COLORS = ("#1f77b4", "#ff7f0e", "#2ca02c", "#9467bd", "#8c564b", "#e377c2", "#17becf", "#bcbd22")
-_COLOR_NAMES = ("blue", "orange", "green", "purple", "brown", "pink", "cyan", "olive")
-_GREY = "#8a8a8a"
-
-
-class _Figure:
-    """A PlotCollection with named panels, which draws plain arrays."""
-
-    def __init__(
-        self,
-        panels: list[str],
-        columns: int,
-        size: tuple[float, float],
-        backend: str | None,
-        options: dict[str, Any],
-    ) -> None:
-        columns = min(columns, len(panels))
-        figure = {"figsize": (size[0] * columns, size[1] * -(-len(panels) // columns))}
-        figure |= options.pop("figure_kwargs", {})
-        options = {"col_wrap": columns, "figure_kwargs": figure} | options
-        data = xr.Dataset(dict.fromkeys(panels, 0.0))
-        self.collection = PlotCollection.wrap(data, ["__variable__"], backend=backend, **options)
-        if self.collection.backend == "matplotlib":
-            self.collection.viz["figure"].item().set_layout_engine("constrained")
-        self._drawn = 0
-
-    def draw(self, panel: str, visual: Callable[..., Any], data: Any = 0.0, **kwargs: Any) -> None:
-        """Apply one of arviz-plots' visuals to a panel."""
-        self._drawn += 1
-        label = f"{visual.__name__}_{self._drawn}"
-        keep = not visual.__name__.startswith("set_")  # those return no single artist
-        self.collection.map(
-            visual, label, data=xr.Dataset({panel: data}), store_artist=keep, **kwargs
-        )
-
-    def label(self, panel: str, x: str | None, y: str | None, title: str | None = None) -> None:
-        """Name a panel's axes."""
-        texts = (visuals.labelled_x, x), (visuals.labelled_y, y), (visuals.labelled_title, title)
-        for visual, text in texts:
-            if text is not None:
-                self.draw(panel, visual, text=text)
-
-    def categories(self, panel: str, labels: Sequence[Any] | NDArray[Any], most: int) -> None:
-        """Name the positions 0, 1, ... of the x axis, thinning them if they are many."""
-        places = np.arange(len(labels))[:: -(-len(labels) // most)]
-        texts = [_shorten(labels[i]) for i in places]
-        rotation = 90 if sum(map(len, texts)) > 24 else 0
-        self.draw(panel, visuals.set_xticks, values=places, labels=texts, rotation=rotation)
-        self.draw(panel, visuals.set_xlim, limits=(-0.6, len(labels) - 0.4))
-
-
-def _shorten(label: Any) -> str:
-    return str(label) if len(str(label)) <= 24 else f"{str(label)[:23]}…"
 
 
 def plot_inclusion(
@@ -93,8 +41,8 @@ def plot_inclusion(
     """
     table, by_chain = summarise(find_ensemble(idata, var_name))
     n = min(check_integer("top", top, 1), len(table))
-    figure, places = _Figure(["inclusion"], 1, (8, 4), backend, pc_kwargs), np.arange(n)
-    figure.draw("inclusion", visuals.hline, 0.5, color=_GREY, linestyle="--", width=1)
+    figure, places = Figure(["inclusion"], 1, (8, 4), backend, pc_kwargs), np.arange(n)
+    figure.draw("inclusion", visuals.hline, 0.5, color=GREY, linestyle="C1", width=1)
     chains = by_chain.to_numpy()[:n]
     spread = np.linspace(-0.3, 0.3, chains.shape[1] + 2)[1:-1]
     x, y = (places[:, None] + spread).ravel(), chains.ravel()
@@ -103,10 +51,10 @@ def plot_inclusion(
         visuals.scatter_xy,
         x=places,
         y=table["prob"].to_numpy()[:n],
-        color=_COLORS[0],
+        color=COLORS[0],
         size=70,
     )
-    figure.draw("inclusion", visuals.scatter_xy, x=x, y=y, color=_COLORS[1], size=7)
+    figure.draw("inclusion", visuals.scatter_xy, x=x, y=y, color=COLORS[1], size=7)
     figure.draw("inclusion", visuals.set_ylim, limits=(-0.04, 1.04))
     figure.categories("inclusion", table.index[:n], 50)
     title = "Pooled (blue) and each chain (orange)"
@@ -130,7 +78,7 @@ def plot_model_size(
     backend : {"matplotlib", "bokeh", "plotly"}, optional
     """
     fitted = find_ensemble(idata, var_name)
-    n_splits = int(np.median(list(header_counts(fitted, stored.N_SPLITS).elements())))
+    n_splits = int(fitted.scalars["splits"].median())
     posterior = size_posterior(idata, var_name)["used"].to_numpy()
     prior = fitted.schema.prior
     if prior.size_pmf is not None:
@@ -138,8 +86,8 @@ def plot_model_size(
     pmf = prior.size_distribution(len(posterior) - 1, n_splits)
     last = max(np.flatnonzero(posterior)[-1] + 2, int(np.searchsorted(np.cumsum(pmf), 0.75)))
     sizes = np.arange(min(last + 1, len(pmf)))
-    figure = _Figure(["size"], 1, (7, 3.5), backend, pc_kwargs)
-    for values, color in ((pmf, _GREY), (posterior, _COLORS[0])):
+    figure = Figure(["size"], 1, (7, 3.5), backend, pc_kwargs)
+    for values, color in ((pmf, GREY), (posterior, COLORS[0])):
         figure.draw("size", visuals.line_xy, x=sizes, y=values[sizes], color=color)
         figure.draw("size", visuals.scatter_xy, x=sizes, y=values[sizes], color=color, size=14)
     ticks = sizes[:: -(-len(sizes) // 15)]
@@ -177,15 +125,14 @@ def plot_chains(
     }
     if arrays := [name for name, values in traces.items() if values.ndim != 2]:
         raise ValueError(f"`parameters` must be scalars, and {arrays[0]!r} is not.")
-    if "sample_stats" in idata.children:
-        log_likelihood = idata.children["sample_stats"].to_dataset()["ensemble_loglik"]
-        traces["log-likelihood"] = log_likelihood.isel(dict.fromkeys(log_likelihood.dims[2:], -1))
-    sizes = np.array([payload[stored.N_USED] for payload in fitted.payloads()])
-    traces["model size"] = fitted.label(sizes, {}, "size")
-    figure = _Figure(list(traces), 1, (8, 2), backend, pc_kwargs)
+    statistics = own_statistics(idata, fitted)
+    if "ensemble_loglik" in statistics:
+        traces["log-likelihood"] = statistics["ensemble_loglik"]
+    traces["model size"] = fitted.scalars["size"]
+    figure = Figure(list(traces), 1, (8, 2), backend, pc_kwargs)
     for name, values in traces.items():
         for i, chain in enumerate(values.transpose("chain", "draw").to_numpy()):
-            x, color = values["draw"].to_numpy(), _COLORS[i % len(_COLORS)]
+            x, color = values["draw"].to_numpy(), COLORS[i % len(COLORS)]
             figure.draw(name, visuals.line_xy, x=x, y=chain, color=color, width=0.6, alpha=0.7)
         figure.label(name, "Draw" if name == "model size" else None, name)
     return figure.collection
@@ -198,7 +145,7 @@ def plot_partial_dependence(
     var_name: str | None = None,
     *,
     grid: int | Mapping[Label, Sequence[Any]] = 25,
-    inverse_link: Callable[[xr.DataArray], Any] | None = None,
+    inverse_link: InverseLink | None = None,
     ci_prob: float = 0.9,
     curves: int = 0,
     backend: str | None = None,
@@ -211,75 +158,56 @@ def plot_partial_dependence(
     idata, X, features, var_name, grid
         As for `partial_dependence`. By default, at most 12 of the selected features are shown.
     inverse_link : callable, optional
-        Applied to each draw of a curve, after the mean over rows. It gets a DataArray, so a
-        softmax can use its `output` dimension.
+        As for `partial_dependence`: the curve is the mean of the rows' responses.
     ci_prob : float
         The probability of the equal-tailed band.
     curves : int
         Also draw the posterior mean curves of this many rows, evenly spaced through X.
     backend : {"matplotlib", "bokeh", "plotly"}, optional
     """
-    fitted, table = find_ensemble(idata, var_name), read_table(X)
+    fitted = find_ensemble(idata, var_name)
+    codes, index = fitted.read(X)
     tail = (1 - check_real("ci_prob", ci_prob, lambda p: 0 < p < 1, "between 0 and 1")) / 2
+    n_curves = check_integer("curves", curves, 0)
+    rows = np.unique(np.linspace(0, len(codes) - 1, n_curves).astype(int))
     if features is None and not isinstance(grid, Mapping):
         features = leading_features(fitted)[:12]
-    averages = partial_dependence(idata, table, features, var_name, grid=grid)
-    rows = np.unique(np.linspace(0, len(table) - 1, check_integer("curves", curves, 0)).astype(int))
-    columns = {column.name: column for column in fitted.schema.encoding.columns}
-    panels = {name: f"{name} " for name in averages}  # a column may be called "value" or "row"
-    figure = _Figure(list(panels.values()), 3, (3.6, 3), backend, pc_kwargs)
-
-    def by_output(values: xr.DataArray) -> xr.DataArray:
-        values = values if inverse_link is None else values.copy(data=inverse_link(values))
-        return (
-            values.transpose("output", ...)
-            if "output" in values.dims
-            else values.expand_dims("output")
-        )
-
-    for name, average in averages.items():
-        panel, labels, is_discrete = (
-            panels[name],
-            average["value"].to_numpy(),
-            bool(columns[name].levels),
-        )
+    grids = read_grids(fitted, codes, features, grid)
+    averages = mean_curves(fitted, codes, grids, inverse_link)
+    panels = [f"{each.name} " for each in grids]  # a column may be called "value" or "row"
+    figure = Figure(panels, 3, (3.6, 3), backend, pc_kwargs)
+    for each, panel in zip(grids, panels, strict=True):
+        labels = each.labels
+        is_discrete = bool(fitted.schema.encoding.columns[each.position].levels)
         x = np.arange(len(labels)) if is_discrete or labels.dtype.kind != "f" else labels
         if len(rows):
-            own = partial_dependence(
-                idata,
-                table.iloc[rows],
-                [name],
-                var_name,
-                grid={name: list(labels)},
-                individual=True,
-            )
-            for i, output in enumerate(by_output(own[name]).mean(("chain", "draw")).to_numpy()):
-                for y in output:
+            own = row_curves(fitted, codes[rows], index[rows], each, inverse_link)
+            for color, lines in _by_output(own.mean(("chain", "draw"))):
+                for y in lines.to_numpy():
                     figure.draw(
-                        panel,
-                        visuals.line_xy,
-                        x=x,
-                        y=y,
-                        color=_COLORS[i % len(_COLORS)],
-                        alpha=0.25,
-                        width=0.6,
+                        panel, visuals.line_xy, x=x, y=y, color=color, alpha=0.25, width=0.6
                     )
-        for i, draws in enumerate(by_output(average)):
-            _draw_band(figure, panel, x, draws, tail, _COLORS[i % len(_COLORS)], is_discrete)
+        for color, draws in _by_output(averages[each.name]):
+            _draw_band(figure, panel, x, draws, tail, color, is_discrete)
         if x is not labels:
             dated = labels.dtype.kind == "M"
             figure.categories(panel, np.datetime_as_string(labels, "auto") if dated else labels, 15)
-        figure.label(
-            panel, str(name), fitted.name if inverse_link is None else f"g⁻¹({fitted.name})"
-        )
+        y_label = fitted.name if inverse_link is None else f"g⁻¹({fitted.name})"
+        figure.label(panel, str(each.name), y_label)
     if (outputs := fitted.schema.outputs) is not None:
-        key = ", ".join(f"{o} ({c})" for o, c in zip(outputs, _COLOR_NAMES, strict=False))
-        figure.label(next(iter(panels.values())), None, None, textwrap.fill(key, 36))
+        key = ", ".join(f"{o} ({c})" for o, c in zip(outputs, COLOR_NAMES, strict=False))
+        figure.label(panels[0], None, None, textwrap.fill(key, 36))
     return figure.collection
 
 
+def _by_output(values: xr.DataArray) -> Iterator[tuple[str, xr.DataArray]]:
+    """Pair each output with its colour."""
+    outputs = values.transpose("output", ...) if "output" in values.dims else [values]
+    return zip(itertools.cycle(COLORS), outputs)
+
+
 def _draw_band(
-    figure: _Figure,
+    figure: Figure,
     panel: str,
     x: NDArray[Any],
     draws: xr.DataArray,

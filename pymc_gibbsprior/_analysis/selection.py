@@ -1,7 +1,6 @@
 """Which variables matter."""
 
 from collections import Counter
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,9 +10,9 @@ from numpy.typing import NDArray
 
 from .._checks import check_integer, check_real, listing, warn
 from .._covariates.tables import Label
-from .._kernels import stored
 from .._kernels.urn import active_pmf
 from .._prior import log_size_pmf
+from .faults import find_faults
 from .trace import Fitted, find_ensemble
 
 _DISAGREEMENT = 0.3  # between the highest and the lowest chain's probability
@@ -69,7 +68,7 @@ def summarise(fitted: Fitted) -> tuple[pd.DataFrame, pd.DataFrame]:
         "splits": splits,
     }
     order = np.lexsort((-splits, -prob))
-    chains = pd.DataFrame(by_chain, fitted.features, fitted.forests["chain"].to_numpy())
+    chains = pd.DataFrame(by_chain, fitted.features, fitted.vectors["chain"].to_numpy())
     return pd.DataFrame(columns, fitted.features).iloc[order], chains.iloc[order]
 
 
@@ -93,7 +92,8 @@ def _warn_of_disagreement(table: pd.DataFrame, by_chain: pd.DataFrame, threshold
 def inclusion(idata: xr.DataTree, var_name: str | None = None) -> pd.DataFrame:
     """Return the posterior probability that the ensemble uses each feature, highest first.
 
-    It warns if chains fall on both sides of 0.5 and differ by more than 0.3.
+    It warns if chains fall on both sides of 0.5 and differ by more than 0.3. It also warns if
+    they disagree on s or the model size, or if one froze, ran out of room or fitted Y exactly.
 
     Parameters
     ----------
@@ -108,7 +108,10 @@ def inclusion(idata: xr.DataTree, var_name: str | None = None) -> pd.DataFrame:
         error of that, `chain_range` the highest chain's share less the lowest's, and `splits`
         the mean number of splits on it.
     """
-    table, by_chain = summarise(find_ensemble(idata, var_name))
+    fitted = find_ensemble(idata, var_name)
+    table, by_chain = summarise(fitted)
+    for message in find_faults(idata, fitted):
+        warn(message)
     _warn_of_disagreement(table, by_chain, 0.5)
     return table
 
@@ -122,7 +125,7 @@ def select(
 ) -> list[Label]:
     """Return the selected features, most probable first.
 
-    It warns if the chains disagree enough to change the list.
+    It warns if the chains disagree enough to change the list, and of faults as `inclusion` does.
 
     Parameters
     ----------
@@ -139,7 +142,10 @@ def select(
         fdr = check_real("fdr", fdr, lambda p: 0 <= p <= 1, "from 0 to 1")
         if threshold != 0.5:
             raise ValueError("Give `threshold` or `fdr`, not both.")
-    table, by_chain = summarise(find_ensemble(idata, var_name))
+    fitted = find_ensemble(idata, var_name)
+    table, by_chain = summarise(fitted)
+    for message in find_faults(idata, fitted):
+        warn(message)
     prob = table["prob"].to_numpy()
     if fdr is None:
         n = int((prob >= threshold).sum())
@@ -175,11 +181,6 @@ def top_models(idata: xr.DataTree, var_name: str | None = None, *, n: int = 10) 
     return pd.DataFrame(rows, columns=["features", "size", "prob"])
 
 
-def header_counts(fitted: Fitted, *fields: int) -> Counter[tuple[Any, ...]]:
-    """Count the draws that have each combination of values in some fields of the header."""
-    return Counter(tuple(payload[list(fields)].tolist()) for payload in fitted.payloads())
-
-
 def size_posterior(idata: xr.DataTree, var_name: str | None = None) -> pd.DataFrame:
     """Return the posterior of the model size.
 
@@ -197,9 +198,12 @@ def size_posterior(idata: xr.DataTree, var_name: str | None = None) -> pd.DataFr
     """
     fitted = find_ensemble(idata, var_name)
     log_pmf = log_size_pmf(fitted.schema.prior, max(fitted.schema.n_candidates, 1))
-    states = header_counts(fitted, stored.N_SPLITS, stored.N_USED, stored.SPREAD)
+    states = Counter(
+        (len(forest.split_columns), forest.header.n_used, forest.header.inverse_concentration)
+        for forest in fitted.forests()
+    )
     used, active = np.zeros((2, len(log_pmf)))
-    for (n_splits, n_used, spread), count in states.items():
-        used[int(n_used)] += count
-        active += count * active_pmf(log_pmf, int(n_splits), int(n_used), spread)
+    for (n_splits, n_used, inverse_concentration), count in states.items():
+        used[n_used] += count
+        active += count * active_pmf(log_pmf, n_splits, n_used, inverse_concentration)
     return pd.DataFrame({"used": used, "active": active}).rename_axis("size") / states.total()

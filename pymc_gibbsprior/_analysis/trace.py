@@ -1,20 +1,21 @@
 """Finding an ensemble in a trace, and reading its forests."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import xarray as xr
 from numpy.typing import NDArray
 
-from .._checks import listing
+from .._checks import listing, warn
 from .._covariates.encoding import Matrix
-from .._covariates.schema import Schema
-from .._covariates.tables import read_table
-from .._kernels import stored
-from .._kernels.evaluate import outline
+from .._covariates.schema import Schema, schema_checksum
+from .._kernels.stored.vector import ROUNDED, Header, StoredForest, read_forest
+from .._model.data import covariates_of
 
 
 @dataclass(frozen=True)
@@ -23,40 +24,105 @@ class Fitted:
 
     name: str
     schema: Schema
-    forests: xr.DataArray  # (chain, draw, slot)
+    schema_checksum: int
+    vectors: xr.DataArray  # (chain, draw, slot)
+    data_names: frozenset[str]  # of the containers in the model that was fitted
 
     @property
     def shape(self) -> tuple[int, int]:
         """The numbers of chains and of draws."""
-        return self.forests.shape[0], self.forests.shape[1]
+        return self.vectors.shape[0], self.vectors.shape[1]
 
     @property
     def features(self) -> pd.Index:
         """The names of the features."""
         return pd.Index(self.schema.features.names, name="feature")
 
-    def payloads(self) -> Iterator[NDArray[np.float64]]:
-        """Yield each draw's payload, chain by chain."""
-        for chain in self.forests.to_numpy():
+    @cached_property
+    def first(self) -> StoredForest:
+        """The first draw, whose kind and number of learners are those of every draw."""
+        forest = read_forest(self.vectors[0, 0].to_numpy())
+        self._check(forest, forest.header)
+        return forest
+
+    def forests(self) -> Iterator[StoredForest]:
+        """Yield each draw, chain by chain, checked against the schema."""
+        for chain in self.vectors.to_numpy():
             for vector in chain:
-                yield stored.unwrap(np.array(vector, dtype=np.float64))
+                forest = read_forest(vector)
+                self._check(forest, self.first.header)
+                yield forest
+
+    @cached_property
+    def scalars(self) -> xr.Dataset:
+        """Each draw's `size` and number of `splits`, and its `scale` for each output."""
+        rows = [(f.header.n_used, len(f.split_columns), *f.header.scale) for f in self.forests()]
+        table = np.array(rows)
+        return xr.Dataset(
+            {
+                "size": self.label(table[:, 0].astype(int), {}, "size"),
+                "splits": self.label(table[:, 1].astype(int), {}, "splits"),
+                "scale": self.label(table[:, 2:], {"output": range(table.shape[1] - 2)}, "scale"),
+            }
+        )
+
+    def _check(self, forest: StoredForest, first: Header) -> None:
+        header = forest.header
+        schema = self.schema
+        if (header.names_checksum, header.levels_checksum) != schema.encoding.checksums:
+            difference = "column names, order or levels"
+        elif header.n_columns != len(schema.encoding.columns):
+            difference = "columns"
+        elif len(header.center) != len(schema.outputs or [None]):
+            difference = "outputs"
+        elif (header.learner, header.n_learners) != (first.learner, first.n_learners):
+            difference = "learners"
+        elif header.schema_checksum not in (0, self.schema_checksum):
+            difference = "column types, groups, outputs or prior settings"
+        elif (
+            not header.n_used == len(set(self.features_of(forest).tolist())) <= schema.n_candidates
+        ):
+            difference = "groups"
+        else:
+            return
+        raise ValueError(
+            f"Some draws of {self.name!r} were fitted with other {difference} than the rest of the "
+            "trace. Only fits of one model can be joined."
+        )
+
+    def for_each_draw(self, function: Callable[[StoredForest], Matrix]) -> Matrix:
+        """Stack a function's results on each draw, without holding them twice."""
+        dtype = (np.float64, function(self.first).shape)
+        return np.fromiter(map(function, self.forests()), dtype, count=int(np.prod(self.shape)))
+
+    def part(self, chain: int, draws: slice) -> "Fitted":
+        """Return some draws of one chain."""
+        return replace(self, vectors=self.vectors[chain : chain + 1, draws])
+
+    def features_of(self, forest: StoredForest) -> NDArray[np.intp]:
+        """Return the feature of each split."""
+        return self.schema.features.of_column[forest.split_columns]
 
     def split_features(self) -> Iterator[NDArray[np.intp]]:
         """Yield, for each draw, the feature of each split."""
-        for payload in self.payloads():
-            columns = outline(payload)[:, 1]
-            yield self.schema.features.of_column[columns[columns >= 0]]
+        return map(self.features_of, self.forests())
 
     def read(self, X: Any) -> tuple[Matrix, pd.Index]:
         """Return new rows as the kernels read them, and their labels."""
-        if hasattr(X, "get_value"):
-            X = X.get_value()
-        table, encoding = read_table(X), self.schema.encoding
-        return encoding.codes(encoding.encode(table)), table.index
+        encoding = self.schema.encoding
+        values = covariates_of(X, pm.Model.get_context(error_if_none=False))
+        is_foreign = values is not X and X.name not in self.data_names
+        if is_foreign and encoding.has_names and isinstance(values, np.ndarray):
+            warn(
+                "This `pm.Data` has no column names, so its columns are matched by position. "
+                "Pass the table itself."
+            )
+        matrix, rows = encoding.read(values)
+        return encoding.codes(matrix), rows
 
     def label(self, values: NDArray[Any], coords: dict[str, Any], name: str) -> xr.DataArray:
         """Label an array whose first axis runs over the draws, and whose others have `coords`."""
-        draws = {dim: self.forests[dim].to_numpy() for dim in ("chain", "draw")}
+        draws = {dim: self.vectors[dim].to_numpy() for dim in ("chain", "draw")}
         values = values.reshape(*self.shape, *values.shape[1:])
         return xr.DataArray(values, draws | coords, [*draws, *coords], name)
 
@@ -94,16 +160,33 @@ def find_ensemble(idata: xr.DataTree, var_name: str | None) -> Fitted:
             forests = forests.expand_dims(dim)
     if forests.ndim != 3 or not forests.size:
         raise ValueError(f"'{name}_forest' must have draws, under the dimensions chain and draw.")
-    schema = Schema.from_bytes(data[f"{name}_schema"].to_numpy())
-    return Fitted(name, schema, _finished(forests.transpose("chain", "draw", ...)))
+    if forests.dtype.kind == "f" and forests.dtype.itemsize < 8:
+        raise ValueError(ROUNDED)
+    description = data[f"{name}_schema"].to_numpy()
+    return Fitted(
+        name,
+        Schema.from_bytes(description),
+        schema_checksum(description),
+        _finished(forests.transpose("chain", "draw", ...), name),
+        frozenset(data),
+    )
 
 
-def _finished(forests: xr.DataArray) -> xr.DataArray:
-    """Drop the chains and draws that an interrupted run left blank in a Zarr store."""
+def _finished(forests: xr.DataArray, name: str) -> xr.DataArray:
+    """Drop the blank chains and draws that an interrupted Zarr run, or a join, has left."""
     written = forests[..., 0].notnull().to_numpy()
     if written.all():
         return forests
+    written = forests.notnull().to_numpy().any(axis=-1)
     chains = written.any(axis=1)
-    if not chains.any():
-        raise ValueError("The trace has no finished draws.")
-    return forests.isel(chain=chains, draw=written[chains].all(axis=0))
+    draws = written[chains].all(axis=0)
+    if not chains.any() or not draws.any():
+        raise ValueError("The trace has no draw that all of its chains have finished.")
+    if n_left_out := written.sum() - chains.sum() * draws.sum():
+        lengths = written.sum(axis=1).tolist()
+        warn(
+            f"The chains of {name!r} have unequal lengths: {listing(lengths)}. "
+            f"Only the {draws.sum()} draws that all have are used, which leaves out {n_left_out}. "
+            "To use them all, select chains of one length at a time."
+        )
+    return forests.isel(chain=chains, draw=draws)

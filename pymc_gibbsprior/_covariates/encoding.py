@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from .._checks import MAX_LEVELS, listing, warn
 from . import tables
 from .tables import Kind, Label
+from .text import check_text, warn_of_near_copies
 
 type Matrix = NDArray[np.float64]
 
@@ -59,8 +60,12 @@ class Encoding:
     def checksums(self) -> tuple[int, int]:
         """Checksums of the names (0 if there are none) and of the levels."""
         levels = [(j, column.levels) for j, column in enumerate(self.columns) if column.levels]
-        named = self.names != list(range(len(self.names)))
-        return _checksum(self.names) if named else 0, _checksum(levels)
+        return _checksum(self.names) if self.has_names else 0, _checksum(levels)
+
+    @cached_property
+    def has_names(self) -> bool:
+        """Whether the columns are called anything but their positions."""
+        return self.names != list(range(len(self.names)))
 
     @cached_property
     def _positions(self) -> dict[Label, int]:
@@ -72,12 +77,25 @@ class Encoding:
         if label in self._positions:
             return self._positions[label]
         if isinstance(label, int) and 0 <= label < len(self.columns):
+            if any(position in self._positions for position in range(len(self.columns))):
+                warn(
+                    f"`{argument}` refers to {key!r}, which is no column's name, so it is taken as "
+                    f"the position of column {self.names[label]!r}. Other integers are names."
+                )
             return label
         raise ValueError(f"`{argument}` refers to {key!r}, which is not a column of X.")
 
+    def is_named_by(self, labels: pd.Index) -> bool:
+        """Say whether these labels are the columns' names, in any order."""
+        return set(labels) == set(self.names)
+
+    def read(self, X: Any) -> tuple[Matrix, pd.Index]:
+        """Return new rows as a matrix with the fitted columns, and the rows' labels."""
+        table = tables.read_table(X)
+        return self.encode(self._align(table, tables.is_labelled(X))), table.index
+
     def encode(self, table: pd.DataFrame) -> Matrix:
-        """Return a table as a C-ordered matrix. That may share memory with a float64 table."""
-        table = self._align(table)
+        """Return a table of these columns as a C-ordered matrix, which may share its memory."""
         if all(c.kind == "number" for c in self.columns) and _is_plain_floats(table):
             matrix = _writable(np.ascontiguousarray(table.to_numpy(dtype=np.float64)))
         else:
@@ -97,8 +115,12 @@ class Encoding:
         """Return a matrix as the kernels read it, with coded columns as places in their levels."""
         return recode(matrix, self.codebook)
 
-    def _align(self, table: pd.DataFrame) -> pd.DataFrame:
-        if tables.has_names(table) and (self.checksums[0] or set(table.columns) == set(self.names)):
+    def _align(self, table: pd.DataFrame, is_labelled: bool) -> pd.DataFrame:
+        is_named = tables.has_names(table)
+        # The labels 0, 1, ... are names beside fitted names like them, and else pandas' default.
+        if is_labelled and not is_named:
+            is_named = any(label in self._positions for label in table.columns) and self.has_names
+        if is_named and (self.has_names or self.is_named_by(table.columns)):
             absent = [name for name in self.names if name not in table.columns]
             extra = [name for name in table.columns if name not in self._positions]
             problems = [f"lacks the columns {listing(absent)}"] * bool(absent)
@@ -109,6 +131,12 @@ class Encoding:
         if table.shape[1] != len(self.columns):
             raise ValueError(
                 f"X has {table.shape[1]} columns, but {len(self.columns)} were fitted."
+            )
+        if is_named and len(self.columns) > 1:
+            warn(
+                "The ensemble was fitted without column names, so the columns of X are matched by "
+                "position. `pm.Data` drops a table's names, unless they are the coords of its "
+                "second dimension. If the order is right, pass an array to say so."
             )
         return table.set_axis(pd.Index(self.names), axis=1)
 
@@ -185,13 +213,18 @@ def learn_encoding(table: pd.DataFrame, split_rules: Any = None) -> Encoding:
     if split_rules is None and _is_plain_floats(table):
         return plain
     rules = _read_split_rules(split_rules, plain)
-    return Encoding(tuple(_learn_column(v, rules.get(j)) for j, (_, v) in enumerate(table.items())))
+    columns = [_learn_column(values, rules.get(j)) for j, (_, values) in enumerate(table.items())]
+    for column in columns:
+        warn_of_near_copies(column.name, column.levels)
+    return Encoding(tuple(columns))
 
 
 def _read_split_rules(split_rules: Any, encoding: Encoding) -> dict[int, bool]:
     """Return, for each column that has a rule, whether that rule is categorical."""
     if split_rules is None:
         return {}
+    if isinstance(split_rules, pd.Series) and encoding.is_named_by(split_rules.index):
+        split_rules = split_rules.to_dict()
     if isinstance(split_rules, Mapping):
         rules = {encoding.position(key, "split_rules"): rule for key, rule in split_rules.items()}
     elif not isinstance(split_rules, str) and len(split_rules) == len(encoding.columns):
@@ -210,7 +243,7 @@ def _learn_column(values: pd.Series, categorical: bool | None) -> Column:
     if kind in ("text", "category") and not unordered:
         raise ValueError(f"`split_rules` calls column {name!r} continuous, but it has no order.")
     if kind == "text" and categorical is None:
-        tables.check_text(values)
+        check_text(values)
     if not unordered:
         levels = values.cat.categories if kind == "ordered" else ()
         return Column(name, kind, tuple(dict.fromkeys(map(tables.tidy_label, levels))))

@@ -35,11 +35,18 @@ def read_groups(groups: Any, encoding: Encoding) -> Features:
     return Features(list(places), np.array([places[owner] for owner in owners]))
 
 
+def _is_indexed_by_name(argument: Any, encoding: Encoding) -> bool:
+    if not isinstance(argument, pd.Series):
+        return False
+    is_default = isinstance(argument.index, pd.RangeIndex)
+    return not is_default or (encoding.has_names and encoding.is_named_by(argument.index))
+
+
 def _group_labels(groups: Any, encoding: Encoding) -> list[Label | None]:
     labels: list[Label | None] = [None] * len(encoding.columns)
     if groups is None:
         return labels
-    if isinstance(groups, pd.Series) and not isinstance(groups.index, pd.RangeIndex):
+    if _is_indexed_by_name(groups, encoding):
         groups = {name: list(members.index) for name, members in groups.groupby(groups)}
     if not isinstance(groups, Mapping):
         if np.ndim(np.array(groups, dtype=object)) != 1 or len(groups) != len(labels):
@@ -67,7 +74,7 @@ def read_weights(split_prior: Any, encoding: Encoding, features: Features) -> ND
     weights = np.ones(len(encoding.columns))
     if split_prior is None:
         return weights
-    if isinstance(split_prior, pd.Series) and not isinstance(split_prior.index, pd.RangeIndex):
+    if _is_indexed_by_name(split_prior, encoding):
         split_prior = split_prior.to_dict()
     by_name = isinstance(split_prior, Mapping)
     try:

@@ -11,9 +11,17 @@ from .._kernels.lanes import padded
 from .._kernels.rules import COLUMN, MISSING_BIN, Grid, Rows
 from .encoding import Encoding, Matrix
 from .features import Features
+from .survey import Sorted, Survey, median
 
 P_MISSING_RULE = 0.2  # in a column with missing training values
-MAX_QUANTILES = 4097
+
+
+class OrderedRule(NamedTuple):
+    """How a learner splits on an ordered column."""
+
+    survey: Callable[[Sorted], Survey]
+    gate: int
+    p_twin: float  # the chance of that gate's twin
 
 
 class Candidates(NamedTuple):
@@ -22,24 +30,7 @@ class Candidates(NamedTuple):
     grid: Grid
     n_variables: int
     weights: NDArray[np.float64] | None
-
-
-def thresholds(values: Matrix) -> Matrix:
-    """Return the midpoints between the bins of sorted values: one bin each, up to 255."""
-    distinct = values[np.append(True, values[1:] > values[:-1])]
-    n_bins = min(len(distinct), MISSING_BIN)
-    firsts = np.arange(1, n_bins) * len(distinct) // n_bins
-    below, above = distinct[firsts - 1], distinct[firsts]
-    middle = below / 2 + above / 2
-    return np.asarray(np.where((below <= middle) & (middle < above), middle, below))
-
-
-def quantiles(values: Matrix) -> Matrix:
-    """Return equally spaced quantiles of sorted values: all of them, up to MAX_QUANTILES."""
-    if len(values) <= MAX_QUANTILES:
-        return values
-    places = np.linspace(0, len(values) - 1, MAX_QUANTILES)
-    return np.asarray(np.interp(places, np.arange(len(values)), values))
+    allowed: NDArray[np.bool_]  # for each column, whether its weight is above zero
 
 
 def find_candidates(
@@ -47,8 +38,7 @@ def find_candidates(
     encoding: Encoding,
     features: Features,
     weights: NDArray[np.float64],
-    points_of: Callable[[Matrix], Matrix],
-    p_hinge_down: float,
+    rule: OrderedRule,
 ) -> Candidates:
     """Build the grid from the training rows, and warn of columns that cannot be split."""
     columns, runs, varies = np.zeros(codes.shape[1], COLUMN), [], []
@@ -57,28 +47,38 @@ def find_candidates(
         values = values[: np.searchsorted(values, np.nan)]
         has_gaps, spreads = 0 < len(values) < len(codes), len(values) and values[0] < values[-1]
         varies.append(bool(has_gaps or spreads))
-        runs.append(points_of(values) if spreads and not column.is_unordered else np.zeros(0))
+        is_cut = spreads and not column.is_unordered
+        survey = rule.survey(values) if is_cut else Survey(np.zeros(0))
+        runs.append(survey.points)
+        record["unit"] = survey.unit
+        record["low_fence"] = survey.low_fence
+        record["high_fence"] = survey.high_fence
         record["n_levels"] = len(column.levels) if column.is_unordered else 0
         record["p_missing"] = has_gaps * (P_MISSING_RULE if spreads else 1.0)
-        if spreads:
-            record["range"] = values[-1] - values[0]
-            record["median"] = values[len(values) // 2] / 2 + values[(len(values) - 1) // 2] / 2
+        record["lowest"] = values[0] if len(values) else np.nan
+        record["highest"] = values[-1] if len(values) else np.nan
+        record["median"] = median(values) if len(values) else np.nan
     columns["n_points"] = [len(run) for run in runs]
     columns["start"] = np.cumsum(columns["n_points"]) - columns["n_points"]
-    columns["p_hinge_down"] = p_hinge_down
+    columns["gate"] = rule.gate
+    columns["p_twin"] = rule.p_twin
     for same_kind in (columns["n_levels"] > 0, columns["n_levels"] == 0):
         columns["row"][same_kind] = np.arange(same_kind.sum())
     if (constant := np.flatnonzero(~np.array(varies) & (weights > 0))).size:
         names = listing(encoding.names[j] for j in constant)
         warn(f"These columns are constant or all missing, so they have probability 0: {names}.")
-    return _assign_variables(columns, np.concatenate(runs), features, weights * np.array(varies))
+    return _assign_variables(columns, np.concatenate(runs), features, weights, np.array(varies))
 
 
 def _assign_variables(
-    columns: NDArray[np.void], points: Matrix, features: Features, weights: NDArray[np.float64]
+    columns: NDArray[np.void],
+    points: Matrix,
+    features: Features,
+    weights: NDArray[np.float64],
+    varies: NDArray[np.bool_],
 ) -> Candidates:
     """Give each feature with a usable column an entry in the urn, with their mean weight."""
-    usable = np.flatnonzero(weights > 0)
+    usable = np.flatnonzero(varies & (weights > 0))
     _, variables, sizes = np.unique(
         features.of_column[usable], return_inverse=True, return_counts=True
     )
@@ -87,7 +87,7 @@ def _assign_variables(
     members = usable[np.argsort(variables, kind="stable")]
     grid = Grid(columns, points, members, np.append(0, np.cumsum(sizes)))
     means = np.bincount(variables, weights[usable]) / sizes
-    return Candidates(grid, len(sizes), means if len(set(means)) > 1 else None)
+    return Candidates(grid, len(sizes), means if len(set(means)) > 1 else None, weights > 0)
 
 
 def read_rows(codes: Matrix, grid: Grid, needs_values: bool) -> Rows:
@@ -108,3 +108,29 @@ def read_rows(codes: Matrix, grid: Grid, needs_values: bool) -> Rows:
             bins[column["row"], : len(codes)] = np.where(np.isnan(values), MISSING_BIN, places)
     values = codes if needs_values else np.empty((len(codes), 0))
     return Rows(bins, levels, values)
+
+
+def columns_off_grid(codes: Matrix, grid: Grid, allowed: NDArray[np.bool_]) -> list[int]:
+    """List the allowed columns whose new values the grid can hardly tell apart.
+
+    They lie mostly beyond the training values, or crowd between a few of them.
+    """
+    found = []
+    for j in np.flatnonzero(allowed).tolist():
+        column = grid.columns[j]
+        values = codes[~np.isnan(codes[:, j]), j]
+        n_distinct = len(np.unique(values))
+        if column["variable"] < 0:
+            is_off = n_distinct > 1
+        elif column["n_levels"] > 0:
+            is_off = not column["p_missing"] and len(values) < len(codes) / 2
+        else:
+            points = grid.points[column["start"] : column["start"] + column["n_points"]]
+            n_inside = np.count_nonzero(
+                (column["lowest"] <= values) & (values <= column["highest"])
+            )
+            n_bins = len(np.unique(np.searchsorted(points, values)))
+            is_off = n_inside < len(values) / 2 or 10 * n_bins < min(n_distinct, MISSING_BIN)
+        if is_off:
+            found.append(j)
+    return found

@@ -1,17 +1,28 @@
 """What a trace must know about an ensemble besides its forests. See docs/format.md."""
 
 import json
+import operator
+import zlib
 from dataclasses import dataclass
-from typing import Self
+from functools import cached_property
+from typing import Any, Self, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._kernels.stored import FORMAT_VERSION
 from .._prior import GibbsPrior, prior_from_dict, prior_to_dict
 from .encoding import Column, Encoding
 from .features import Features
-from .tables import Label
+from .tables import Kind, Label
+
+# Apart from the forest's version. While it stays, PyMC finds a rebuilt model's data unchanged.
+SCHEMA_VERSION = 1
+_KINDS = (*get_args(Kind.__value__), "coded")
+
+
+def schema_checksum(data: NDArray[Any]) -> int:
+    """Return a number above 0 for the bytes of a schema."""
+    return 1 + zlib.crc32(data.astype(np.uint8).tobytes())
 
 
 @dataclass(frozen=True)
@@ -24,10 +35,15 @@ class Schema:
     n_candidates: int
     outputs: list[Label] | None  # None where f is a vector
 
+    @cached_property
+    def checksum(self) -> int:
+        """The number by which a draw shows that it belongs to this schema."""
+        return schema_checksum(self.to_bytes())
+
     def to_bytes(self) -> NDArray[np.uint8]:
         """Write the schema as JSON, in an array that any trace backend can hold."""
         fields = {
-            "version": FORMAT_VERSION,
+            "version": SCHEMA_VERSION,
             "columns": self.encoding.columns,
             "features": self.features.names,
             "feature_of_column": self.features.of_column.tolist(),
@@ -39,19 +55,38 @@ class Schema:
 
     @classmethod
     def from_bytes(cls, data: NDArray[np.uint8]) -> Self:
-        """Undo `to_bytes`."""
-        fields = json.loads(np.asarray(data, dtype=np.uint8).tobytes())
-        if fields["version"] != FORMAT_VERSION:
+        """Undo `to_bytes`. Raise a ValueError if the bytes are no schema."""
+        try:
+            with np.errstate(invalid="ignore"):
+                fields = json.loads(np.asarray(data).astype(np.uint8).tobytes())
+            version = fields["version"]
+            if not version > SCHEMA_VERSION:
+                return cls._from_fields(fields)
+        except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
             raise ValueError(
-                f"The trace has format version {fields['version']}. Upgrade pymc_gibbsprior."
-            )
-        columns = tuple(
-            Column(name, kind, tuple(levels)) for name, kind, levels in fields["columns"]
-        )
+                "The ensemble's schema, in the trace's constant_data, is damaged. It cannot be "
+                "edited, or joined with another fit's."
+            ) from error
+        raise ValueError(f"The trace has schema version {version}. Upgrade pymc_gibbsprior.")
+
+    @classmethod
+    def _from_fields(cls, fields: dict[str, Any]) -> Self:
+        columns = [Column(name, kind, tuple(levels)) for name, kind, levels in fields["columns"]]
+        names = fields["features"]
+        of_column = np.array(fields["feature_of_column"], dtype=np.intp)
+        if not (
+            of_column.shape == (len(columns),)
+            and set(of_column) == set(range(len(names)))
+            and len({column.name for column in columns}) == len(columns)
+            and len(set(names)) == len(names)
+            and all(column.kind in _KINDS for column in columns)
+            and operator.index(fields["n_candidates"]) in range(len(names) + 1)
+        ):
+            raise ValueError("The fields disagree.")
         return cls(
-            Encoding(columns),
-            Features(fields["features"], np.array(fields["feature_of_column"])),
+            Encoding(tuple(columns)),
+            Features(names, of_column),
             prior_from_dict(fields["prior"]),
             fields["n_candidates"],
-            fields["outputs"],
+            None if fields["outputs"] is None else list(fields["outputs"]),
         )

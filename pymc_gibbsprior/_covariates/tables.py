@@ -16,8 +16,6 @@ from .._checks import MAX_COLUMNS, MAX_ROWS, listing
 type Label = str | int | float
 type Kind = Literal["number", "date", "zoned date", "duration", "text", "category", "ordered"]
 
-_NUMBER_LIKE = r"[-+−(]?[$€£]?\s?[-+−]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s?[%$€£)]?"  # noqa: RUF001
-_DATE_LIKE = r"\d{1,4}[-/]\d{1,2}[-/]\d{1,4}([T\s].*)?"
 _OBJECT_NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 
 
@@ -27,17 +25,29 @@ def read_table(X: Any, what: str = "X") -> pd.DataFrame:
         _check_shape(tuple(X.shape), what)
     table = _to_pandas(X, what)
     _check_shape(table.shape, what)
-    if not table.columns.equals(pd.RangeIndex(table.shape[1])):
+    if has_names(table):
         table = table.set_axis(pd.Index([as_label(name) for name in table.columns]), axis=1)
     if table.columns.has_duplicates:
         repeated = table.columns[table.columns.duplicated()].unique()
         raise ValueError(f"{what} has duplicate columns: {listing(repeated)}. Rename or drop them.")
+    is_arrow = [isinstance(dtype, pd.ArrowDtype) for dtype in table.dtypes]
+    if any(is_arrow):
+        table = table.copy(deep=False)
+        for name in table.columns[is_arrow]:
+            table[name] = _from_arrow(table[name].array.__arrow_array__()).array
     return table
 
 
 def has_names(table: pd.DataFrame) -> bool:
     """Say whether the columns are called anything but their positions."""
     return not table.columns.equals(pd.RangeIndex(table.shape[1]))
+
+
+def is_labelled(X: Any) -> bool:
+    """Say whether X has labels on its columns, even if they are just 0, 1, ..."""
+    if isinstance(X, xr.DataArray):
+        return X.ndim == 2 and X.dims[1] in X.coords
+    return isinstance(X, pd.DataFrame | xr.Dataset | Mapping)
 
 
 def as_label(value: Any) -> Label:
@@ -87,15 +97,20 @@ def _to_pandas(X: Any, what: str) -> pd.DataFrame:
 
 def _foreign_column(column: nw.Series[Any]) -> pd.Series:
     """Convert a column of polars, Arrow and the like, without needing pyarrow."""
+    if column.implementation.is_pyarrow():
+        return _from_arrow(column.to_native())
     if isinstance(column.dtype, nw.Enum):
         return pd.Series(pd.Categorical(column.to_list(), column.dtype.categories, ordered=True))
-    if isinstance(column.dtype, nw.Categorical):
-        ordered = nw.is_ordered_categorical(column)
-        levels = column.cat.get_categories().to_list() if ordered else None
-        return pd.Series(pd.Categorical(column.to_list(), levels, ordered=ordered))
+    if isinstance(column.dtype, nw.Categorical):  # older polars calls its order of arrival an order
+        return pd.Series(pd.Categorical(column.to_list()))
     if column.dtype.is_float() or (column.dtype.is_integer() and not column.null_count()):
         return pd.Series(column.to_numpy())
     return pd.Series(column.to_list(), dtype=object)
+
+
+def _from_arrow(column: Any) -> pd.Series:
+    """Convert a chunked Arrow array. A dictionary becomes a categorical, and keeps its order."""
+    return pd.Series(column.to_pandas(integer_object_nulls=True))
 
 
 def kind_of(column: pd.Series) -> Kind:
@@ -121,8 +136,8 @@ def to_floats(column: pd.Series, kind: Kind) -> NDArray[np.float64]:
     if kind == "duration":
         return np.asarray(pd.to_timedelta(column.astype(object)).to_numpy() / microsecond)
     if kind != "number":
-        if isinstance(column.dtype, pd.PeriodDtype):
-            column = column.dt.to_timestamp()
+        if types.infer_dtype(column.dropna()) == "period":
+            column = column.astype(object).map(lambda period: period.start_time, na_action="ignore")
         instants = pd.to_datetime(column, utc=True).dt.tz_localize(None).dt.as_unit("us")
         return np.asarray((instants.to_numpy() - np.datetime64(0, "us")) / microsecond)
     values = np.full(len(column), np.nan)
@@ -151,21 +166,3 @@ def tidy_label(value: Any) -> Label:
     """Return a level's label."""
     label = as_label(value)
     return label.strip() if isinstance(label, str) else label
-
-
-def check_text(column: pd.Series) -> None:
-    """Refuse text that is unlikely to be meant as categories."""
-    text = column.dropna().astype(str).str.strip()
-    text = text[text != ""]
-    fix = "Convert it or drop it. If these are categories, give it a categorical dtype."
-    for pattern, meaning in ((_NUMBER_LIKE, "numbers"), (_DATE_LIKE, "dates")):
-        matches = text[text.str.fullmatch(pattern)]
-        if len(matches) > len(text) / 2 or matches.nunique() > max(text.nunique() / 2, 5):
-            raise ValueError(
-                f"Column {column.name!r} is text that looks like {meaning}, "
-                f"such as {matches.iloc[0]!r}. {fix}"
-            )
-    if len(text) > max(1, len(column) / 2) and text.is_unique:
-        raise ValueError(
-            f"Column {column.name!r} is text that differs in every row, like an identifier. {fix}"
-        )

@@ -10,13 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .gates import GATES, LEAF, SUBSET, THRESHOLD, VOID
 from .jit import Array, inline, inner
 
 MAX_SPLITS = 127  # in one learner, so that a node's number fits a byte
 MAX_NODES = 2 * MAX_SPLITS + 1
-
-LEAF, VOID = -1, -2  # in place of a column
-BELOW, BELOW_OR_MISSING, MISSING, PRESENT, SUBSET, HINGE_UP, HINGE_DOWN = range(7)  # the gates
 
 NODE = np.dtype(
     [
@@ -39,8 +37,16 @@ _COEFFICIENT = np.dtype(
     ]
 )
 _SLOT = np.dtype([("size", "i8"), ("log_prior", "f8")])
-_OUTPUT = np.dtype([("precision", "f8"), ("prior_scale", "f8")])  # m/s², and the scale of s
-_SETTINGS = np.dtype([("max_splits", "i8"), ("chains", "?"), ("learn_scale", "?")], align=True)
+_OUTPUT = np.dtype([("precision", "f8"), ("prior_scale", "f8")])  # of a coefficient; of s
+_SETTINGS = np.dtype(
+    [
+        ("max_splits", "i8"),
+        ("variance_share", "f8"),  # a coefficient's prior variance over s²
+        ("chains", "?"),
+        ("learn_scale", "?"),
+    ],
+    align=True,
+)
 
 
 class Forest(NamedTuple):
@@ -67,6 +73,7 @@ def new_forest(
     *,
     max_levels: int,
     max_splits: int,
+    variance_share: float,
     chains: bool,
     learn_scale: bool,
 ) -> Forest:
@@ -78,9 +85,9 @@ def new_forest(
         np.zeros((m + 1, MAX_NODES, len(scale)), _COEFFICIENT),
         np.zeros((m + 1, MAX_NODES, max_levels + 1), np.uint8),
         np.array([(1, math.log1p(-rho[0]))] * (m + 1), _SLOT),
-        np.array([(m / s**2, s) for s in scale], _OUTPUT),
+        np.array([(1 / (variance_share * s**2), s) for s in scale], _OUTPUT),
         np.column_stack([rho, np.log(rho), np.log1p(-rho)]),
-        np.array([(max_splits, chains, learn_scale)], _SETTINGS),
+        np.array([(max_splits, variance_share, chains, learn_scale)], _SETTINGS),
     )
 
 
@@ -107,7 +114,7 @@ def make_terminal(forest: Forest, slot: int, i: int, ending: int) -> None:
 @inline
 def has_cut(node: Array) -> bool:
     """Say whether a split is a threshold, which narrows the cuts below it."""
-    return bool(node.gate <= BELOW_OR_MISSING)
+    return bool(GATES[node.gate].family == THRESHOLD)
 
 
 @inner

@@ -13,11 +13,12 @@ import numpy as np
 from numpy.random import Generator
 
 from . import learner
-from .forest import HINGE_UP, MISSING, SUBSET, Forest, spare_slot
+from .forest import Forest, spare_slot
+from .gates import GATES, HINGE, LEVELS
 from .jit import Array, implements, inline, inner
 from .lanes import WIDTH, add, load, multiply, padded, splat, store, total, zeros
 from .learner import Quadratic
-from .rules import Grid, Rows, hinge_slope, knot
+from .rules import Grid, Rows, hinge_shape
 
 
 class Hinges(NamedTuple):
@@ -84,17 +85,19 @@ def _evaluate(forest: Forest, grid: Grid, rows: Rows, slot: int, basis: Array) -
     for i in range(forest.slots[slot].size // 2):
         node = forest.nodes[slot, i]
         column, values = grid.columns[node.column], rows.values[:, node.column]
-        if node.gate >= HINGE_UP:
-            at, slope, median = knot(grid, node), hinge_slope(column, node), column.median
+        gate = GATES[node.gate]
+        if gate.family == HINGE:
+            knot, slope, ceiling = hinge_shape(grid, node)
+            median = column.median
             for row in range(len(product)):
                 x = median if math.isnan(values[row]) else values[row]
-                product[row] *= max(0.0, slope * (x - at))
-        elif node.gate == SUBSET:
+                product[row] *= min(max(0.0, slope * (x - knot)), ceiling)
+        elif gate.family == LEVELS:
             for row in range(len(product)):
                 product[row] *= forest.subsets[slot, i, rows.levels[column.row, row]]
         else:
             for row in range(len(product)):
-                product[row] *= math.isnan(values[row]) == (node.gate == MISSING)
+                product[row] *= math.isnan(values[row]) == gate.missing_left
 
 
 @inner

@@ -1,5 +1,6 @@
 """How the kernels are compiled and cached."""
 
+import contextlib
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
@@ -12,7 +13,7 @@ type Array = Any
 """A NumPy array, or an array of records, as compiled code sees it."""
 
 SOURCE_DIGEST = hashlib.sha256(
-    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
 ).hexdigest()[:10]
 
 # No fastmath: with it, freshly compiled and cached code round differently, and seeds diverge.
@@ -22,10 +23,13 @@ _INNER = _MATH | {"_nrt": False, "no_cfunc_wrapper": True}
 
 
 def entry[F: Callable[..., Any]](function: F) -> F:
-    """Compile a function that Python calls, and cache it on disk."""
+    """Compile a function that Python calls, and cache it on disk if that can be done."""
     # Numba watches only the function's own file, and names the cache after __qualname__.
     function.__qualname__ += f"_{SOURCE_DIGEST}"
-    return cast(F, numba.njit(cache=True, no_cfunc_wrapper=True, **_MATH)(function))
+    dispatcher = numba.njit(no_cfunc_wrapper=True, **_MATH)(function)
+    with contextlib.suppress(RuntimeError):  # Numba has found no folder that it can write to
+        dispatcher.enable_caching()
+    return cast(F, dispatcher)
 
 
 def inner[F: Callable[..., Any]](function: F) -> F:

@@ -10,7 +10,6 @@ from numpy.random import Generator
 
 from . import urn as polya
 from .forest import (
-    LEAF,
     MAX_NODES,
     Forest,
     copy_learner,
@@ -22,6 +21,7 @@ from .forest import (
     make_terminal,
     spare_slot,
 )
+from .gates import LEAF
 from .jit import Array, inline, inner, spliced
 from .rules import Grid, draw_rule, nudge_rule, pick
 from .urn import Urn

@@ -1,6 +1,7 @@
 """Sending binned rows down a tree."""
 
-from .forest import BELOW_OR_MISSING, LEAF, MISSING, SUBSET, has_cut
+from .forest import has_cut
+from .gates import GATES, LEAF, SUBSET
 from .jit import Array, inner
 from .lanes import WIDTH, between, equal, load, splat, store, where
 from .learner import Learner
@@ -24,7 +25,7 @@ def route(state: Learner, slot: int, start: int, stop: int, leaf_of: Array) -> N
                 leaf_of[row] += (side - i) * (leaf_of[row] == i)
             continue
         # The bins that go left. As a byte, -1 is the missing bin.
-        low = -int(node.gate == BELOW_OR_MISSING or node.gate == MISSING)
+        low = -int(GATES[node.gate].missing_left)
         high = cut_bin(column, node) if has_cut(node) else low if low else MISSING_BIN - 1
         bins, left, right = state.rows.bins[column.row], splat(i + 1), splat(nodes[i + 1].end)
         for row in range(0, len(leaf_of), WIDTH):

@@ -6,17 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from .forest import (
-    BELOW,
-    BELOW_OR_MISSING,
-    HINGE_DOWN,
-    HINGE_UP,
-    MISSING,
-    SUBSET,
-    Forest,
-    cut_range,
-    has_cut,
-)
+from .forest import Forest, cut_range
+from .gates import GATES, HINGE, LEVELS, MISSING, PRESENT, SUBSET, THRESHOLD
 from .jit import Array, inline, inner
 
 MISSING_BIN = 255
@@ -29,8 +20,13 @@ COLUMN = np.dtype(
         ("row", "i8"),  # in `Rows.bins` or `Rows.levels`
         ("variable", "i8"),  # the column's entry in the urn; -1 if it is no candidate
         ("p_missing", "f8"),  # the chance that a rule asks only whether the value is missing
-        ("p_hinge_down", "f8"),
-        ("range", "f8"),
+        ("gate", "i8"),  # of its other rules, if it is ordered
+        ("p_twin", "f8"),  # the chance that such a rule has that gate's twin instead
+        ("unit", "f8"),  # the run over which a hinge rises by 1
+        ("low_fence", "f8"),  # hinges are flat beyond the fences
+        ("high_fence", "f8"),
+        ("lowest", "f8"),  # this and the next two are of the training values
+        ("highest", "f8"),
         ("median", "f8"),
     ]
 )
@@ -66,18 +62,16 @@ def cut_bin(column: Array, node: Array) -> int:
 
 
 @inline
-def knot(grid: Grid, node: Array) -> float:
-    """Return the quantile of a hinge's column at its position."""
+def hinge_shape(grid: Grid, node: Array) -> tuple[float, float, float]:
+    """Return the numbers of the hinge min(max(0, slope (x - knot)), ceiling), knot first."""
     column = grid.columns[node.column]
     at = node.position * (column.n_points - 1)
-    below, above = grid.points[column.start + int(at)], grid.points[column.start + int(at) + 1]
-    return float(below + (at - int(at)) * (above - below))
-
-
-@inline
-def hinge_slope(column: Array, node: Array) -> float:
-    """Return w in the hinge max(0, w (x - knot))."""
-    return float((1.0 if node.gate == HINGE_UP else -1.0) / column.range)
+    below = grid.points[column.start + int(at)]
+    above = grid.points[column.start + int(at) + 1]
+    knot = below + (at - int(at)) * (above - below)
+    slope = GATES[node.gate].sign / column.unit
+    fence = column.high_fence if slope > 0 else column.low_fence
+    return knot, slope, slope * (fence - knot)
 
 
 @inner
@@ -93,14 +87,11 @@ def draw_rule(forest: Forest, grid: Grid, slot: int, i: int, variable: int, rng:
         for level in range(column.n_levels + 1):
             forest.subsets[slot, i, level] = pick(2, rng)
     elif column.p_missing > 0 and rng.random() < column.p_missing:
-        node.gate = MISSING + pick(2, rng)
+        node.gate = PRESENT if pick(2, rng) else MISSING
     else:
         low, high = cut_range(forest.nodes[slot], i, node.column)
         node.position = low + rng.random() * (high - low)
-        if forest.settings[0].chains:
-            node.gate = HINGE_DOWN if rng.random() < column.p_hinge_down else HINGE_UP
-        else:
-            node.gate = BELOW + pick(2, rng)
+        node.gate = GATES[column.gate].twin if rng.random() < column.p_twin else column.gate
 
 
 @inner
@@ -108,17 +99,18 @@ def nudge_rule(forest: Forest, grid: Grid, slot: int, i: int, rng: Generator) ->
     """Change a rule a little, symmetrically. Return False if that leaves the prior's support."""
     node = forest.nodes[slot, i]
     column = grid.columns[node.column]
-    if node.gate == SUBSET:
+    gate = GATES[node.gate]
+    if gate.family == LEVELS:
         forest.subsets[slot, i, pick(column.n_levels + 1, rng)] ^= 1
         return True
-    if has_cut(node):
-        if column.p_missing > 0 and rng.random() < 0.25:
-            node.gate = BELOW + BELOW_OR_MISSING - node.gate
-            return True
-    elif node.gate < HINGE_UP:
+    if gate.family == THRESHOLD:
+        p_flip = 0.25 * (column.p_missing > 0)
+    elif gate.family == HINGE:
+        p_flip = 0.2 * (column.p_twin > 0)
+    else:
         return False
-    elif column.p_hinge_down > 0 and rng.random() < 0.2:
-        node.gate = HINGE_UP + HINGE_DOWN - node.gate
+    if p_flip > 0 and rng.random() < p_flip:
+        node.gate = gate.twin
         return True
     node.position += 0.25 * math.exp(-3.5 * rng.random()) * rng.standard_normal()
     return bool(0 < node.position < 1)

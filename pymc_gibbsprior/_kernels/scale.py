@@ -2,7 +2,8 @@
 
 from numpy.random import Generator
 
-from .forest import LEAF, Forest, spare_slot
+from .forest import Forest, spare_slot
+from .gates import LEAF
 from .jit import Array, entry, inline, inner
 
 SCALE_DOF = 4.0  # of the half-t prior on s
@@ -13,18 +14,18 @@ def update_scale(forest: Forest, rng: Generator) -> None:
     """Draw s given the coefficients, writing its half-t prior as a mixture of inverse gammas."""
     if not forest.settings[0].learn_scale:
         return
-    m = spare_slot(forest)
+    share = forest.settings[0].variance_share
     for output in range(len(forest.outputs)):
         count, squares, own = 0, 0.0, forest.outputs[output]
-        for t in range(m):
+        for t in range(spare_slot(forest)):
             for i in range(forest.slots[t].size):
                 if forest.nodes[t, i].column == LEAF:
                     count += 1
                     squares += forest.coefficients[t, i, output].value ** 2
-        mixing_rate = SCALE_DOF * own.precision / m + own.prior_scale**-2
+        mixing_rate = SCALE_DOF * own.precision * share + own.prior_scale**-2
         mixing = rng.standard_gamma((SCALE_DOF + 1) / 2) / mixing_rate
-        rate = SCALE_DOF * mixing + m * squares / 2
-        own.precision = m * rng.standard_gamma((SCALE_DOF + count) / 2) / rate
+        rate = SCALE_DOF * mixing + squares / share / 2
+        own.precision = rng.standard_gamma((SCALE_DOF + count) / 2) / (share * rate)
 
 
 @inline

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.random import Generator
 
 from . import learner
-from .forest import LEAF, MAX_SPLITS, Forest, spare_slot
+from .forest import MAX_SPLITS, Forest, spare_slot
+from .gates import LEAF
 from .jit import Array, implements, inline, inner
 from .lanes import WIDTH, add, at_most, equal, load, multiply, padded, splat, store, total, where
 from .learner import Quadratic

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._covariates.encoding import Matrix
-from .._kernels import convert, scale, stored, sweeps
+from .._kernels import scale, sweeps
 from .._kernels.lanes import padded, zeros
 from .._kernels.learner import Quadratic
 from .._kernels.rules import Rows
@@ -22,17 +22,8 @@ class Chain:
 
     def __init__(self, ensemble: Ensemble, rows: Rows, vector: Vector) -> None:
         self.ensemble, self.grid = ensemble, ensemble.candidates.grid
-        self.forest, self.urn = ensemble.new_forest(), ensemble.new_urn()
-        self._payload, payload = ensemble.new_payload(), stored.unwrap(vector.copy())
+        self.forest, self.urn = ensemble.load(vector)
         k = len(ensemble.center)
-        fixed = np.r_[: stored.N_USED, stored.HEADER_SIZE : stored.HEADER_SIZE + k]
-        if not (
-            len(vector) == ensemble.capacity
-            and np.array_equal(payload[fixed], self._payload[fixed])
-            and payload[stored.N_SPLITS] <= ensemble.max_splits
-            and convert.read_payload(self.forest, self.grid, self.urn, payload)
-        ):
-            raise ValueError(f"The initial forest of {ensemble.name!r} is from a different model.")
         self.state = ensemble.kind.new_state(self.forest, self.grid, rows)
         self._n = len(rows.values)
         self._work = zeros((9, k, padded(self._n)))
@@ -111,7 +102,9 @@ class Chain:
             trial[output] *= factor
             proposed = float(density(trial)[0])
             precision, prior_scale = self.forest.outputs[output].item()
-            ratio = self.ensemble.m / precision / prior_scale**2 / scale.SCALE_DOF
+            ratio = (
+                1 / (self.ensemble.variance_share * precision * prior_scale**2) / scale.SCALE_DOF
+            )
             log_prior = math.log1p(ratio) - math.log1p(ratio * factor**2)
             log_ratio = (
                 power * (proposed - current) + log_factor + (scale.SCALE_DOF + 1) / 2 * log_prior
@@ -131,7 +124,6 @@ class Chain:
 
     def store(self, out: Vector, rng: np.random.Generator) -> None:
         """Write the stored vector, whose statistic is the mean of f over the rows."""
-        length = convert.write_payload(self.forest, self.grid, self.urn, self._payload)
         level = self.ensemble.center.sum() + self.fit.sum() / max(self.fit.shape[1], 1)
         offset = int(rng.random() * (len(out) - 1))
-        stored.wrap(self._payload[:length], level / len(self.fit), offset, out)
+        self.ensemble.store(self.forest, self.urn, level / len(self.fit), offset, out)

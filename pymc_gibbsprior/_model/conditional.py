@@ -14,9 +14,18 @@ from numpy.typing import NDArray
 from pymc.pytensorf import rewrite_pregrad
 from pytensor.compile import SharedVariable
 from pytensor.gradient import NullTypeGradError
-from pytensor.graph import Apply, Constant, Variable, ancestors, graph_replace
+from pytensor.graph import (
+    Apply,
+    Constant,
+    Variable,
+    ancestors,
+    clone_replace,
+    graph_replace,
+    rewrite_graph,
+)
 from pytensor.graph.basic import equal_computations
 from pytensor.graph.traversal import toposort
+from pytensor.xtensor.type import XTensorVariable
 
 from .._covariates.encoding import Matrix, check_finite
 from .data import data_value
@@ -81,7 +90,7 @@ class Conditional:
             for node in nodes
         }
         replaced = graph_replace(list(terms.values()), replacements, strict=False) if terms else []
-        terms = dict(zip(terms, replaced, strict=True))
+        terms = dict(zip(terms, _without_dims(replaced), strict=True))
         if direct := [name for name, term in terms.items() if value in value_ancestors([term])]:
             raise ValueError(
                 f"{direct[0]!r} depends on the forest, size or scale of {ensemble.name!r}. "
@@ -174,6 +183,14 @@ class Conditional:
                 f"{len(self.codes)} rows of {self.ensemble.name!r}. Do the lengths of X and the "
                 f"observed data match? PyTensor says: {str(error).splitlines()[0]}"
             ) from error
+
+
+def _without_dims(terms: list[Variable]) -> list[Variable]:
+    """Rewrite the parts that come from `pymc.dims` as plain tensors."""
+    if not any(isinstance(v, XTensorVariable) for v in ancestors(terms)):
+        return terms
+    tensors = clone_replace([pt.as_tensor(term, allow_xtensor_conversion=True) for term in terms])
+    return list(rewrite_graph(tensors, include=("lower_xtensor",)))
 
 
 def _prediction_nodes(model: pm.Model, value: Variable, terms: list[Variable]) -> list[list[Apply]]:

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pymc as pm
 import pytensor
 from numpy.typing import NDArray
@@ -39,15 +38,16 @@ def data_value(variable: Variable, what: str) -> NDArray[Any]:
     return np.asarray(variable.eval(mode="FAST_COMPILE"))
 
 
-def read_covariates(X: Any, model: pm.Model) -> pd.DataFrame:
-    """Return X as a table. The columns of a `pm.Data` are named by its second dimension."""
+def covariates_of(X: Any, model: pm.Model | None) -> Any:
+    """Return the values of X. The columns of a `pm.Data` are named by its second dimension."""
     if not isinstance(X, Variable):
-        return read_table(X)
-    dims = model.named_vars_to_dims.get(X.name, ())
+        return X
     values = data_value(X, "X")
-    labels = model.coords.get(dims[1]) if len(dims) == 2 else None
-    table = read_table(values)
-    return table if labels is None else read_table(table.set_axis(list(labels), axis=1))
+    if model is None or values.ndim != 2:
+        return values
+    dims = getattr(X.type, "dims", None) or model.named_vars_to_dims.get(X.name, (None, None))
+    labels = model.coords.get(dims[1])
+    return values if labels is None else read_table(values).set_axis(list(labels), axis=1)
 
 
 def add_data(
@@ -96,8 +96,8 @@ def set_covariates(
         raise ValueError(
             f"The X of {var_name!r} is an expression. Use `pm.set_data` on its inputs."
         )
-    table, encoding = read_table(X), Schema.from_bytes(data_value(schema, "X")).encoding
-    matrix = encoding.encode(table)
+    encoding = Schema.from_bytes(data_value(schema, "X")).encoding
+    matrix, rows = encoding.read(covariates_of(X, model))
     with np.errstate(invalid="ignore"):
         values = (matrix if container.ndim == 2 else matrix[:, 0]).astype(container.dtype)
     if values.dtype.kind != "f" and not np.array_equal(values.ravel(), matrix.ravel()):
@@ -106,8 +106,8 @@ def set_covariates(
         )
     coords = dict(coords or {})
     for dim in model.named_vars_to_dims.get(container.name, ())[:1]:
-        if (labels := model.coords.get(dim)) is not None and len(labels) != len(table):
-            coords.setdefault(dim, list(table.index))
+        if (labels := model.coords.get(dim)) is not None and len(labels) != len(rows):
+            coords.setdefault(dim, list(rows))
     model.set_data(container.name, np.zeros(values.shape, values.dtype), coords=coords)
     container.set_value(values, borrow=True)
     key.set_value(data_key(encoding, matrix))

@@ -1,6 +1,7 @@
 """The prior on an ensemble: everything that is fixed when its variable is created."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,9 +10,14 @@ from scipy import optimize, special
 from .._checks import MAX_TOTAL_SPLITS
 from .._covariates.grid import Candidates
 from .._covariates.schema import Schema
-from .._kernels import convert, stored
-from .._kernels.forest import LEAF, MAX_SPLITS, Forest, new_forest
+from .._kernels import prior_draw
+from .._kernels.forest import MAX_SPLITS, Forest, new_forest
+from .._kernels.gates import LEAF, SUBSET
 from .._kernels.scale import SCALE_DOF
+from .._kernels.stored import convert
+from .._kernels.stored import vector as stored
+from .._kernels.stored.records import NodeRecords, split_length
+from .._kernels.stored.vector import Header
 from .._kernels.urn import Urn, new_urn
 from .._prior import dirichlet_parameter, learns_concentration, log_size_pmf
 from .learners import LearnerKind
@@ -33,6 +39,7 @@ class Ensemble:
     scale: Vector
     learn_scale: bool
     max_splits: int
+    data_checksum: int  # of the rows that the grid was made from
 
     def __repr__(self) -> str:
         return f"Ensemble({self.name!r})"
@@ -42,11 +49,21 @@ class Ensemble:
         """The most levels that a column has."""
         return int(self.candidates.grid.columns["n_levels"].max())
 
-    @property
+    @cached_property
     def capacity(self) -> int:
         """The length of a stored vector."""
-        k = len(self.center)
-        return stored.capacity(self.m, k, self.max_splits, self.max_levels, self.kind.chains)
+        leaf = 1 + len(self.center)
+        split = max(split_length(self.kind.rule.gate, 0), split_length(SUBSET, self.max_levels))
+        side = 1 if self.kind.chains else leaf
+        return stored.capacity(len(self.center), self.m * leaf + self.max_splits * (split + side))
+
+    @cached_property
+    def variance_share(self) -> float:
+        """A coefficient's prior variance over s², such that f has about the variance s²."""
+        if self.kind.factor_square == 1:
+            return 1 / self.m
+        pmf = learner_size_pmf(self.rho, self.kind.chains)
+        return float(1 / (self.m * pmf @ self.kind.factor_square ** np.arange(len(pmf))))
 
     def new_forest(self, scale: Vector | None = None) -> Forest:
         """Make a forest of constants that are all zero."""
@@ -56,6 +73,7 @@ class Ensemble:
             self.scale if scale is None else scale,
             max_levels=self.max_levels,
             max_splits=self.max_splits,
+            variance_share=self.variance_share,
             chains=self.kind.chains,
             learn_scale=self.learn_scale,
         )
@@ -71,22 +89,62 @@ class Ensemble:
             learns_concentration(prior),
         )
 
-    def new_payload(self) -> Vector:
-        """Make room for a payload, and fill in the fields that never change."""
-        payload, k, encoding = np.zeros(self.capacity), len(self.center), self.schema.encoding
-        fixed = stored.FORMAT_VERSION, self.kind.code, self.m, k, len(encoding.columns)
-        payload[: stored.N_USED] = (*fixed, *encoding.checksums)
-        payload[stored.HEADER_SIZE : stored.HEADER_SIZE + k] = self.center
-        return payload
+    def header(self, scale: Vector, urn: Urn) -> Header:
+        """Describe a state for its stored form."""
+        names_checksum, levels_checksum = self.schema.encoding.checksums
+        return Header(
+            learner=self.kind.code,
+            n_learners=self.m,
+            n_columns=len(self.schema.encoding.columns),
+            names_checksum=names_checksum,
+            levels_checksum=levels_checksum,
+            n_used=urn.totals["n_used"][0],
+            inverse_concentration=urn.totals["spread"][0],
+            center=self.center,
+            scale=scale,
+            level=np.zeros(len(self.center)),
+            schema_checksum=self.schema.checksum,
+        )
+
+    def store(self, forest: Forest, urn: Urn, statistic: float, offset: int, out: Vector) -> None:
+        """Write a state as a stored vector."""
+        records: NodeRecords = np.empty(self.capacity)
+        length = convert.write_records(forest, self.candidates.grid, records)
+        scale = (self.variance_share * forest.outputs["precision"]) ** -0.5
+        header = self.header(scale, urn)
+        n_splits = urn.totals["n_splits"][0]
+        stored.write_forest(header, records[:length], n_splits, statistic, offset, out)
+
+    def load(self, vector: Vector) -> tuple[Forest, Urn]:
+        """Return the state that a stored vector holds, with each cut in the middle of its bin."""
+        draw = stored.read_forest(vector)
+        header = draw.header
+        forest = self.new_forest()
+        urn = self.new_urn()
+        expected = self.header(self.scale, urn)
+        fixed = ("learner", "n_learners", "n_columns", "names_checksum", "levels_checksum")
+        if not (
+            all(getattr(header, name) == getattr(expected, name) for name in fixed)
+            and len(vector) == self.capacity
+            and np.array_equal(draw.intercept, self.center)
+            and not header.is_empty
+            and len(draw.split_columns) <= self.max_splits
+            and convert.read_records(forest, self.candidates.grid, urn, draw.records, draw.outline)
+        ):
+            raise ValueError(f"The initial forest of {self.name!r} is from a different model.")
+        if learns_concentration(self.schema.prior):
+            urn.totals["spread"] = header.inverse_concentration
+        if self.learn_scale:
+            forest.outputs["precision"] = 1 / (self.variance_share * header.scale**2)
+        return forest, urn
 
     def start(self) -> Vector:
         """Return the stored vector of f = center."""
-        k = len(self.center)
-        payload = self.new_payload()[: stored.HEADER_SIZE + 2 * k + self.m * (1 + k)]
-        payload[stored.SPREAD] = self.new_urn().totals["spread"][0]
-        payload[stored.HEADER_SIZE + k : stored.HEADER_SIZE + 2 * k] = self.scale
-        payload[stored.HEADER_SIZE + 2 * k :: 1 + k] = LEAF
-        return self._wrap(payload)
+        records = np.tile([LEAF, *np.zeros(len(self.center))], self.m)
+        header = self.header(self.scale, self.new_urn())
+        vector = np.empty(self.capacity)
+        stored.write_forest(header, records, 0, self.center.mean(), 0, vector)
+        return vector
 
     def draw(self, rng: np.random.Generator) -> Vector:
         """Return the stored vector of a draw from the prior."""
@@ -94,7 +152,7 @@ class Ensemble:
         scale = self.scale * (np.abs(rng.standard_t(SCALE_DOF, k)) if self.learn_scale else 1.0)
         for _ in range(1000):
             forest, urn = self.new_forest(scale), self.new_urn(rng)
-            convert.grow_forest(forest, grid, urn, rng)
+            prior_draw.grow_forest(forest, grid, urn, rng)
             if urn.totals["n_splits"][0] <= self.max_splits:
                 break
         else:
@@ -103,13 +161,9 @@ class Ensemble:
             used = np.flatnonzero(urn.variables["count"])
             variables = np.zeros(len(urn.order), np.int64)
             variables[used] = _draw_weighted_set(self.candidates.weights, len(used), rng)
-            convert.relabel(forest, grid, variables, rng)
-        payload = self.new_payload()
-        return self._wrap(payload[: convert.write_payload(forest, grid, urn, payload)])
-
-    def _wrap(self, payload: Vector) -> Vector:
+            prior_draw.relabel(forest, grid, variables, rng)
         vector = np.empty(self.capacity)
-        stored.wrap(payload, self.center.mean(), 0, vector)
+        self.store(forest, urn, self.center.mean(), 0, vector)
         return vector
 
 

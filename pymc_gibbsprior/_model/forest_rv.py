@@ -8,16 +8,18 @@ import pytensor.tensor as pt
 from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.logprob.transforms import Transform
 from pymc.sampling.forward import sample_posterior_predictive
-from pytensor.graph import Apply, Op, Variable
-from pytensor.link.numba.dispatch import numba_funcify
+from pytensor.graph import Apply, Variable
 
 from . import private_api
 from .ensemble import Ensemble, Vector
-from .ops import DropCache
+from .ops import DropCache, FlatOp
+from .refusals import refuse_other_methods
 
 
-class DrawForest(Op):  # type: ignore[misc]
+class DrawForest(FlatOp):
     """Draw a stored vector from the prior, given a seed."""
+
+    cache_version = None  # each one draws from its own prior
 
     def __init__(self, ensemble: Ensemble) -> None:
         self.ensemble = ensemble
@@ -28,8 +30,15 @@ class DrawForest(Op):  # type: ignore[misc]
     def infer_shape(self, node: Apply, shapes: Any) -> list[tuple[int]]:
         return [(self.ensemble.capacity,)]
 
-    def perform(self, node: Apply, inputs: list[Any], outputs: list[Any]) -> None:
-        outputs[0][0] = self.draw(inputs[0])
+    def function(self) -> Any:
+        in_python = self.draw
+
+        def draw(seed: Any) -> Vector:
+            with numba.objmode(vector="float64[::1]"):
+                vector = in_python(seed)
+            return vector
+
+        return draw
 
     def draw(self, seed: Any) -> Vector:
         """Draw, unless PyMC is about to pass the prior off as the posterior."""
@@ -41,18 +50,6 @@ class DrawForest(Op):  # type: ignore[misc]
                 "`var_names` when sampling or, if the prior is meant, list it in `sample_vars`."
             )
         return self.ensemble.draw(np.random.default_rng(int(seed)))
-
-
-@numba_funcify.register(DrawForest)  # type: ignore[untyped-decorator]
-def _compile_draw(op: DrawForest, **kwargs: Any) -> Any:
-    in_python = op.draw
-
-    def draw(seed: Any) -> Vector:
-        with numba.objmode(vector="float64[::1]"):
-            vector = in_python(seed)
-        return vector
-
-    return private_api.jit_for_pytensor(draw)
 
 
 class ForestRV(SymbolicRandomVariable):  # type: ignore[misc]
@@ -84,11 +81,13 @@ def is_forest(variable: Variable) -> bool:
 @private_api.register_logp(ForestRV)  # type: ignore[untyped-decorator]
 def _forest_logp(op: ForestRV, values: list[Variable], *inputs: Any, **kwargs: Any) -> Variable:
     # Only our step changes the forest, and it knows the prior. To all others that is a constant.
+    refuse_other_methods(op.ensemble.name)
     return 0.0 * values[0][0]
 
 
 @private_api.register_support_point(ForestRV)  # type: ignore[untyped-decorator]
 def _forest_start(op: ForestRV, *variables: Any) -> Variable:
+    refuse_other_methods(op.ensemble.name)
     return pt.as_tensor(op.ensemble.start())
 
 

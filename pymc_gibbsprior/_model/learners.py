@@ -4,12 +4,14 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from .._covariates import grid
-from .._covariates.encoding import Matrix
+from .._covariates import survey
+from .._covariates.grid import OrderedRule
 from .._kernels.forest import Forest
+from .._kernels.gates import BELOW, CAPPED_UP, HINGE_UP
 from .._kernels.hinges import new_hinges
 from .._kernels.learner import Learner
 from .._kernels.rules import Grid, Rows
+from .._kernels.stored.records import HARD_TREES, HINGE_PRODUCTS
 from .._kernels.trees import new_trees
 
 _FEW_ROWS = 750
@@ -41,17 +43,18 @@ class LearnerKind:
 
     code: int
     chains: bool  # a product of factors on real values, not a partition of binned ones
-    points_of: Callable[[Matrix], Matrix]
+    rule: OrderedRule
     new_state: Callable[[Forest, Grid, Rows], Learner]
     gaussian: Effort
     general: Effort
+    factor_square: float = 1.0  # what a split does to a learner's mean square, which s allows for
 
 
 _TREE_MOVES = {"birth": 16, "death": 16, "insert": 16, "remove": 16, "change": 14, "pivot": 6}
 TREES = LearnerKind(
-    code=0,
+    code=HARD_TREES,
     chains=False,
-    points_of=grid.thresholds,
+    rule=OrderedRule(survey.for_thresholds, BELOW, p_twin=0.5),
     new_state=new_trees,
     gaussian=Effort(
         _TREE_MOVES | {"shift": 10, "prior": 1, "particle": 1},
@@ -66,11 +69,20 @@ TREES = LearnerKind(
 
 # On a chain, INSERT, REMOVE and CHANGE are the supplement's BIRTH, DEATH and SWAP.
 _HINGE_MOVES = {"insert": 8, "remove": 8, "change": 6, "shift": 6, "prior": 4}
-HINGES = LearnerKind(
-    code=1,
-    chains=True,
-    points_of=grid.quantiles,
-    new_state=new_hinges,
-    gaussian=Effort(_HINGE_MOVES | {"particle": 1}, tries=2, sweeps=(1, 1)),
-    general=Effort(_HINGE_MOVES | {"refresh": 1}, tries=2, sweeps=(1, 1)),
-)
+
+
+def hinges(reflect: bool, robust: bool) -> LearnerKind:
+    """Describe products of hinges."""
+    return LearnerKind(
+        code=HINGE_PRODUCTS,
+        chains=True,
+        rule=OrderedRule(
+            survey.for_robust_hinges if robust else survey.for_plain_hinges,
+            CAPPED_UP if robust else HINGE_UP,
+            p_twin=0.5 if reflect else 0.0,
+        ),
+        new_state=new_hinges,
+        gaussian=Effort(_HINGE_MOVES | {"particle": 1}, tries=2, sweeps=(1, 1)),
+        general=Effort(_HINGE_MOVES | {"refresh": 1}, tries=2, sweeps=(1, 1)),
+        factor_square=0.5 if robust else 1.0,
+    )

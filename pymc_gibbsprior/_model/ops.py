@@ -1,28 +1,38 @@
 """PyTensor Ops that read a stored forest, and the rewrite that spares NUTS from evaluating it."""
 
+import functools
 import math
-from typing import Any
+from typing import Any, NoReturn, Self
 
 import numba
 import pytensor.tensor as pt
 from pytensor.compile import optdb
-from pytensor.compile.ops import ViewOp
+from pytensor.compile.ops import TypeCastingOp, ViewOp
 from pytensor.gradient import DisconnectedType
 from pytensor.graph import Apply, FunctionGraph, Op, Variable, node_rewriter
 from pytensor.graph.rewriting.basic import dfs_rewriter
 
+from .._checks import warn
 from .._covariates.encoding import recode
-from .._kernels import stored
-from .._kernels.evaluate import predict
-from .._kernels.jit import SOURCE_DIGEST, Array
-from .private_api import jit_for_pytensor, register_numba
+from .._kernels.arrays import Codes, Fit, Floats, Integers
+from .._kernels.jit import SOURCE_DIGEST
+from .._kernels.stored.evaluate import predict
+from .._kernels.stored.vector import N_LEADING, StoredVector, leading_fields, read_forest
+from .private_api import register_numba
 
 # PyTensor caches compiled graphs under this number. Raise the last term if an Op here changes.
-_CACHE_VERSION = int(SOURCE_DIGEST, 16) + 1
+_CACHE_VERSION = int(SOURCE_DIGEST, 16) + 2
 
 
-class _FlatOp(Op):  # type: ignore[misc]
+class FlatOp(Op):  # type: ignore[misc]
     """An Op through which no gradient flows, computed by the same function on every backend."""
+
+    cache_version: int | None = _CACHE_VERSION
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        _register(cls)  # here, so that it is also done for an Op that is unpickled
+        op: Self = super().__new__(cls)
+        return op
 
     def function(self) -> Any:
         """Return the computation, as a function that Numba can compile."""
@@ -38,12 +48,12 @@ class _FlatOp(Op):  # type: ignore[misc]
         return [DisconnectedType()() for _ in inputs]
 
 
-@register_numba(_FlatOp)  # type: ignore[untyped-decorator]
-def _compile(op: _FlatOp, **kwargs: Any) -> tuple[Any, int]:
-    return jit_for_pytensor(op.function(), fastmath=False), _CACHE_VERSION
+@functools.cache
+def _register(op_class: type[FlatOp]) -> None:
+    register_numba(op_class, op_class.function, op_class.cache_version)
 
 
-class DropCache(_FlatOp):
+class DropCache(FlatOp):
     """Take the stored forest out of the sampler's value.
 
     That value is [the forest's length | the forest | f on the training rows, or NaN].
@@ -55,39 +65,58 @@ class DropCache(_FlatOp):
         return Apply(self, [pt.as_tensor(value)], [pt.dvector()])
 
     def function(self) -> Any:
-        def drop_cache(value: Array) -> Array:
+        def drop_cache(value: Floats) -> StoredVector:
             return value[1 : 1 + int(value[0])].copy()
 
         return drop_cache
 
 
-class ReadHeader(_FlatOp):
-    """Return the payload of a stored forest, which starts with its header, centers and scales."""
+class ReadHeader(FlatOp):
+    """Return the numbers that a stored forest opens with, up to its centers and scales."""
 
-    __props__ = ()
+    __props__ = ("n_outputs",)
+
+    def __init__(self, n_outputs: int) -> None:
+        self.n_outputs = n_outputs
 
     def make_node(self, forest: Variable) -> Apply:
         return Apply(self, [forest], [pt.dvector()])
 
     def function(self) -> Any:
-        def read_header(forest: Array) -> Array:
-            return stored.unwrap(forest.copy())
+        count = N_LEADING + 2 * self.n_outputs
+
+        def read_header(forest: StoredVector) -> Floats:
+            return leading_fields(forest, count)
 
         return read_header
 
 
-def _checked_predict(forest: Array, X: Array, codebook: Array, key: Array) -> Array:
-    payload = stored.unwrap(forest.copy())
-    names = payload[stored.NAMES_CHECKSUM]
-    if payload[stored.LEVELS_CHECKSUM] != key[1] or (names and key[0] and names != key[0]):
+def _checked_predict(
+    vector: StoredVector, X: Codes, codebook: Floats, key: Integers, n_outputs: int, labelled: bool
+) -> Fit:
+    forest = read_forest(vector)
+    names_checksum, levels_checksum, _ = key
+    fitted_names = forest.header.names_checksum
+    if forest.header.levels_checksum != levels_checksum or (
+        fitted_names and names_checksum and fitted_names != names_checksum
+    ):
         raise ValueError(
             "The forest was fitted to other column names or levels than this model has. "
             "Build the model from the training table, then call set_covariates."
         )
-    return predict(payload, recode(X, codebook))
+    if len(forest.intercept) != n_outputs:
+        raise ValueError(
+            "The forest was fitted with another number of outputs than this model has."
+        )
+    if labelled and fitted_names != names_checksum:
+        warn(
+            "The forest was not fitted under this model's column names, so the columns are matched "
+            "by position. Build the model from the training table, then call set_covariates."
+        )
+    return predict(forest, recode(X, codebook))
 
 
-class Predict(_FlatOp):
+class Predict(FlatOp):
     """Evaluate a stored forest on a matrix, giving (outputs, rows).
 
     The inputs are the forest, X, the codebook, the key and the schema. The key holds checksums
@@ -96,13 +125,19 @@ class Predict(_FlatOp):
     The schema is not read: as an input, it stays in a model that is pruned.
 
     If `cached`, the first input is the sampler's value, and its copy of f is used if it
-    has one. `data_name` names the data that this copy belongs to.
+    has one. `data_name` names the data that this copy belongs to. `labelled` says whether the
+    model's X came with labels on its columns.
     """
 
-    __props__ = ("n_outputs", "data_name", "cached")
+    __props__ = ("n_outputs", "data_name", "labelled", "cached")
 
-    def __init__(self, n_outputs: int, data_name: str | None, cached: bool = False) -> None:
-        self.n_outputs, self.data_name, self.cached = n_outputs, data_name, cached
+    def __init__(
+        self, n_outputs: int, data_name: str | None, labelled: bool, cached: bool = False
+    ) -> None:
+        self.n_outputs = n_outputs
+        self.data_name = data_name
+        self.labelled = labelled
+        self.cached = cached
 
     def make_node(self, *inputs: Variable) -> Apply:
         output = pt.tensor(dtype="float64", shape=(self.n_outputs, None))
@@ -112,24 +147,38 @@ class Predict(_FlatOp):
         return [(self.n_outputs, shapes[1][0])]
 
     def function(self) -> Any:
-        k, cached = self.n_outputs, self.cached
+        k = self.n_outputs
+        labelled = self.labelled
+        cached = self.cached
 
-        def evaluate(value: Array, X: Array, codebook: Array, key: Array, *schema: Array) -> Array:
+        def evaluate(value: Floats, X: Codes, codebook: Floats, key: Integers, *schema: Any) -> Fit:
             start, stop = (1, 1 + int(value[0])) if cached else (0, len(value))
             if cached and len(value) == stop + k * len(X) and not math.isnan(value[-1]):
                 return value[stop:].copy().reshape((k, len(X)))
             forest = value[start:stop]
             # Linking the kernels into each model's graphs would add seconds to every compilation.
             with numba.objmode(f="float64[:, ::1]"):
-                f = _checked_predict(forest, X, codebook, key)
+                f = _checked_predict(forest, X, codebook, key, k, labelled)
             return f
 
         return evaluate
 
 
+class EnsembleView(ViewOp):  # type: ignore[misc]
+    """The Op of f itself, where pymc-bart's functions look for trees."""
+
+    @property
+    def all_trees(self) -> NoReturn:
+        """Point to the bridge."""
+        raise AttributeError(
+            "pymc-bart's functions cannot read this variable, whose trees are in the trace. Pass "
+            "them what `pymc_gibbsprior.to_pymc_bart(idata, X)` returns, or use our own plots."
+        )
+
+
 def strip_views(variable: Variable) -> Variable:
-    """Return what a chain of named views, such as Deterministics, stands for."""
-    while variable.owner is not None and isinstance(variable.owner.op, ViewOp):
+    """Return what a chain of views, such as Deterministics and changes of dims, stands for."""
+    while variable.owner is not None and isinstance(variable.owner.op, TypeCastingOp):
         variable = variable.owner.inputs[0]
     return variable
 
@@ -145,7 +194,7 @@ def _use_cached_fit(fgraph: FunctionGraph, node: Apply) -> list[Variable] | None
     source = strip_views(node.inputs[0]).owner
     if source is None or not isinstance(source.op, DropCache) or not is_on_training_rows(node):
         return None
-    cached = Predict(node.op.n_outputs, None, cached=True)
+    cached = Predict(node.op.n_outputs, None, node.op.labelled, cached=True)
     _, X, codebook, key, _ = node.inputs
     return [cached(source.inputs[0], X, codebook, key)]
 

@@ -1,41 +1,74 @@
 """Every use of PyMC's and PyTensor's private parts. tests/test_private_api.py pins them."""
 
 import inspect
-import warnings
-from collections.abc import Callable
-from typing import Any
+import sys
+from collections.abc import Callable, Iterator
+from types import FrameType
+from typing import Any, NamedTuple
 
 from pymc.distributions.distribution import _support_point
 from pymc.logprob.abstract import _logprob
 from pymc.step_methods.compound import BlockedStep
-from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
 from rich.progress import TextColumn
 from rich.table import Column
 
 register_logp = _logprob.register
 register_support_point = _support_point.register
-register_numba = register_funcify_default_op_cache_key
-jit_for_pytensor = numba_njit
+
+
+def register_numba(op_class: type, function_of: Callable[[Any], Any], version: int | None) -> None:
+    """Have PyTensor's Numba backend compile `function_of(op)`, and cache it under a version.
+
+    Importing that backend writes to PyTensor's folder and adds warning filters, so call this
+    only once a model needs it.
+    """
+    from pytensor.link.numba.dispatch import basic
+
+    def compiled(op: Any, **kwargs: Any) -> Any:
+        function = basic.numba_njit(function_of(op), fastmath=False)
+        return function if version is None else (function, version)
+
+    if version is None:
+        basic.numba_funcify.register(op_class)(compiled)
+    else:
+        basic.register_funcify_default_op_cache_key(op_class)(compiled)
+
+
+class Call(NamedTuple):
+    """A call that is running. PyMC tells neither a step nor an Op what it is being used for."""
+
+    frame: FrameType
+
+    @property
+    def module(self) -> str:
+        """The name of the function's module."""
+        return str(self.frame.f_globals.get("__name__"))
+
+    @property
+    def function(self) -> str:
+        """The function's own name."""
+        return self.frame.f_code.co_name
+
+    def argument(self, name: str) -> Any:
+        """Return the present value of an argument, or None."""
+        return self.frame.f_locals.get(name)
+
+
+def running_calls() -> Iterator[Call]:
+    """Yield the calls that are running, from the innermost."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        yield Call(frame)
+        frame = frame.f_back
 
 
 def enclosing_argument(function: Callable[..., Any], name: str) -> tuple[bool, Any]:
-    """Say whether a call of a PyMC function is running, and return one of its arguments.
-
-    PyMC tells neither a step nor an Op which variables the trace holds.
-    """
-    code, frame = inspect.unwrap(function).__code__, inspect.currentframe()
-    while frame is not None and frame.f_code is not code:
-        frame = frame.f_back
-    return (False, None) if frame is None else (True, frame.f_locals.get(name))
-
-
-def silence_nuts_overflow() -> None:
-    """Hide NumPy's warning from a NUTS step that diverges, which PyMC counts as a divergence.
-
-    While the ensemble warms up, sigma's conditional moves fast, and early steps often overshoot.
-    """
-    module = r"pymc\.step_methods\.hmc\.quadpotential"
-    warnings.filterwarnings("ignore", "overflow encountered in dot", RuntimeWarning, module)
+    """Say whether a call of a PyMC function is running, and return one of its arguments."""
+    code = inspect.unwrap(function).__code__
+    for call in running_calls():
+        if call.frame.f_code is code:
+            return True, call.argument(name)
+    return False, None
 
 
 class ShowsModelSize(BlockedStep):  # type: ignore[misc]

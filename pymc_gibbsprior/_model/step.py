@@ -2,6 +2,8 @@
 
 import logging
 import math
+import os
+import zlib
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -9,24 +11,26 @@ import numpy as np
 import pymc as pm
 from bartrs import PGBART
 from pymc.sampling.mcmc import sample
+from pymc.stats.convergence import SamplerWarning, WarningType
 from pymc.step_methods import STEP_METHODS
 from pymc.step_methods.compound import Competence, StepMethodState
 from pymc.step_methods.state import dataclass_state
 from pymc.util import get_random_generator
 from pytensor.graph import Variable
 
-from .._checks import check_integer, check_real, warn
-from .._covariates.grid import read_rows
+from .._checks import check_integer, check_real, listing, warn
+from .._covariates.grid import columns_off_grid, read_rows
 from .._kernels.moves import MOVES
 from .._kernels.screening import log_scores
 from .._kernels.sweeps import ACCEPTED, NO_ROOM, TRIED, Plan
+from .._sampler.collapse import bearable_shares, noise_has_collapsed
+from .._sampler.health import Health
 from .chain import Chain, Tally
-from .conditional import Conditional, Density, Point
+from .conditional import Conditional, Density, Point, QuadraticDensity
 from .ensemble import Vector
 from .forest_rv import is_forest
-from .health import Health
 from .offers import Offers
-from .private_api import ShowsModelSize, enclosing_argument, silence_nuts_overflow
+from .private_api import ShowsModelSize, enclosing_argument
 from .ridge import Ridges
 from .warmup import Warmup, find_level
 
@@ -79,6 +83,9 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
     _warned_of: Any = None
     shared: dict[str, Any]
     stats_dtypes_shapes: dict[str, tuple[type, list[int]]] = {  # noqa: RUF012
+        "warning": (SamplerWarning, []),
+        "ensemble_id": (np.int64, []),
+        "noise_collapsed": (bool, []),
         "model_size": (np.int64, []),
         "ensemble_loglik": (np.float64, []),
         "gaussian_path": (bool, []),
@@ -118,7 +125,11 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         if path not in ("auto", "general"):
             raise ValueError(f"`path` must be 'auto' or 'general', not {path!r}.")
         self._asked_path, self._compile_kwargs = path, compile_kwargs or {}
+        self._process = os.getpid()
+        self._unreported: list[str] = []
         self._bind(model.initial_point() if initial_point is None else initial_point)
+        for message in self._check_rows():
+            warn(message)
         self._reset(get_random_generator(rng), 0, 0)
         _log.info(f"{self.ensemble.name}: {self.path} path, {self.sweeps} sweeps for each draw")
         self._warn_if_not_traced()
@@ -132,8 +143,8 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         """Start a chain that keeps nothing from the one before."""
         if self._conditional.is_stale():
             self._bind(self._pymc_model.initial_point())
+            self._unreported = self._check_rows()
         self._warn_if_not_traced()
-        silence_nuts_overflow()
         self._reset(get_random_generator(rng, copy=False), tune, draws)
 
     def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
@@ -141,15 +152,18 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         name, density = self.var_names[0], self._conditional.given(point)
         chain = self._resume(point[name][1 : 1 + int(point[name][0])], density)
         tally = np.zeros((len(MOVES), 4), np.int64)
-        log_likelihood, gaussian = self._sweep(chain, density, tally)
+        log_likelihood, gaussian, collapsed = self._sweep(chain, density, tally)
         point = self._ridges.slide(chain, point, self.rng)
         value = self._write_value(chain, len(point[name]))
         if self.tune:
             self.warmup.learn_from(chain, tally)
             self.warmup.iteration += 1
         else:
-            self._health.record(tally)
+            self._unreported += self._health.record(tally, collapsed)
         stats = {
+            "warning": self._report(),
+            "ensemble_id": ensemble_id(self.ensemble.name),
+            "noise_collapsed": collapsed,
             "model_size": chain.size,
             "ensemble_loglik": log_likelihood,
             "gaussian_path": gaussian,
@@ -161,6 +175,31 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_chain": None}
+
+    def _report(self) -> SamplerWarning | None:
+        """Hand new messages to PyMC, which logs them in the user's process."""
+        if not self._unreported:
+            return None
+        message = "\n".join(self._unreported)
+        self._unreported = []
+        if os.getpid() == self._process:  # there, `quiet=True` must not lose them
+            warn(message)
+        return SamplerWarning(WarningType.BAD_PARAMS, message, "error")
+
+    def _check_rows(self) -> list[str]:
+        """Return a message if the model's rows have changed so much that the grid misses them."""
+        ensemble = self.ensemble
+        codes = self._conditional.codes
+        if zlib.crc32(codes.data) == ensemble.data_checksum:
+            return []
+        columns = columns_off_grid(codes, ensemble.candidates.grid, ensemble.candidates.allowed)
+        names = [ensemble.schema.encoding.names[j] for j in columns]
+        message = (
+            f"The rows of {ensemble.name!r} have changed, and in {listing(names)} they mostly lie "
+            "beyond or between the cuts that were fixed when it was created. The fit cannot tell "
+            "them apart, so its selection will be wrong. Build the model again from the new table."
+        )
+        return [message] if names else []
 
     def _bind(self, point: Point) -> None:
         """Compile the conditional, and place the model's present rows on the grid."""
@@ -178,6 +217,7 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         # Load the kernels now, so that forked chains do not each compile them.
         self._reset(np.random.default_rng(0), 0, 0)
         plans, self._plans = self._plans, {k: p._replace(sweeps=0) for k, p in self._plans.items()}
+        self.tune = True
         self.step(point)
         log_scores(self._rows.bins[:0], self._conditional.zero)
         self._plans = plans
@@ -203,7 +243,7 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
 
     def _reset(self, rng: np.random.Generator, tune: int, draws: int) -> None:
         self.rng, self.tune, self.warmup = rng, tune > 0, Warmup(tune)
-        self._chain, self._last_forest, self._health = None, b"", Health(self.ensemble, draws)
+        self._chain, self._last_forest, self._health = None, b"", Health(self.ensemble.name, draws)
 
     def _resume(self, forest: Vector, density: Density) -> Chain:
         """Return the chain, which starts anew if this is not the forest that it last wrote."""
@@ -225,24 +265,33 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
             value[stop:] = (cached + self.ensemble.center[:, None]).ravel()
         return value
 
-    def _sweep(self, chain: Chain, density: Density, tally: Tally) -> tuple[float, bool]:
-        """Run the sweeps of a draw. Return the log-likelihood, and whether it was Gaussian."""
+    def _sweep(self, chain: Chain, density: Density, tally: Tally) -> tuple[float, bool, bool]:
+        """Run a draw's sweeps. Return the log-likelihood, and if it was Gaussian and collapsed."""
         exact = self._conditional.quadratic(density) if self.path == "gaussian" else None
         if exact is not None:
-            density, curvature = exact, exact.curvature
+            curvature = exact.curvature
         elif self.tune or self.warmup.curvature is None:
             curvature = self.warmup.probe(chain, density, self.rng)
         else:
             curvature = self.warmup.curvature
-        power = self.warmup.power(chain, density, curvature) if self.tune else 1.0
+        shares = bearable_shares(curvature, chain.forest.outputs["precision"])
+        collapsed = shares is not None or noise_has_collapsed(curvature, chain.fit)
+        if shares is not None:
+            curvature = shares * curvature
+            exact = exact and QuadraticDensity(0.0, shares * exact.linear, curvature)
+        target = exact or density
+        power = self.warmup.power(chain, target, curvature) if self.tune else 1.0
         plan = self._plans[exact is not None, bool(self.tune)]
         if exact is not None:
             chain.run_gaussian(power * exact.linear, power * curvature, plan, tally, self.rng)
         else:
             chain.run_general(density, power, power * curvature, plan, tally, self.rng)
         if self.tune:
-            self._offers.observe(chain, density(chain.fit)[1])
-        return chain.rescale(density, power, self.rng), exact is not None
+            self._offers.observe(chain, target(chain.fit)[1])
+        log_likelihood = chain.rescale(target, power, self.rng)
+        if collapsed:
+            log_likelihood = float(density(chain.fit)[0])
+        return log_likelihood, exact is not None, collapsed
 
     def _warn_if_not_traced(self) -> None:
         """Warn once for each call of `pm.sample`."""
@@ -251,6 +300,11 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         if traced is not None and forest not in traced and traced is not self._warned_of:
             self._warned_of = traced
             warn(f"`var_names` leaves out {forest!r}, so the trace can neither select nor predict.")
+
+
+def ensemble_id(name: str) -> int:
+    """Return the number that marks an ensemble's statistics among those of all the steps."""
+    return zlib.crc32(name.encode())
 
 
 def _read_batch(batch: Any) -> tuple[float, ...]:

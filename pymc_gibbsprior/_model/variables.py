@@ -1,6 +1,7 @@
 """`GibbsBART` and `GibbsMARS`."""
 
 import math
+import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,22 +9,24 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Variable
+from pytensor.xtensor.type import XTensorVariable, as_xtensor
 
 from .. import _checks as checks
 from .._covariates.encoding import learn_encoding
 from .._covariates.features import read_groups, read_weights
 from .._covariates.grid import find_candidates
+from .._covariates.leaks import warn_of_leaks
 from .._covariates.response import center_and_scale, read_response
 from .._covariates.schema import Schema
-from .._covariates.tables import Label, as_label
-from .._kernels import stored
+from .._covariates.tables import Label, as_label, has_names, is_labelled, read_table
 from .._kernels.forest import MAX_SPLITS, split_probabilities
+from .._kernels.stored import vector as stored
 from .._prior import GibbsPrior, check_pmf_length, log_size_pmf
-from .data import add_data, data_key, data_value, read_covariates
+from .data import add_data, covariates_of, data_key, data_value
 from .ensemble import Ensemble, Vector, default_max_splits, learner_size_pmf
 from .forest_rv import ForestRV, WithCachedFit
-from .learners import HINGES, TREES, LearnerKind
-from .ops import Predict, ReadHeader, strip_views
+from .learners import TREES, LearnerKind, hinges
+from .ops import EnsembleView, Predict, ReadHeader, strip_views
 
 _DEFAULT_PRIOR = GibbsPrior()
 
@@ -40,7 +43,7 @@ class GibbsBART:
     name : str
     X : table, array or pm.Data
         The covariates: numbers, text, categories, booleans, dates or durations, with or
-        without missing values. A 1-D X is one column.
+        without missing values. A 1-D X is one column. If X is from `pymc.dims`, f has dims too.
     Y : array-like, optional
         Only sets the defaults of `center` and `scale`: its mean and sd; 0 and 1.5 if it holds
         just 0 and 1; 0 and 1 if it is left out. Give it on the scale of f.
@@ -65,6 +68,8 @@ class GibbsBART:
         Columns that are selected together: ``{"name": [columns]}``, or a label for each column.
     shape, dims : optional
         ``shape=(k, n)``, or two `dims`, gives k outputs. They share the trees' splits.
+    size : int, optional
+        The number of outputs, as pymc-bart takes it.
     max_splits : int, optional
         Room in the trace for the splits of all the trees together. The default grows with m and
         the rows, and the sampler warns if it is reached.
@@ -89,6 +94,7 @@ class GibbsBART:
         split_prior: Any = None,
         groups: Any = None,
         shape: Any = None,
+        size: Any = None,
         dims: str | Sequence[str] | None = None,
         max_splits: int | None = None,
         response: str = "constant",
@@ -100,7 +106,7 @@ class GibbsBART:
             )
         return _add_ensemble(
             TREES, name, X, Y, m, alpha, beta, prior, center, scale, learn_scale,
-            split_rules, split_prior, groups, shape, dims, max_splits,
+            split_rules, split_prior, groups, shape, size, dims, max_splits,
         )  # fmt: skip
 
 
@@ -115,6 +121,10 @@ class GibbsMARS:
     ----------
     reflect : bool
         If True, a hinge is max(0, x - c) or max(0, c - x). If not, it is always the first.
+    robust : bool
+        If True, a hinge is in units of its column's sd and levels off far outside the bulk of the
+        column, so that wild values do little harm, and f has a prior sd of about s. If not, it is
+        in units of the column's range and never levels off.
     """
 
     def __new__(
@@ -134,13 +144,16 @@ class GibbsMARS:
         split_prior: Any = None,
         groups: Any = None,
         shape: Any = None,
+        size: Any = None,
         dims: str | Sequence[str] | None = None,
         max_splits: int | None = None,
         reflect: bool = True,
+        robust: bool = True,
     ) -> Any:
+        _check_flags(reflect=reflect, robust=robust)
         return _add_ensemble(
-            HINGES, name, X, Y, m, alpha, beta, prior, center, scale, learn_scale,
-            split_rules, split_prior, groups, shape, dims, max_splits, reflect,
+            hinges(reflect, robust), name, X, Y, m, alpha, beta, prior, center, scale, learn_scale,
+            split_rules, split_prior, groups, shape, size, dims, max_splits,
         )  # fmt: skip
 
 
@@ -160,18 +173,24 @@ def _add_ensemble(
     split_prior: Any,
     groups: Any,
     shape: Any,
+    size: Any,
     dims: str | Sequence[str] | None,
     max_splits: int | None,
-    reflect: bool = False,
 ) -> Variable:
     """Check every argument, and only then add the variables to the model."""
     model = pm.modelcontext(None)
     _check_name(model, name)
-    _check_options(prior, learn_scale=learn_scale, reflect=reflect)
+    _check_prior(prior)
+    _check_flags(learn_scale=learn_scale)
     m = checks.check_integer("m", m, 1, checks.MAX_LEARNERS)
     rho = _read_branching(alpha, beta, kind)
-    table = read_covariates(X, model)
     dims = (dims,) if isinstance(dims, str) else None if dims is None else tuple(dims)
+    if isinstance(X, XTensorVariable):
+        X, dims = _rows_first(X, dims)
+    values = covariates_of(X, model)
+    table = read_table(values)
+    if size is not None:
+        shape = _shape_of_size(size, shape, len(table))
     outputs = _read_outputs(model, shape, dims, len(table))
     k = 1 if outputs is None else len(outputs)
     if Y is not None:
@@ -185,9 +204,8 @@ def _add_ensemble(
     matrix, features = encoding.encode(table), read_groups(groups, encoding)
     weights = read_weights(split_prior, encoding, features)
     check_pmf_length(prior, len(features.names))
-    candidates = find_candidates(
-        encoding.codes(matrix), encoding, features, weights, kind.points_of, reflect / 2
-    )
+    codes = encoding.codes(matrix)
+    candidates = find_candidates(codes, encoding, features, weights, kind.rule)
     log_size_pmf(prior, max(candidates.n_variables, 1))
     if candidates.n_variables == 0:
         rho = split_probabilities(0.0, 0.0)
@@ -203,8 +221,31 @@ def _add_ensemble(
         scale,
         learn_scale,
         max_splits,
+        zlib.crc32(codes.data),
     )
-    return _register(model, name, ensemble, X, matrix, dims)
+    if isinstance(X, XTensorVariable) and len(dims or ()) != 1 + (outputs is not None):
+        raise ValueError("With an X from `pymc.dims`, give the outputs' dimension in `dims`.")
+    for response in () if Y is None else Y:
+        warn_of_leaks(codes, response, encoding.names, candidates)
+    return _register(
+        model, name, ensemble, X, matrix, dims, is_labelled(values) or has_names(table)
+    )
+
+
+def _rows_first(X: XTensorVariable, dims: Any) -> tuple[XTensorVariable, tuple[str, ...]]:
+    """Return X with its rows first, and the dims of f. The rows are the last of those."""
+    dims = dims or X.type.dims[:1]
+    if not dims or dims[-1] not in X.type.dims:
+        raise ValueError(f"The last of `dims` must name the rows of X, which has {X.type.dims}.")
+    return X if X.type.dims[0] == dims[-1] else X.transpose(dims[-1], ...), dims
+
+
+def _shape_of_size(size: Any, shape: Any, n_rows: int) -> tuple[Any, ...]:
+    """Read `size` as PyMC does: the shape without its last axis, the rows."""
+    sizes = tuple(size) if isinstance(size, Sequence | np.ndarray) else (size,)
+    if shape is not None or len(sizes) > 1:
+        raise ValueError("`size` is the number of outputs alone, and stands in for `shape`.")
+    return *(checks.check_integer("size", k, 1, checks.MAX_OUTPUTS) for k in sizes), n_rows
 
 
 def _check_name(model: pm.Model, name: str) -> None:
@@ -215,9 +256,12 @@ def _check_name(model: pm.Model, name: str) -> None:
             raise ValueError(f"{name!r} needs the name {name + suffix!r}, which already exists.")
 
 
-def _check_options(prior: GibbsPrior, **flags: bool) -> None:
+def _check_prior(prior: GibbsPrior) -> None:
     if not isinstance(prior, GibbsPrior):
         raise TypeError(f"`prior` must be a GibbsPrior, such as GibbsPrior.dart(), not {prior!r}.")
+
+
+def _check_flags(**flags: bool) -> None:
     for name, flag in flags.items():
         if flag not in (True, False):
             raise ValueError(f"`{name}` must be True or False, not {flag!r}.")
@@ -265,7 +309,13 @@ def _read_outputs(
 
 
 def _register(
-    model: pm.Model, name: str, ensemble: Ensemble, X: Any, matrix: Vector, dims: Any
+    model: pm.Model,
+    name: str,
+    ensemble: Ensemble,
+    X: Any,
+    matrix: Vector,
+    dims: Any,
+    labelled: bool,
 ) -> Variable:
     k, schema = len(ensemble.center), ensemble.schema
     for dim, length in zip((dims or ())[::-1], (len(matrix), k), strict=False):
@@ -275,6 +325,8 @@ def _register(
         if dims:
             model.add_coord(f"{ensemble.name}_column", length=matrix.shape[1])
         X = add_data(model, f"{name}_X", matrix, dims and (dims[-1], f"{ensemble.name}_column"))
+    has_dims = isinstance(X, XTensorVariable)
+    X = pt.as_tensor(X, allow_xtensor_conversion=True)
     data_name = strip_views(X).name
     X = X[:, None] if X.ndim == 1 else X
     key = add_data(model, f"{name}_key", data_key(schema.encoding, matrix))
@@ -284,14 +336,16 @@ def _register(
         f"{name}_forest",
         default_transform=WithCachedFit(k, X),
     )
-    fit = Predict(k, data_name)(
+    fit = Predict(k, data_name, labelled)(
         forest, X, pt.as_tensor(schema.encoding.codebook), key, schema_bytes
     )
-    f = pm.Deterministic(name, fit[0] if schema.outputs is None else fit, dims=dims)
-    header = ReadHeader()(forest)
+    fit = fit[0] if schema.outputs is None else fit
+    f = pm.Deterministic(name, as_xtensor(fit, dims) if has_dims else fit, dims=dims)
+    f.owner.op = EnsembleView()
+    header = ReadHeader(k)(forest)
     pm.Deterministic(f"{name}_size", header[stored.N_USED].astype("int64"))
     if ensemble.learn_scale:
-        first = stored.HEADER_SIZE + k
+        first = stored.N_LEADING + k
         if schema.outputs is None:
             pm.Deterministic(f"{name}_scale", header[first])
         else:

@@ -1,0 +1,63 @@
+"""Drawing plain arrays on any back end of arviz-plots."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from arviz_plots import PlotCollection, visuals
+from numpy.typing import NDArray
+
+COLORS = ("#1f77b4", "#ff7f0e", "#2ca02c", "#9467bd", "#8c564b", "#e377c2", "#17becf", "#bcbd22")
+COLOR_NAMES = ("blue", "orange", "green", "purple", "brown", "pink", "cyan", "olive")
+GREY = "#8a8a8a"
+
+
+class Figure:
+    """A PlotCollection with named panels, which draws plain arrays."""
+
+    def __init__(
+        self,
+        panels: list[str],
+        columns: int,
+        size: tuple[float, float],
+        backend: str | None,
+        options: dict[str, Any],
+    ) -> None:
+        columns = min(columns, len(panels))
+        figure = {"figsize": (size[0] * columns, size[1] * -(-len(panels) // columns))}
+        figure |= options.pop("figure_kwargs", {})
+        options = {"col_wrap": columns, "figure_kwargs": figure} | options
+        data = xr.Dataset(dict.fromkeys(panels, 0.0))
+        self.collection = PlotCollection.wrap(data, ["__variable__"], backend=backend, **options)
+        if self.collection.backend == "matplotlib":
+            self.collection.viz["figure"].item().set_layout_engine("constrained")
+        self._drawn = 0
+
+    def draw(self, panel: str, visual: Callable[..., Any], data: Any = 0.0, **kwargs: Any) -> None:
+        """Apply one of arviz-plots' visuals to a panel."""
+        self._drawn += 1
+        label = f"{visual.__name__}_{self._drawn}"
+        keep = not visual.__name__.startswith("set_")  # those return no single artist
+        self.collection.map(
+            visual, label, data=xr.Dataset({panel: data}), store_artist=keep, **kwargs
+        )
+
+    def label(self, panel: str, x: str | None, y: str | None, title: str | None = None) -> None:
+        """Name a panel's axes."""
+        texts = (visuals.labelled_x, x), (visuals.labelled_y, y), (visuals.labelled_title, title)
+        for visual, text in texts:
+            if text is not None:
+                self.draw(panel, visual, text=text)
+
+    def categories(self, panel: str, labels: Sequence[Any] | NDArray[Any], most: int) -> None:
+        """Name the positions 0, 1, ... of the x axis, thinning them if they are many."""
+        places = np.arange(len(labels))[:: -(-len(labels) // most)]
+        texts = [_shorten(labels[i]) for i in places]
+        rotation = 90 if sum(map(len, texts)) > 24 else 0
+        self.draw(panel, visuals.set_xticks, values=places, labels=texts, rotation=rotation)
+        self.draw(panel, visuals.set_xlim, limits=(-0.6, len(labels) - 0.4))
+
+
+def _shorten(label: Any) -> str:
+    return str(label) if len(str(label)) <= 24 else f"{str(label)[:23]}…"

@@ -1,0 +1,117 @@
+"""Fitting a model without some of its observations, and checking that the fit converged."""
+
+import threading
+from typing import Any
+
+import cloudpickle
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import xarray as xr
+from numpy.typing import NDArray
+from pymc.logprob import conditional_logp
+from pytensor.graph import Variable, graph_replace
+
+from .._model.forest_rv import is_forest
+from .faults import MOST_RHAT, find_faults, largest_rhat
+from .trace import find_ensemble
+
+# PyTensor's compiler keeps global state, so folds in one process take turns.
+_ONE_AT_A_TIME = threading.Lock()
+
+
+def log_likelihood(idata: xr.DataTree, model: pm.Model, var_name: str) -> xr.DataArray:
+    """Return the log-likelihood of each observation in each draw."""
+    if len(_siblings(model, model[var_name])) > 1:
+        model = model.copy()
+        # PyMC evaluates the observed and the imputed part of such a variable only together.
+        term = pm.Deterministic(f"{var_name}_term", _term(model, model[var_name]), model=model)
+        options = {"var_names": [term.name], "model": model, "progressbar": False}
+        values: xr.DataArray = pm.compute_deterministics(idata["posterior"].dataset, **options)[
+            term.name
+        ]
+        return values
+    options = {"model": model, "extend_inferencedata": False, "progressbar": False}
+    values = pm.compute_log_likelihood(idata, var_names=[var_name], **options)[var_name]
+    return values
+
+
+def missing_rows(model: pm.Model, name: str) -> NDArray[np.bool_]:
+    """Say whether each row of a response is imputed. With no such response, list no row."""
+    if f"{name}_unobserved" not in model.named_vars:
+        return np.zeros(0, bool)
+    imputed = model[f"{name}_unobserved"]
+    marked = graph_replace(
+        model[name],
+        {
+            part: pt.full(part.shape, part is imputed, part.dtype)
+            for part in (imputed, model[f"{name}_observed"])
+        },
+    )
+    return np.asarray(pm.draw(marked, mode="FAST_COMPILE") == 1)
+
+
+def fit_fold(
+    packed: bytes, var_name: str, rows: NDArray[np.intp], options: dict[str, Any]
+) -> xr.DataArray:
+    """Sample without some observations. Return their log-likelihood, with the diagnosis."""
+    with _ONE_AT_A_TIME:
+        with cloudpickle.loads(packed) as training:
+            _hold_out(training, var_name, rows)
+            idata = pm.sample(**options)
+        sizes = idata.posterior.sizes
+        if sizes["draw"] < options["draws"] or sizes["chain"] < options["chains"]:
+            raise KeyboardInterrupt  # PyMC swallows an interrupt, and returns what it has
+        values = log_likelihood(idata, cloudpickle.loads(packed), var_name).to_numpy()[..., rows]
+    diagnosis = _diagnose(idata, training, values)
+    return xr.DataArray(values, {"row": rows}, ("chain", "draw", "row"), attrs=diagnosis)
+
+
+def _siblings(model: pm.Model, variable: Variable) -> list[Variable]:
+    """Return the variables that one Op draws together, as it does for an imputed mixture."""
+    return [rv for rv in model.basic_RVs if rv.owner is variable.owner]
+
+
+def _term(model: pm.Model, observed: Variable) -> Variable:
+    """Return an observed variable's log-likelihood, in terms of the model's own variables.
+
+    `pm.logp` would copy the parents of a derived distribution, and cut them off from the model.
+    """
+    values = {rv: rv.type() for rv in model.basic_RVs}
+    term = conditional_logp(values, warn_rvs=False)[values[observed]]
+    originals = {
+        value: model.rvs_to_values[rv] if rv in model.observed_RVs else rv
+        for rv, value in values.items()
+    }
+    term = graph_replace(term, originals, strict=False)
+    return pt.as_tensor(term, allow_xtensor_conversion=True)
+
+
+def _hold_out(model: pm.Model, var_name: str, rows: NDArray[np.intp]) -> None:
+    observed = model[var_name]
+    term = _term(model, observed)
+    if len(_siblings(model, observed)) > 1:  # it must stay beside its imputed part
+        pm.Potential(f"{var_name}_held_out", -term[rows])
+        return
+    n_rows = model.rvs_to_values[observed].shape[0].eval(mode="FAST_COMPILE")
+    model.observed_RVs.remove(observed)
+    pm.Potential(f"{var_name}_training", term[np.setdiff1d(np.arange(n_rows), rows)])
+
+
+def _diagnose(idata: xr.DataTree, model: pm.Model, held_out: NDArray[np.float64]) -> dict[str, Any]:
+    """Return the largest R-hat of the score and the free variables, and any problem."""
+    score = held_out.sum(axis=-1)
+    draws = {"the held-out log-likelihood": score}
+    problems = []
+    for rv in model.free_RVs:
+        if is_forest(rv):
+            problems += find_faults(idata, find_ensemble(idata, rv.owner.op.ensemble.name))
+        elif rv.name in idata.posterior:
+            draws[repr(rv.name)] = idata.posterior[rv.name].to_numpy()
+    rhats = {name: largest_rhat(values) for name, values in draws.items()}
+    worst = max(rhats, key=rhats.__getitem__)
+    if rhats[worst] > MOST_RHAT:
+        problems.append(f"The R-hat of {worst} is {rhats[worst]:.2f}.")
+    if (np.isfinite(score) & (score == score[:, :1])).all(axis=1).any():
+        problems.insert(0, "A chain never moved.")
+    return {"r_hat": rhats[worst], "problem": " ".join(problems)}

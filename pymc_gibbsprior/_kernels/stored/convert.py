@@ -1,0 +1,131 @@
+"""Between the sampler's state and the records of its nodes."""
+
+import numpy as np
+
+from .. import urn as polya
+from ..arrays import Records
+from ..forest import Forest, cut_range, has_cut, index, link, spare_slot
+from ..gates import GATES, HINGE, LEAF, LEVELS, MISSINGNESS, THRESHOLD
+from ..jit import entry, inline
+from ..rules import Grid, cut_bin, hinge_shape
+from ..urn import Urn
+from . import records as field
+from .records import WORD_BITS, NodeRecords, Outline, split_length, subset_bit
+
+
+@inline
+def _write_split(forest: Forest, grid: Grid, t: int, i: int, record: NodeRecords) -> int:
+    node = forest.nodes[t, i]
+    column = grid.columns[node.column]
+    gate = GATES[node.gate]
+    record[field.GATE] = node.gate
+    record[field.CUT] = 0.0
+    if gate.family == THRESHOLD:
+        record[field.CUT] = grid.points[column.start + cut_bin(column, node)]
+    elif gate.family == HINGE:
+        knot, slope, ceiling = hinge_shape(grid, node)
+        record[field.KNOT] = knot
+        record[field.SLOPE] = slope
+        record[field.MEDIAN] = column.median
+        if gate.capped:
+            record[field.CEILING] = ceiling
+    elif gate.family == LEVELS:
+        record[field.N_LEVELS] = column.n_levels
+        for level in range(column.n_levels + 1):
+            word = field.WORDS + level // WORD_BITS
+            bit = level % WORD_BITS
+            record[word] = (record[word] if bit else 0) + (int(forest.subsets[t, i, level]) << bit)
+    return split_length(node.gate, column.n_levels)
+
+
+@entry
+def write_records(forest: Forest, grid: Grid, records: NodeRecords) -> int:
+    """Write the record of every node, and return their total length."""
+    at = 0
+    for t in range(spare_slot(forest)):
+        for i in range(forest.slots[t].size):
+            column = forest.nodes[t, i].column
+            records[at + field.COLUMN] = column
+            if column >= 0:
+                at += _write_split(forest, grid, t, i, records[at:])
+                continue
+            at += 1
+            if column == LEAF:
+                for output in range(len(forest.outputs)):
+                    records[at] = forest.coefficients[t, i, output].value
+                    at += 1
+    return at
+
+
+@inline
+def _position(grid: Grid, nodes: Records, i: int, value: float) -> float:
+    """Return a position that gives a stored cut or knot, or NaN if the grid has none."""
+    column = grid.columns[nodes[i].column]
+    points = grid.points[column.start : column.start + column.n_points]
+    below = 0
+    while below < len(points) and points[below] < value:
+        below += 1
+    if below == len(points):
+        return np.nan
+    if has_cut(nodes[i]):
+        low, high = cut_range(nodes, i, nodes[i].column)
+        low = max(low, below / len(points))
+        high = min(high, (below + 1) / len(points))
+        return (low + high) / 2 if points[below] == value else np.nan
+    if below == 0:
+        return 1e-12
+    share = (points[below] - value) / (points[below] - points[below - 1])
+    return float(min((below - share) / (len(points) - 1), 1 - 1e-12))
+
+
+@inline
+def _read_split(forest: Forest, grid: Grid, t: int, i: int, record: NodeRecords) -> bool:
+    """Load a rule, and say whether the prior allows it."""
+    node = forest.nodes[t, i]
+    column = grid.columns[node.column]
+    node.variable = column.variable
+    node.gate = int(record[field.GATE])
+    node.position = 0.5
+    family = GATES[node.gate].family
+    if column.variable < 0:
+        return False
+    if family == LEVELS:
+        if record[field.N_LEVELS] != column.n_levels:
+            return False
+        for level in range(column.n_levels + 1):
+            forest.subsets[t, i, level] = subset_bit(record, 0, level)
+        return True
+    if family == MISSINGNESS:
+        return bool(column.n_levels == 0 and column.p_missing > 0)
+    if node.gate != column.gate and not (column.p_twin and GATES[node.gate].twin == column.gate):
+        return False
+    node.position = _position(grid, forest.nodes[t], i, record[field.CUT])
+    return bool(0 < node.position < 1)
+
+
+@entry
+def read_records(
+    forest: Forest, grid: Grid, urn: Urn, records: NodeRecords, outline: Outline
+) -> bool:
+    """Load m learners into a new forest and urn. Return False if the grid lacks a rule."""
+    t = -1
+    i = 0
+    for place in outline:
+        if place.parent < 0:
+            t += 1
+            i = 0
+        link(forest.nodes[t], i)
+        forest.nodes[t, i].column = place.column
+        if place.column >= 0:
+            if not _read_split(forest, grid, t, i, records[place.offset :]):
+                return False
+            polya.add(urn, forest.nodes[t, i].variable)
+        elif place.column == LEAF:
+            for output in range(len(forest.outputs)):
+                value = records[place.offset + field.VALUES + output]
+                forest.coefficients[t, i, output].value = value
+        i += 1
+        forest.slots[t].size = i
+    for t in range(spare_slot(forest)):
+        index(forest, t, forest.slots[t].size)
+    return True

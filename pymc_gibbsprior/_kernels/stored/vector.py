@@ -1,0 +1,220 @@
+"""A draw as one float64 vector, in each version of the format.
+
+Slot 0 holds a statistic for PyMC's convergence check. The other slots are a ring that holds
+the payload at a random offset and NaN elsewhere, so that R-hat is NaN for every one of them.
+"""
+
+import math
+import zlib
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from numba.extending import register_jitable
+
+from ..arrays import Floats, PerOutput
+from .records import GRAMMARS, PLACE, NodeRecords, Outline, fill_outline
+
+FORMAT_VERSION = 2
+
+type StoredVector = Annotated[Floats, "slots"]
+
+# Every version's payload opens with ten numbers, then the centers, then the scales.
+N_OUTPUTS, N_USED, N_SPLITS, N_LEADING = 3, 7, 8, 10
+_N_KINDS = 3
+_N_ADDED = 2 + _N_KINDS  # the numbers that version 2 has after its levels
+
+_DAMAGED = (
+    "This is not a stored forest. Forests cannot be averaged, cut, filled or edited, "
+    "and only PGBARTGibbs can sample them."
+)
+ROUNDED = (
+    "The forests have been rounded to float32, and that loss of precision changes their splits. "
+    "Use the trace as `pm.sample` returned it, and save its `_forest` variables as float64."
+)
+
+
+class Header(NamedTuple):
+    """All that a draw holds but its nodes."""
+
+    learner: int  # a key of GRAMMARS
+    n_learners: int
+    n_columns: int
+    names_checksum: int  # 0 if the columns have no names
+    levels_checksum: int
+    n_used: int  # 0 in the empty state
+    inverse_concentration: float
+    center: PerOutput
+    scale: PerOutput
+    level: PerOutput
+    schema_checksum: int  # 0 in version 1
+    is_empty: bool = False  # whether the learners are switched off
+    kind_shares: tuple[float, ...] = (1.0, 0.0, 0.0)  # of steps, ramps in ranks and in values
+
+
+class StoredForest(NamedTuple):
+    """A draw that has been checked. f is `intercept` plus the learners in `outline`."""
+
+    header: Header
+    records: NodeRecords
+    outline: Outline  # of no node in the empty state, though `records` keeps them
+
+    @property
+    def intercept(self) -> PerOutput:
+        """The part of f that is in no learner."""
+        return self.header.center + self.header.level
+
+    @property
+    def split_columns(self) -> Annotated[np.ndarray, "splits"]:
+        """The column of each split."""
+        columns = self.outline["column"]
+        return np.asarray(columns[columns >= 0])
+
+
+def capacity(n_outputs: int, longest_records: int) -> int:
+    """Return a length that holds any such draw, and leaves every slot NaN in some draws."""
+    common = N_LEADING + 2 * n_outputs + longest_records
+    added = n_outputs + _N_ADDED + 1
+    return 2 + common + max(common // 10, 2 * added)
+
+
+def write_forest(
+    header: Header,
+    records: NodeRecords,
+    n_splits: int,
+    statistic: float,
+    offset: int,
+    out: StoredVector,
+) -> None:
+    """Write a draw in the present version, starting `offset` slots into the ring."""
+    leading = (
+        FORMAT_VERSION,
+        header.learner,
+        header.n_learners,
+        len(header.center),
+        header.n_columns,
+        header.names_checksum,
+        header.levels_checksum,
+        header.n_used,
+        n_splits,
+        header.inverse_concentration,
+    )
+    added = (header.schema_checksum, header.is_empty, *header.kind_shares)
+    parts = (leading, header.center, header.scale, header.level, added, records, [0.0])
+    payload = np.concatenate(parts)
+    payload[-1] = _checksum(payload[:-1])
+    head = min(len(payload), len(out) - 1 - offset)
+    out.fill(np.nan)
+    out[0] = statistic
+    out[1 + offset : 1 + offset + head] = payload[:head]
+    out[1 : 1 + len(payload) - head] = payload[head:]
+
+
+def read_forest(vector: StoredVector) -> StoredForest:
+    """Read a draw of any version. Raise a ValueError unless it is whole."""
+    payload = _unwrap(np.asarray(vector, dtype=np.float64))
+    version = payload[0]
+    if version.is_integer() and FORMAT_VERSION < version < 100 and _has_its_checksum(payload):
+        raise ValueError(f"The forest has format version {version:.0f}. Upgrade pymc_gibbsprior.")
+    if version == 1:
+        body = _from_version_1(payload)
+    elif version == 2 and _has_its_checksum(payload):
+        body = payload[:-1]
+    else:
+        raise ValueError(ROUNDED if version == 2 and _is_float32(payload) else _DAMAGED)
+    header, records = _read_header(body)
+    outline = _read_outline(header, records, body[N_SPLITS])
+    return StoredForest(header, records, outline[:0] if header.is_empty else outline)
+
+
+@register_jitable  # type: ignore[untyped-decorator]
+def leading_fields(vector: StoredVector, count: int) -> Floats:
+    """Return the first numbers of a payload of any version."""
+    n = len(vector) - 1
+    for start in range(n):
+        if math.isnan(vector[start if start > 0 else n]) and not math.isnan(vector[1 + start]):
+            fields = np.empty(count)
+            for i in range(count):
+                fields[i] = vector[1 + (start + i) % n]
+            return fields
+    raise ValueError(_DAMAGED)
+
+
+def _unwrap(vector: StoredVector) -> Floats:
+    ring = vector[1:]
+    twice = np.concatenate([ring, ring])
+    blank = np.isnan(twice)
+    starts = np.flatnonzero(blank[: len(ring)] > blank[1 : len(ring) + 1]) + 1
+    length = len(ring) - np.count_nonzero(blank) // 2
+    if len(starts) != 1 or length <= N_LEADING:
+        raise ValueError(_DAMAGED)
+    payload = twice[starts[0] : starts[0] + length].copy()
+    if np.isinf(payload).any():
+        raise ValueError(_DAMAGED)
+    return payload
+
+
+def _checksum(numbers: Floats) -> int:
+    return zlib.crc32(numbers.astype("<f8", copy=False).data)
+
+
+def _has_its_checksum(payload: Floats) -> bool:
+    return bool(payload[-1] == _checksum(payload[:-1]))
+
+
+def _is_float32(payload: Floats) -> bool:
+    with np.errstate(over="ignore"):
+        return bool((payload.astype(np.float32) == payload).all())
+
+
+def _count(value: float, low: int, high: int) -> int:
+    if not (low <= value <= high and value.is_integer()):
+        raise ValueError(_DAMAGED)
+    return int(value)
+
+
+def _from_version_1(payload: Floats) -> Floats:
+    """Add the fields of version 2. With no checksum, rounding shows in the leaves' digits."""
+    if _is_float32(payload):
+        raise ValueError(ROUNDED)
+    n_outputs = _count(payload[N_OUTPUTS], 1, len(payload))
+    stop = N_LEADING + 2 * n_outputs
+    added = (0, False, *Header._field_defaults["kind_shares"])
+    return np.concatenate([payload[:stop], np.zeros(n_outputs), added, payload[stop:]])
+
+
+def _read_header(body: Floats) -> tuple[Header, NodeRecords]:
+    k = _count(body[N_OUTPUTS], 1, (len(body) - N_LEADING - _N_ADDED) // 3)
+    leading = body[:N_LEADING].tolist()
+    _, learner, m, _, n_columns, names, levels, n_used, n_splits, inverse_concentration = leading
+    stop = N_LEADING + 3 * k
+    center, scale, level = body[N_LEADING:stop].reshape(3, k)
+    schema_checksum, is_empty, *kind_shares = body[stop : stop + _N_ADDED].tolist()
+    if inverse_concentration < 0 or scale.min() <= 0:
+        raise ValueError(_DAMAGED)
+    header = Header(
+        learner=_count(learner, 0, len(GRAMMARS) - 1),
+        n_learners=_count(m, 1, len(body)),
+        n_columns=_count(n_columns, 1, 2**31),
+        names_checksum=_count(names, 0, 2**32),
+        levels_checksum=_count(levels, 0, 2**32),
+        n_used=_count(n_used, 0, _count(n_splits, 0, len(body))),
+        inverse_concentration=inverse_concentration,
+        center=center,
+        scale=scale,
+        level=level,
+        schema_checksum=_count(schema_checksum, 0, 2**32),
+        is_empty=bool(_count(is_empty, 0, 1)),
+        kind_shares=tuple(kind_shares),
+    )
+    return header, body[stop + _N_ADDED :]
+
+
+def _read_outline(header: Header, records: NodeRecords, n_splits: float) -> Outline:
+    outline = np.empty(len(records), PLACE)
+    grammar = GRAMMARS[header.learner]
+    n_nodes = fill_outline(records, len(header.center), header.n_columns, *grammar, outline)
+    outline = outline[: max(n_nodes, 0)]
+    n_roots = np.count_nonzero(outline["parent"] < 0)
+    if n_roots != header.n_learners or n_nodes != n_roots + 2 * n_splits:
+        raise ValueError(_DAMAGED)
+    return outline
