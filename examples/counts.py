@@ -17,8 +17,8 @@ def main(**sampling):
         idata = pm.sample(random_seed=0, **sampling)
 
     print(pgp.inclusion(idata).round(2))
-    curve = pgp.partial_dependence(idata, X, grid={"mentor": [0, 10, 20]})["mentor"]
-    articles = np.exp(curve).mean(("chain", "draw")).to_series()
+    curves = pgp.partial_dependence(idata, X, grid={"mentor": [0, 10, 20]}, inverse_link=np.exp)
+    articles = curves["mentor"].mean(("chain", "draw")).to_series()
     print(articles.round(2).rename_axis("mentor's articles").rename("student's articles"))
     return articles[20] / articles[0]
 

@@ -58,6 +58,22 @@ def _indicator(x, categorical, p_missing):
 
 
 @numba.njit(cache=True)
+def _hinge(x, robust):
+    """Return a random hinge. A robust one may be reflected, and sees x between two fences."""
+    seen = np.sort(x[~np.isnan(x)])
+    median, unit = np.median(seen), seen[-1] - seen[0]
+    x = np.where(np.isnan(x), median, x)
+    if robust:
+        away = np.sort(np.abs(seen - median)[seen != median])
+        fence = 5 * away[int(0.9 * (len(away) - 1))]
+        unit = np.sqrt(2) * seen[np.abs(seen - median) <= fence].std()
+        x, seen = x.clip(median - fence, median + fence), seen.clip(median - fence, median + fence)
+    knot = np.quantile(seen, np.random.random())
+    sign = -1 if robust and np.random.random() < 0.5 else 1
+    return np.maximum(0, sign * (x - knot) / unit)
+
+
+@numba.njit(cache=True)
 def _ensembles(seed, cumulative, X, ranks, categorical, p_missing, m, k, alpha, beta, basis):
     np.random.seed(seed)
     uniform = np.random.random
@@ -82,12 +98,7 @@ def _ensembles(seed, cumulative, X, ranks, categorical, p_missing, m, k, alpha, 
                     left_high[j] = right_low[j] = cut
                     gate = np.where(np.isnan(x), uniform() < 0.5, ranks[:, j] <= cut) * 1.0
                 elif len(gate) == 0:
-                    seen = np.sort(x[~np.isnan(x)])
-                    at = uniform() * (len(seen) - 1)
-                    knot = seen[int(at)] + at % 1 * (seen[int(at) + 1] - seen[int(at)])
-                    x[np.isnan(x)] = (seen[len(seen) // 2] + seen[(len(seen) - 1) // 2]) / 2
-                    sign = -1 if basis == 2 and uniform() < 0.5 else 1
-                    gate = np.maximum(0, sign * (x - knot) / (seen[-1] - seen[0]))
+                    gate = _hinge(x, basis == 2)
                 todo.append((depth + 1, weight * gate, low, left_high))
                 if basis == 0:
                     todo.append((depth + 1, weight * (1 - gate), right_low, high))
@@ -141,6 +152,9 @@ def prior_draws(
         beta,
         ["trees", "hinges", "reflected"].index(basis),
     )
+    if basis == "reflected":  # s² is shared out as if each factor halved a product's square
+        more = alpha * (1.0 + np.arange(200)) ** -beta
+        f /= np.sqrt((1 - more) @ np.cumprod(np.r_[1, more[:-1] / 2]))
     s = scale * (np.abs(rng.standard_t(4, f.shape[:2])) if learn_scale else np.ones(f.shape[:2]))
     f, counts = np.reshape(center, (-1, 1)) + s[..., None] * f, counts @ members
     log_weight = np.zeros(size)

@@ -135,7 +135,7 @@ def test_plots_show_the_fit(friedman_fit):
     assert np.polyfit(*axis.lines[-1].get_data(), 1)[0] == pytest.approx(-10, abs=1)
 
 
-@pytest.mark.parametrize("backend", ["matplotlib", "none"])
+@pytest.mark.parametrize("backend", ["matplotlib", "plotly", "bokeh", "none"])
 def test_plots_take_several_outputs_labels_and_a_backend(two_outputs, backend):
     def softmax(f):
         return special.softmax(f, axis=f.get_axis_num("output"))
@@ -154,6 +154,26 @@ def test_plots_take_several_outputs_labels_and_a_backend(two_outputs, backend):
         _, kind, day = axes(collections[-1])
         assert [label.get_text() for label in kind.get_xticklabels()] == ["a", "b", "c"]
         assert day.get_xticklabels()[0].get_text() == "2024-01-01"
+
+
+def test_hinges_have_about_the_stated_prior_sd():
+    rng = np.random.default_rng(0)
+    skewed = np.c_[rng.random(200), rng.normal(size=200), rng.lognormal(size=200)]
+    with pm.Model():
+        pgp.GibbsMARS("mu", skewed, scale=2.0, learn_scale=False, prior=pgp.GibbsPrior.uniform())
+        f = flat(pm.sample_prior_predictive(500, random_seed=0).prior["mu"])
+    assert 0.8 < np.sqrt(np.median(np.mean(f**2, axis=1))) / 2 < 1.25
+
+
+@pytest.mark.parametrize("wild", [999, -1e9])
+def test_a_wild_value_leaves_hinges_their_variable_and_their_fit(wild):
+    rng = np.random.default_rng(0)
+    X = rng.random((200, 3))
+    truth = 3 * X[:, 0]
+    X[0, 0] = wild
+    idata = fit(X, rng.normal(truth, 0.5), pgp.GibbsMARS, draws=100, m=20)
+    assert pgp.select(idata) == [0]
+    assert np.abs(idata.posterior["mu"].mean(("chain", "draw")) - truth)[1:].mean() < 0.15
 
 
 def test_the_prior_predictive_has_the_stated_moments():

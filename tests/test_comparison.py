@@ -13,6 +13,8 @@ from scipy import special, stats
 
 import pymc_gibbsprior as pgp
 
+pytestmark = pytest.mark.filterwarnings("ignore:These folds did not converge")
+
 X, y = step_data(30)
 FOLDS = np.arange(30) % 3
 OPTIONS = {"tune": 20, "cores": 1, "progressbar": False}
@@ -46,7 +48,22 @@ def test_kfold_equals_a_loop_written_by_hand(fitted):
     assert fitted[2].elpd == pytest.approx(expected.sum())
 
 
-def test_results_do_not_depend_on_the_executor(fitted):
+def test_a_fold_that_did_not_converge_shows_and_warns():
+    model = constant_mean()
+    idata = sample(300, tune=100, model=model)
+    options = {"k": 2, "cores": 1, "progressbar": False}
+    good = pgp.kfold(idata, model, tune=100, **options)
+    assert good.folds["converged"].all()
+    assert not good.warning
+    with pytest.warns(UserWarning, match="did not converge.*R-hat of"):
+        bad = pgp.kfold(
+            idata, model, tune=0, nuts={"step_scale": 1e-5, "max_treedepth": 1}, **options
+        )
+    assert not bad.folds["converged"].any()
+    assert bad.warning
+
+
+def test_results_do_not_depend_on_the_executor(fitted, tmp_path):
     idata, model, expected = fitted
     settings = {
         "host": "127.0.0.1",
@@ -63,6 +80,15 @@ def test_results_do_not_depend_on_the_executor(fitted):
                 idata, model, folds=FOLDS, random_seed=7, executor=executor, **OPTIONS
             )
             np.testing.assert_array_equal(result.elpd_i, expected.elpd_i)
+        # The same call, after its cause of failure has gone, is not answered from Dask's memory.
+        needed = tmp_path / "needed"
+        options = {"folds": FOLDS, "random_seed": 7, "executor": client.get_executor()} | OPTIONS
+        options["callback"] = lambda **_: needed.stat()
+        with pytest.raises(pgp.KFoldError) as caught:
+            pgp.kfold(idata, model, **options)
+        needed.touch()
+        result = pgp.kfold(idata, model, finished=caught.value.finished, **options)
+        np.testing.assert_array_equal(result.elpd_i, expected.elpd_i)
 
 
 class Recording(ThreadPoolExecutor):

@@ -24,7 +24,7 @@ GROUP = np.arange(8) % 2
 SHAPE = {"m": 2, "alpha": 0.9, "beta": 1.5}
 BASES = {
     "trees": (pgp.GibbsBART, {}),
-    "hinges": (pgp.GibbsMARS, {"reflect": False}),
+    "hinges": (pgp.GibbsMARS, {"reflect": False, "robust": False}),
     "reflected": (pgp.GibbsMARS, {}),
 }
 
@@ -150,7 +150,9 @@ WEIGHTS = [4.0, 1.0, 0.25, 2.0]
 MESSY = X.copy()
 MESSY[:, 1] = [0, 1, 2, 0, np.nan, 1, 2, 2]
 MESSY[[0, 2, 5], 2] = np.nan
+WILD = np.column_stack([[0.1, 0.2, 0.4, 0.3, 0.7, 0.6, 0.9, 99], X[:, 1:]])
 PRIORS = {
+    "wild values": ({"data": WILD}, {"data": WILD}),
     "learned scale": ({"learn_scale": True}, {"learn_scale": True}),
     "zeta": ({"prior": GibbsPrior(2.0, 0.3)}, {"zeta": 2.0, "a": 0.3}),
     "pmf": ({"prior": GibbsPrior(size_pmf=[0, 1, 3])}, {"pmf": [0, 1, 3]}),
@@ -170,8 +172,14 @@ PRIORS = {
     ),
 }
 PRIOR_CASES = [
-    *((basis, name) for basis in ("trees", "reflected") for name in PRIORS),
+    *(
+        (basis, name)
+        for basis in ("trees", "reflected")
+        for name in PRIORS
+        if name != "wild values"
+    ),
     ("hinges", "learned scale"),
+    ("reflected", "wild values"),
 ]
 
 

@@ -1,10 +1,14 @@
 """The wheel, and the search for a Python."""
 
+import ast
 import os
+import re
 import shutil
 import subprocess
 import sys
+import tomllib
 import zipfile
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -22,6 +26,43 @@ def test_the_wheel_runs_outside_the_checkout(tmp_path):
         [sys.executable, "-c", code], cwd=tmp_path, check=True, capture_output=True, text=True
     )
     assert result.stdout.strip() == f"{tmp_path / 'pymc_gibbsprior' / '__init__.py'} [0. 1.]"
+
+
+def test_every_import_is_a_declared_dependency():
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    names = {re.match(r"[\w-]+", line)[0].replace("-", "_") for line in declared}
+    imported = set()
+    for path in (ROOT / "pymc_gibbsprior").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                imported |= {alias.name.split(".")[0] for alias in node.names}
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                imported.add(node.module.split(".")[0])
+    providers = packages_distributions()
+    assert {providers[n][0].replace("-", "_") for n in imported - sys.stdlib_module_names} <= names
+
+
+WITH_NOWHERE_TO_WRITE = """
+import warnings
+import bartrs, pymc, pymc_bart
+before = list(warnings.filters)
+import pymc_gibbsprior as p
+assert warnings.filters == before
+print(p.__file__, p.GibbsPrior().size_distribution(1, 3))
+"""
+
+
+def test_the_import_needs_no_folder_to_write_to_and_leaves_no_filter(tmp_path):
+    """A file where each cache folder would go stops root as well as other users."""
+    package = tmp_path / "pymc_gibbsprior"
+    shutil.copytree(ROOT / package.name, package, ignore=shutil.ignore_patterns("__pycache__"))
+    for source in list(package.rglob("__init__.py")):
+        (source.parent / "__pycache__").touch()
+    (tmp_path / "home").touch()
+    env = {"HOME": str(tmp_path / "home"), "PATH": os.environ["PATH"]}
+    command = [sys.executable, "-c", WITH_NOWHERE_TO_WRITE]
+    result = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+    assert result.stdout.strip() == f"{package / '__init__.py'} [0. 1.]", result.stderr
 
 
 def test_python_is_found_under_pyenv_or_its_absence_takes_one_line(tmp_path):

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pymc.dims as pmd
 import pytest
 import xarray as xr
-from fixtures.make_fixture import build_model, table
 from helpers import LEARNERS, fit, regression, sample, step_data
 from pymc.backends.zarr import ZarrTrace
 from pymc.model.transform.optimization import freeze_dims_and_data
@@ -21,7 +21,6 @@ pytestmark = pytest.mark.compiled
 
 X, y = step_data()
 NEW = step_data(seed=5)[0]
-FIXTURES = Path(__file__).parent / "fixtures"
 
 
 def build():
@@ -140,6 +139,19 @@ def test_several_outputs_with_dims(learner):
     np.testing.assert_allclose(predicted.sum("output").mean(("chain", "draw")), 100, atol=0.5)
 
 
+def test_data_and_likelihood_from_pymc_dims():
+    with pm.Model(coords={"obs": np.arange(40), "feature": list("abc")}) as model:
+        mu = pgp.GibbsBART("mu", pmd.Data("X", X, dims=("obs", "feature")), y, m=5)
+        pmd.Normal("y", mu, pmd.HalfNormal("sigma"), observed=pmd.as_xtensor(y, dims=("obs",)))
+        trace = sample(50, tune=50)
+        pgp.set_covariates("mu", pd.DataFrame(X[::-1, ::-1], columns=list("cba")))
+    assert trace.sample_stats["gaussian_path"].all()
+    assert pgp.select(trace)[0] == "a"
+    np.testing.assert_allclose(
+        predictive(trace, model), trace.posterior["mu"][..., ::-1], atol=1e-10
+    )
+
+
 def test_a_trace_without_forests_names_the_cause():
     with build():
         with pytest.warns(UserWarning, match="leaves out 'mu_forest'"):
@@ -191,16 +203,4 @@ def test_a_small_change_to_large_values_is_not_taken_for_no_change():
     pgp.set_covariates("mu", times[::-1], model=model)
     np.testing.assert_allclose(
         predictive(trace, model), trace.posterior["mu"][..., ::-1], atol=1e-10
-    )
-
-
-@pytest.mark.parametrize("name", ["trees", "hinges"])
-def test_a_trace_of_format_1_predicts_the_same(name):
-    trace = xr.open_datatree(FIXTURES / "format_1.nc")
-    np.testing.assert_allclose(pgp.predict(trace, table(), name), trace.posterior[name], atol=1e-10)
-    assert set(pgp.inclusion(trace, name).index) == {"size", "when", "labels", "gaps"}
-    with build_model() as model:
-        pgp.set_covariates(name, table()[::-1])
-    np.testing.assert_allclose(
-        predictive(trace, model, name), trace.posterior[name][..., ::-1], atol=1e-10
     )

@@ -115,3 +115,18 @@ def test_their_plots_run_on_our_trees():
 def test_what_their_format_cannot_hold_is_refused(table, learner, message):
     with pytest.raises(ValueError, match=message):
         pgp.to_pymc_bart(fit(table, y, learner), table)
+
+
+def test_size_is_the_number_of_outputs():
+    with pm.Model() as model:
+        assert pgp.GibbsBART("mu", X, y, size=2).eval().shape == (2, 40)
+        with pytest.raises(ValueError, match="`size`"):
+            pgp.GibbsBART("other", X, y, size=2, shape=(2, 40))
+    assert "other" not in model.named_vars
+
+
+def test_their_variable_importance_takes_a_fit_with_no_signal():
+    noise = 0.5 * np.random.default_rng(0).standard_normal(40)
+    bridge = pgp.to_pymc_bart(fit(X, noise, draws=50), X)
+    importance = pmb.compute_variable_importance(*bridge, samples=20, random_seed=0)
+    assert np.isfinite(importance["r2_mean"]).all()

@@ -123,6 +123,13 @@ def test_a_healthy_fit_is_quiet_and_a_stuck_sigma_is_not(caplog):
     assert "rhat statistic is larger" in caplog.text
 
 
+def test_sampling_leaves_no_warning_filter():
+    model = with_sigma()
+    before = list(warnings.filters)
+    pgp.inclusion(sample(2, tune=2, model=model))
+    assert warnings.filters == before
+
+
 def test_a_full_forest_rejects_births_and_names_the_argument():
     with pytest.warns(UserWarning, match="max_splits"):
         idata = fit(X, y, max_splits=4)

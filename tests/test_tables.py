@@ -7,6 +7,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pymc as pm
 import pytest
 import xarray as xr
@@ -72,6 +73,7 @@ def test_any_container_of_numbers(table):
 
 
 DAY = 86_400e6
+ARROW_GRADES = pa.DictionaryArray.from_arrays([2, 0, 1], ["lo", "mid", "hi"], ordered=True)
 NOON = dt.datetime(1970, 1, 2, 12)
 
 
@@ -90,6 +92,10 @@ NOON = dt.datetime(1970, 1, 2, 12)
         (pl.Series(["b", None, "a"], dtype=pl.Categorical), [1, np.nan, 0]),
         (pd.Categorical(["hi", "lo", None], ["lo", "mid", "hi"], ordered=True), [2, 0, np.nan]),
         (pl.Series(["hi", "lo", None], dtype=pl.Enum(["lo", "mid", "hi"])), [2, 0, np.nan]),
+        (pd.Series(ARROW_GRADES, dtype=pd.ArrowDtype(ARROW_GRADES.type)), [2, 0, 1]),
+        (pa.table({"x": ARROW_GRADES}), [2, 0, 1]),
+        (pd.Series(["b", None, "a"], dtype=pd.ArrowDtype(pa.string_view())), [1, np.nan, 0]),
+        (pd.Series([pd.Period("1970-01-03"), None], dtype=object), [2 * DAY, np.nan]),
         (pd.cut([9, 1, 5], [0, 3, 6, 10]), [2, 0, 1]),
         (pd.Series([dt.date(1970, 1, 3), None, dt.date(1970, 1, 2)]), [2 * DAY, np.nan, DAY]),
         (pl.Series([dt.date(1970, 1, 3), None, dt.date(1970, 1, 2)]), [2 * DAY, np.nan, DAY]),
@@ -201,6 +207,53 @@ def test_new_tables_are_matched_by_name_and_label():
     ]:
         with pytest.raises(ValueError, match=message):
             pgp.predict(idata, wrong)
+
+
+def test_integer_names_are_names():
+    table = pd.DataFrame(X)
+    for fitted, new in ((table[[2, 0, 1]], table), (table, table[[2, 0, 1]])):
+        idata = quick_fit(fitted)
+        np.testing.assert_allclose(pgp.predict(idata, new), idata.posterior["mu"], atol=1e-10)
+
+
+def test_names_that_pm_data_has_dropped_cannot_be_matched_silently():
+    with pm.Model():
+        pm.Normal("y", pgp.GibbsBART("mu", pm.Data("X", TABLE), y, m=5), observed=y)
+        idata = sample()
+        with pytest.warns(UserWarning, match="matched by position"):
+            pgp.set_covariates("mu", TABLE[list("bac")])
+    with pytest.warns(UserWarning, match="matched by position"):
+        pgp.predict(idata, TABLE[list("bac")])
+
+
+DAYS = pd.Series(pd.date_range("2020-01-01", periods=20, freq="100D").repeat(2))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(DAYS.dt.strftime(f) for f in ("%d-%b-%Y", "%B %d, %Y", "%Y-%m", "%b %y", "%a %d %b %Y")),
+        DAYS.dt.to_period("Q").astype(str),
+        *([form.format(60 + i // 2) for i in range(40)] for form in ("{} kg", "{}mg/L", "EUR {}")),
+    ],
+    ids=lambda text: text[0],
+)
+def test_dates_and_quantities_in_text_are_refused(text):
+    with pytest.raises(ValueError, match="'b' is text that looks like"):
+        encoded(TABLE.assign(b=text))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("levels", [["May", "June"], ["10 mg", "20 mg"], ["A1", "B2"], ["3+", "x"]])
+def test_ordinary_labels_with_months_or_digits_are_levels(levels):
+    assert set(encoded(levels * 20).ravel()) == {0, 1}
+
+
+@pytest.mark.parametrize("pair", [("North", "north"), ("caf\u00e9", "cafe\u0301")])
+def test_levels_that_differ_only_in_spelling_are_named(pair):
+    with pytest.warns(UserWarning, match="differ only in case") as caught:
+        encoded(pd.DataFrame({"site": [*pair, "other"] * 5}))
+    assert all(repr(level) in str(caught[0].message) for level in pair)
 
 
 @pytest.mark.compiled

@@ -1,0 +1,114 @@
+"""A fit that cannot be trusted is kept, and says so. A healthy one is quiet."""
+
+import logging
+import warnings
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+from helpers import LEARNERS, fit, regression, sample, step_data
+
+import pymc_gibbsprior as pgp
+from pymc_gibbsprior._kernels.moves import MOVES
+from pymc_gibbsprior._kernels.sweeps import ACCEPTED, TRIED
+from pymc_gibbsprior._sampler.health import Health
+
+X, y = step_data()
+
+
+def build(covariates, response):
+    with pm.Model():
+        pgp.GibbsBART("mu", covariates, response)
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize(
+    ("learner", "likelihood", "options"),
+    [
+        (pgp.GibbsBART, pm.Normal, {}),
+        (pgp.GibbsMARS, pm.Normal, {}),
+        (pgp.GibbsBART, pm.StudentT, {"nu": 4}),
+    ],
+)
+def test_data_without_noise_give_a_trace_and_a_warning(learner, likelihood, options):
+    covariates = np.column_stack([np.arange(40) % 2, np.arange(40) % 5 == 0])
+    response = covariates @ [3.0, 1.0]
+    with pm.Model():
+        mu = learner("mu", covariates, m=10)
+        likelihood("y", mu=mu, sigma=pm.HalfNormal("sigma"), observed=response, **options)
+        with pytest.warns(UserWarning, match="noise has collapsed.*no noise"):
+            idata = sample(100, tune=400, chains=1)
+    np.testing.assert_allclose(pgp.predict(idata, covariates)[0, -1], response, atol=1e-3)
+    with pytest.warns(UserWarning, match="noise has collapsed"):
+        pgp.inclusion(idata)
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_precise_data_far_from_zero_are_not_taken_for_a_collapse(learner):
+    rng = np.random.default_rng(0)
+    flag = np.arange(200) % 2
+    response = 1e6 + flag + 1e-3 * rng.standard_normal(200)
+    with pm.Model(), warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)
+        pm.Normal("y", learner("mu", flag, response, m=10), 1e-3, observed=response)
+        assert not sample(50, tune=50, chains=1).sample_stats["noise_collapsed"].any()
+
+
+def test_repeated_rows_and_a_column_that_is_y_are_named():
+    covariates, response = step_data(220)
+    rows = np.r_[:220, :20]
+    with pytest.warns(UserWarning, match="20 of the 240 rows repeat"):
+        build(covariates[rows], response[rows])
+    for copy in (response, np.exp(-response)):
+        with pytest.warns(UserWarning, match="Y itself.*'leak'"):
+            build(pd.DataFrame(covariates, columns=list("abc")).assign(leak=copy), response)
+
+
+@pytest.mark.filterwarnings("error")
+def test_rows_that_are_equal_by_chance_are_not_repeats():
+    rng = np.random.default_rng(0)
+    design = rng.integers(2, size=(400, 3))
+    build(design, rng.poisson(3 + design[:, 0]))
+    build(design, rng.normal(design[:, 0], 2).round(1))
+    build(np.repeat(X, 5, axis=0), rng.normal(size=200))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_warnings_of_other_processes_reach_the_user_and_the_trace(caplog):
+    with caplog.at_level(logging.ERROR, "pymc"):
+        idata = sample(model=regression(X, y, max_splits=4), cores=2, mp_ctx="fork")
+    assert "Raise `max_splits`" in caplog.text
+    for function in (pgp.inclusion, pgp.select):
+        with pytest.warns(UserWarning, match="Raise `max_splits`"):
+            function(idata)
+
+
+@pytest.mark.parametrize(("move", "frozen"), [("slide", True), ("refresh", True), ("birth", False)])
+def test_only_changes_of_structure_show_that_a_chain_moves(move, frozen):
+    tally = np.zeros((len(MOVES), 4), np.int64)
+    tally[:, TRIED] = 1000
+    tally[MOVES.index(move), ACCEPTED] = 500
+    assert ("barely moved" in " ".join(Health("mu", 1).record(tally, False))) == frozen
+
+
+def test_chains_that_disagree_on_the_scale_get_a_warning():
+    fits = [fit(X, y, draws=100, scale=scale, learn_scale=False) for scale in (1.0, 2.0)]
+    forests = fits[0].posterior["mu_forest"]
+    forests[1] = fits[1].posterior["mu_forest"][1]
+    with pytest.warns(UserWarning, match="disagree on 'mu_scale', whose R-hat"):
+        pgp.inclusion(fits[0])
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_refitting_on_rows_that_the_grid_misses_is_a_warning(learner):
+    covariates, response = step_data(200)
+    for changed in (100 * covariates + 50, 0.5 + covariates / 1000):
+        with regression(covariates, response, learner):
+            pgp.set_covariates("mu", changed)
+            with pytest.warns(UserWarning, match="in 0, 1, 2 they mostly lie beyond or between"):
+                pgp.PGBARTGibbs()
+    with regression(covariates, response, learner), warnings.catch_warnings():
+        warnings.simplefilter("error")
+        pgp.set_covariates("mu", step_data(200, seed=1)[0])
+        pgp.PGBARTGibbs()
