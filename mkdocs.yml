@@ -8,6 +8,7 @@ nav:
   - prediction.md
   - diagnostics.md
   - pymc-bart.md
+  - upgrading.md
   - model.md
   - sampler.md
   - format.md

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pymc as pm
 import pytest
 
@@ -30,7 +31,10 @@ def test_the_code_of_a_page_runs(name, monkeypatch, tmp_path):
 
     monkeypatch.setattr(pm, "sample", briefly)
     monkeypatch.chdir(tmp_path)
-    exec(PAGES[name], {})
+    names = {}
+    exec(PAGES[name], names)
+    if name == "diagnostics.md":
+        assert np.isfinite([names["loo"].elpd, names["efficiency"].mean()]).all()
     plt.close("all")
     assert any(name.endswith("_forest") for name in traces[-1].posterior.data_vars)
 

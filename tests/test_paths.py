@@ -163,7 +163,7 @@ def test_a_fit_at_a_real_size(learner, name):
     covariates, truth, rng = real_size()
     with pm.Model():
         REAL_SIZE[name](learner("mu", covariates), truth, rng)
-        assert_found(sample(100, tune=200, chains=1), truth)
+        assert_found(sample(100, tune=200, chains=4), truth)
 
 
 @pytest.mark.parametrize("learner", LEARNERS)

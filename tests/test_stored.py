@@ -203,7 +203,7 @@ def with_posterior(trace, posterior):
 
 DAMAGE = {
     "averaged": (lambda draws: draws.mean("chain"), "not a stored forest"),
-    "cut": (lambda draws: draws.isel(mu_forest_dim_0=slice(-20)), "not a stored forest"),
+    "cut": (lambda draws: draws.isel(mu_forest_dim_0=slice(50)), "not a stored forest"),
     "filled": (lambda draws: draws.fillna(0), "not a stored forest"),
     "rounded": (lambda draws: draws.round(6), "not a stored forest"),
     "float32": (lambda draws: draws.astype("float32"), "float32"),

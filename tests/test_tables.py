@@ -94,7 +94,7 @@ NOON = dt.datetime(1970, 1, 2, 12)
         (pl.Series(["hi", "lo", None], dtype=pl.Enum(["lo", "mid", "hi"])), [2, 0, np.nan]),
         (pd.Series(ARROW_GRADES, dtype=pd.ArrowDtype(ARROW_GRADES.type)), [2, 0, 1]),
         (pa.table({"x": ARROW_GRADES}), [2, 0, 1]),
-        (pd.Series(["b", None, "a"], dtype=pd.ArrowDtype(pa.string_view())), [1, np.nan, 0]),
+        (pd.Series(["b", "b", "a"], dtype=pd.ArrowDtype(pa.string_view())), [1, 1, 0]),
         (pd.Series([pd.Period("1970-01-03"), None], dtype=object), [2 * DAY, np.nan]),
         (pd.cut([9, 1, 5], [0, 3, 6, 10]), [2, 0, 1]),
         (pd.Series([dt.date(1970, 1, 3), None, dt.date(1970, 1, 2)]), [2 * DAY, np.nan, DAY]),

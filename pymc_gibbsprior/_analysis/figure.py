@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from arviz_base import rcParams
 from arviz_plots import PlotCollection, visuals
 from numpy.typing import NDArray
 
 COLORS = ("#1f77b4", "#ff7f0e", "#2ca02c", "#9467bd", "#8c564b", "#e377c2", "#17becf", "#bcbd22")
 COLOR_NAMES = ("blue", "orange", "green", "purple", "brown", "pink", "cyan", "olive")
 GREY = "#8a8a8a"
+_DPI = 100
 
 
 class Figure:
@@ -25,8 +27,12 @@ class Figure:
         options: dict[str, Any],
     ) -> None:
         columns = min(columns, len(panels))
-        figure = {"figsize": (size[0] * columns, size[1] * -(-len(panels) // columns))}
-        figure |= options.pop("figure_kwargs", {})
+        inches = (size[0] * columns, size[1] * -(-len(panels) // columns))
+        figure: dict[str, Any] = {"figsize": inches}
+        asked = options.pop("figure_kwargs", {})
+        if (backend or rcParams["plot.backend"]) != "matplotlib" and "figsize" not in asked:
+            figure = {"figsize": [int(_DPI * x) for x in inches], "figsize_units": "dots"}
+        figure |= asked
         options = {"col_wrap": columns, "figure_kwargs": figure} | options
         data = xr.Dataset(dict.fromkeys(panels, 0.0))
         self.collection = PlotCollection.wrap(data, ["__variable__"], backend=backend, **options)

@@ -44,7 +44,7 @@ def missing_rows(model: pm.Model, name: str) -> NDArray[np.bool_]:
     marked = graph_replace(
         model[name],
         {
-            part: pt.full(part.shape, part is imputed, part.dtype)
+            part: pt.full(part.shape, int(part is imputed), part.dtype)
             for part in (imputed, model[f"{name}_observed"])
         },
     )
