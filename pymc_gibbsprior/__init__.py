@@ -1,8 +1,8 @@
 """Bayesian nonparametric variable selection for PyMC, with Gibbs priors on weak learners."""
 
 from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
 
-from ._analysis.bridge import to_pymc_bart
 from ._analysis.effects import interactions, partial_dependence, predict
 from ._analysis.kfold import KFoldError, kfold
 from ._analysis.plots import plot_chains, plot_inclusion, plot_model_size, plot_partial_dependence
@@ -11,6 +11,9 @@ from ._model.data import set_covariates
 from ._model.step import PGBARTGibbs
 from ._model.variables import GibbsBART, GibbsMARS
 from ._prior import GibbsPrior
+
+if TYPE_CHECKING:
+    from ._analysis.bridge import to_pymc_bart
 
 __version__ = version("pymc_gibbsprior")
 
@@ -36,3 +39,16 @@ __all__ = [
     "to_pymc_bart",
     "top_models",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """Load the bridge on first use, since it needs pymc-bart's private parts."""
+    if name != "to_pymc_bart":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from ._analysis.bridge import to_pymc_bart
+
+    return to_pymc_bart
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

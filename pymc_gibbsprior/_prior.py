@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from ._checks import MAX_COLUMNS, check_integer, check_real
-from ._kernels import urn as polya
+from ._kernels.structure import urn as polya
 
 
 @dataclass(frozen=True)

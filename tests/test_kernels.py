@@ -10,7 +10,7 @@ from scipy import stats
 import pymc_gibbsprior as pgp
 from pymc_gibbsprior._covariates.grid import read_rows
 from pymc_gibbsprior._kernels import learner, moves
-from pymc_gibbsprior._kernels.reference import refer
+from pymc_gibbsprior._kernels.compiler.reference import refer
 from pymc_gibbsprior._kernels.stored import evaluate
 from pymc_gibbsprior._kernels.stored.vector import read_forest
 from pymc_gibbsprior._kernels.sweeps import ACCEPTED, Plan

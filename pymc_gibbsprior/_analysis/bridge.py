@@ -13,13 +13,14 @@ from pymc_bart.utils import _encode_vi, _get_posterior_sampler, _posterior_sampl
 
 from .._checks import check_integer
 from .._covariates.encoding import Matrix
-from .._kernels.gates import GATES, THRESHOLD
 from .._kernels.stored.records import CUT, GATE, HARD_TREES, VALUES
 from .._kernels.stored.vector import StoredForest
+from .._kernels.structure.gates import GATES, THRESHOLD
 from .trace import find_ensemble
 
 _MAX_DEPTH = 16  # their trees are heaps, with a cell for every node that could exist
-_LEAF, _NO_PARAMETER = 2**32 - 1, 2**64 - 1
+_LEAF = 2**32 - 1
+_NO_PARAMETER = 2**64 - 1
 
 
 class Bridge(NamedTuple):

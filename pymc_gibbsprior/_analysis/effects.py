@@ -97,11 +97,13 @@ def interactions(idata: xr.DataTree, var_name: str | None = None) -> pd.DataFram
         that lie below a split on the other.
     """
     fitted = find_ensemble(idata, var_name)
-    names, of_column = fitted.schema.features.names, fitted.schema.features.of_column.tolist()
+    names = fitted.schema.features.names
+    of_column = fitted.schema.features.of_column.tolist()
     draws: Counter[tuple[int, int]] = Counter()
     meetings: Counter[tuple[int, int]] = Counter()
     for forest in fitted.forests():
-        pairs, above = [], {-1: frozenset[int]()}
+        pairs = []
+        above = {-1: frozenset[int]()}
         for node, (_, column, parent) in enumerate(forest.outline.tolist()):
             if column >= 0:
                 own = of_column[column]

@@ -32,7 +32,8 @@ class KFoldError(RuntimeError):
 
     def __init__(self, failed: dict[Any, BaseException], finished: dict[Any, xr.DataArray]) -> None:
         super().__init__(failed, finished)
-        self.failed, self.finished = failed, finished
+        self.failed = failed
+        self.finished = finished
 
     def __str__(self) -> str:
         causes = "; ".join(f"fold {fold!r}: {error!r}" for fold, error in self.failed.items())
@@ -106,7 +107,9 @@ def kfold(
     folds = _assign_folds(full.shape[-1], k, groups, folds, random_seed)
     options = {"chains": full.sizes["chain"], "draws": full.sizes["draw"], "quiet": True}
     options |= {"compute_convergence_checks": False} | ({"cores": 1} if executor else {})
-    results, failed, packed = dict(finished or {}), {}, cloudpickle.dumps(model)
+    results = dict(finished or {})
+    failed = {}
+    packed = cloudpickle.dumps(model)
     jobs = {}
     for i, fold in enumerate(np.unique(folds).tolist()):
         rows = np.flatnonzero(folds == fold)
@@ -218,7 +221,8 @@ class _Finished(SamplingWrapper):  # type: ignore[misc]
 
     def __init__(self, folds: NDArray[Any], results: dict[Any, xr.DataArray]) -> None:
         super().__init__(model=None)
-        self.folds, self.results = folds, results
+        self.folds = folds
+        self.results = results
 
     def sel_observations(self, idx: NDArray[np.intp]) -> tuple[Any, Any]:
         return self.folds[idx[0]], idx

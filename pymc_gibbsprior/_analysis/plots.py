@@ -41,11 +41,13 @@ def plot_inclusion(
     """
     table, by_chain = summarise(find_ensemble(idata, var_name))
     n = min(check_integer("top", top, 1), len(table))
-    figure, places = Figure(["inclusion"], 1, (8, 4), backend, pc_kwargs), np.arange(n)
+    figure = Figure(["inclusion"], 1, (8, 4), backend, pc_kwargs)
+    places = np.arange(n)
     figure.draw("inclusion", visuals.hline, 0.5, color=GREY, linestyle="C1", width=1)
     chains = by_chain.to_numpy()[:n]
     spread = np.linspace(-0.3, 0.3, chains.shape[1] + 2)[1:-1]
-    x, y = (places[:, None] + spread).ravel(), chains.ravel()
+    x = (places[:, None] + spread).ravel()
+    y = chains.ravel()
     figure.draw(
         "inclusion",
         visuals.scatter_xy,
@@ -115,7 +117,8 @@ def plot_chains(
         The scalar variables to show. By default, the first three that are not an ensemble's.
     backend : {"matplotlib", "bokeh", "plotly"}, optional
     """
-    fitted, posterior = find_ensemble(idata, var_name), idata["posterior"].to_dataset()
+    fitted = find_ensemble(idata, var_name)
+    posterior = idata["posterior"].to_dataset()
     if parameters is None:
         forests = [str(n).removesuffix("forest") for n in posterior if str(n).endswith("_forest")]
         own = {prefix + suffix for prefix in forests for suffix in ("size", "scale")}
@@ -132,7 +135,8 @@ def plot_chains(
     figure = Figure(list(traces), 1, (8, 2), backend, pc_kwargs)
     for name, values in traces.items():
         for i, chain in enumerate(values.transpose("chain", "draw").to_numpy()):
-            x, color = values["draw"].to_numpy(), COLORS[i % len(COLORS)]
+            x = values["draw"].to_numpy()
+            color = COLORS[i % len(COLORS)]
             figure.draw(name, visuals.line_xy, x=x, y=chain, color=color, width=0.6, alpha=0.7)
         figure.label(name, "Draw" if name == "model size" else None, name)
     return figure.collection

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from .._checks import check_integer, check_real, listing, warn
 from .._covariates.tables import Label
-from .._kernels.urn import active_pmf
+from .._kernels.structure.sizes import active_pmf
 from .._prior import log_size_pmf
 from .faults import find_faults
 from .trace import Fitted, find_ensemble
@@ -174,7 +174,8 @@ def top_models(idata: xr.DataTree, var_name: str | None = None, *, n: int = 10) 
     DataFrame
         With columns `features` (a tuple, in the order of X), `size` and `prob`.
     """
-    fitted, n = find_ensemble(idata, var_name), check_integer("n", n, 1)
+    fitted = find_ensemble(idata, var_name)
+    n = check_integer("n", n, 1)
     sets = Counter(tuple(np.unique(features).tolist()) for features in fitted.split_features())
     names = fitted.schema.features.names
     rows = [(tuple(names[j] for j in s), len(s), c / sets.total()) for s, c in sets.most_common(n)]

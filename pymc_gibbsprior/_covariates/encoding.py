@@ -99,7 +99,8 @@ class Encoding:
         if all(c.kind == "number" for c in self.columns) and _is_plain_floats(table):
             matrix = _writable(np.ascontiguousarray(table.to_numpy(dtype=np.float64)))
         else:
-            matrix, unseen = np.empty(table.shape), {}
+            matrix = np.empty(table.shape)
+            unseen = {}
             for j, (column, (_, values)) in enumerate(
                 zip(self.columns, table.items(), strict=True)
             ):
@@ -238,7 +239,8 @@ def _read_split_rules(split_rules: Any, encoding: Encoding) -> dict[int, bool]:
 
 
 def _learn_column(values: pd.Series, categorical: bool | None) -> Column:
-    name, kind = tables.as_label(values.name), tables.kind_of(values)
+    name = tables.as_label(values.name)
+    kind = tables.kind_of(values)
     unordered = kind in ("text", "category") if categorical is None else categorical
     if kind in ("text", "category") and not unordered:
         raise ValueError(f"`split_rules` calls column {name!r} continuous, but it has no order.")

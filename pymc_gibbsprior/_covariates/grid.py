@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._checks import listing, warn
-from .._kernels.lanes import padded
-from .._kernels.rules import COLUMN, MISSING_BIN, Grid, Rows
+from .._kernels.compiler.lanes import padded
+from .._kernels.structure.rules import COLUMN, MISSING_BIN, Grid, Rows
 from .encoding import Encoding, Matrix
 from .features import Features
 from .survey import Sorted, Survey, median
@@ -41,11 +41,14 @@ def find_candidates(
     rule: OrderedRule,
 ) -> Candidates:
     """Build the grid from the training rows, and warn of columns that cannot be split."""
-    columns, runs, varies = np.zeros(codes.shape[1], COLUMN), [], []
+    columns = np.zeros(codes.shape[1], COLUMN)
+    runs = []
+    varies = []
     for j, (column, record) in enumerate(zip(encoding.columns, columns, strict=True)):
         values = np.sort(codes[:, j])
         values = values[: np.searchsorted(values, np.nan)]
-        has_gaps, spreads = 0 < len(values) < len(codes), len(values) and values[0] < values[-1]
+        has_gaps = 0 < len(values) < len(codes)
+        spreads = len(values) and values[0] < values[-1]
         varies.append(bool(has_gaps or spreads))
         is_cut = spreads and not column.is_unordered
         survey = rule.survey(values) if is_cut else Survey(np.zeros(0))
@@ -96,7 +99,8 @@ def read_rows(codes: Matrix, grid: Grid, needs_values: bool) -> Rows:
     bins = np.zeros((codes.shape[1] - n_unordered, padded(len(codes))), np.uint8)
     levels = np.zeros((n_unordered, len(codes)), np.uint16)
     for j in grid.members:
-        column, values = grid.columns[j], codes[:, j].copy()
+        column = grid.columns[j]
+        values = codes[:, j].copy()
         if column["n_levels"] > 0:
             known = (values >= 0) & (values < column["n_levels"])
             levels[column["row"]] = np.where(known, values + 1, 0)

@@ -46,7 +46,8 @@ def center_and_scale(
     Y: Vector | None, center: Any, scale: Any, n_outputs: int
 ) -> tuple[Vector, Vector]:
     """Return a center and a scale for each output."""
-    default_center, default_scale = np.zeros(1), np.ones(1)
+    default_center = np.zeros(1)
+    default_scale = np.ones(1)
     if Y is not None:
         if scale is None and (np.ptp(Y, axis=1) == 0).any():
             raise ValueError("Y has no spread, so it cannot set the scale of f. Give `scale`.")

@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from .._kernels.arrays import Floats
-from .._kernels.rules import MISSING_BIN
+from .._kernels.structure.rules import MISSING_BIN
 
 type Sorted = Annotated[Floats, "values"]  # increasing, with none missing and not all equal
 

@@ -4,14 +4,15 @@ from typing import Any
 
 import numba
 import numpy as np
+import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.logprob.transforms import Transform
 from pymc.sampling.forward import sample_posterior_predictive
 from pytensor.graph import Apply, Variable
 
+from .._sampler.ensemble import Ensemble, Vector
 from . import private_api
-from .ensemble import Ensemble, Vector
 from .ops import DropCache, FlatOp
 from .refusals import refuse_other_methods
 
@@ -78,6 +79,24 @@ def is_forest(variable: Variable) -> bool:
     return variable.owner is not None and isinstance(variable.owner.op, ForestRV)
 
 
+def forest_values(variables: Any, model: pm.Model) -> list[Variable]:
+    """Return the value variables of the forests that `variables` refer to, or of all."""
+    forests = {rv.name: model.rvs_to_values[rv] for rv in model.free_RVs if is_forest(rv)}
+    if variables is None:
+        if not forests:
+            raise ValueError("The model has no GibbsBART or GibbsMARS variable.")
+        return list(forests.values())
+    values = []
+    for variable in variables if isinstance(variables, list | tuple) else [variables]:
+        name = getattr(model.values_to_rvs.get(variable, variable), "name", None)
+        if (value := forests.get(name, forests.get(f"{name}_forest"))) is None:
+            raise ValueError(
+                f"`vars` has {variable!r}, which is not a GibbsBART or GibbsMARS variable."
+            )
+        values.append(value)
+    return values
+
+
 @private_api.register_logp(ForestRV)  # type: ignore[untyped-decorator]
 def _forest_logp(op: ForestRV, values: list[Variable], *inputs: Any, **kwargs: Any) -> Variable:
     # Only our step changes the forest, and it knows the prior. To all others that is a constant.
@@ -101,7 +120,8 @@ class WithCachedFit(Transform):  # type: ignore[misc]
     ndim_supp = 1
 
     def __init__(self, n_outputs: int, X: Variable) -> None:
-        self.n_outputs, self.X = n_outputs, X
+        self.n_outputs = n_outputs
+        self.X = X
 
     def forward(self, value: Variable, *inputs: Any) -> Variable:
         room = pt.full((self.n_outputs * self.X.shape[0],), np.nan, dtype="float64")

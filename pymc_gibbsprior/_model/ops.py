@@ -15,7 +15,7 @@ from pytensor.graph.rewriting.basic import dfs_rewriter
 from .._checks import warn
 from .._covariates.encoding import recode
 from .._kernels.arrays import Codes, Fit, Floats, Integers
-from .._kernels.jit import SOURCE_DIGEST
+from .._kernels.compiler.jit import SOURCE_DIGEST
 from .._kernels.stored.evaluate import predict
 from .._kernels.stored.vector import N_LEADING, StoredVector, leading_fields, read_forest
 from .private_api import register_numba

@@ -20,7 +20,8 @@ from pytensor.tensor.math import Sum
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
-_NONE, _MANY = -1, -2  # in place of an entry of f
+_NONE = -1
+_MANY = -2
 _REARRANGING = (Subtensor, AdvancedSubtensor, DimShuffle, Reshape, SpecifyShape, Alloc)
 _LINEAR = (ps.Add, ps.Sub, ps.Neg, ps.Identity)
 
@@ -72,7 +73,8 @@ def _evaluator(point: Mapping[Variable, NDArray[Any]]) -> Callable[[Variable], A
 
     def value_of(variable: Variable) -> Any:
         for node in toposort([variable], blockers=known):
-            inputs, cells = [root(x) for x in node.inputs], [[None] for _ in node.outputs]
+            inputs = [root(x) for x in node.inputs]
+            cells = [[None] for _ in node.outputs]
             if isinstance(node.op, CheckAndRaise):
                 cells[0][0] = inputs[0]
             else:
@@ -103,7 +105,8 @@ def _propagate(
         shape = np.shape(value_of(variable))
         return _Form(np.broadcast_to(0, shape), np.broadcast_to(_NONE, shape))
 
-    op, (first, *others) = node.op, node.inputs
+    op = node.op
+    (first, *others) = node.inputs
     if isinstance(op, Elemwise):
         return _elementwise(node, [form_of(x) for x in node.inputs], value_of, free)
     if isinstance(op, Join):
@@ -152,7 +155,8 @@ def _elementwise(
         )
     except ValueError as error:
         raise _NotProvedError from error
-    op, entry = node.op.scalar_op, _merge(entries, 0)
+    op = node.op.scalar_op
+    entry = _merge(entries, 0)
     if isinstance(op, ps.Second):
         return _Form(degrees[1], entries[1])
     if (

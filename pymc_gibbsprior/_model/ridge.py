@@ -11,7 +11,8 @@ from bartrs import PGBART
 from numpy.typing import NDArray
 from pytensor.graph import ancestors
 
-from .chain import Chain
+from .._sampler.chain import Chain
+from .._sampler.density import accepts
 from .conditional import Conditional, Point, compile_function
 
 _TRIES = 8
@@ -42,7 +43,7 @@ class Ridges:
         if self._ridges:
             names = {ridge.name for ridge in self._ridges}
             moved = {v for v in conditional.inputs if v.name in names}
-            terms = [t for t in conditional.other_terms if moved & set(ancestors([t]))]
+            terms = [t for t in conditional.terms.others if moved & set(ancestors([t]))]
             total = pt.add(0.0, 0.0, *(term.sum() for term in terms))
             inputs = [v for v in model.value_vars if v in set(ancestors([total]))]
             self._names = [v.name for v in inputs]
@@ -52,9 +53,11 @@ class Ridges:
     def _is_flat(self, ridge: _Ridge, point: Point) -> bool:
         scale = self._conditional.ensemble.scale[ridge.output]
         fit = self._conditional.zero + 0.1 * scale * np.cos(np.arange(len(self._conditional.codes)))
-        density, shifted = self._conditional.given(point), fit.copy()
+        density = self._conditional.given(point)
+        shifted = fit.copy()
         shifted[ridge.output] += 0.3 * scale
-        before, alone = float(density(fit)[0]), float(density(shifted)[0])
+        before = float(density(fit)[0])
+        alone = float(density(shifted)[0])
         together = float(self._conditional.given(_moved(point, ridge, 0.3 * scale))(shifted)[0])
         return abs(together - before) < 1e-6 * abs(alone - before)
 
@@ -63,11 +66,12 @@ class Ridges:
         for ridge in self._ridges:
             amount = self._walk_on_prior(chain, point, ridge, rng)
             if amount:
-                trial, moved = chain.fit.copy(), _moved(point, ridge, amount)
+                trial = chain.fit.copy()
+                moved = _moved(point, ridge, amount)
                 trial[ridge.output] += amount
                 log_ratio = float(self._conditional.given(moved)(trial)[0])
                 log_ratio -= float(self._conditional.given(point)(chain.fit)[0])
-                if -rng.standard_exponential() < log_ratio < math.inf:
+                if accepts(log_ratio, rng):
                     chain.shift(ridge.output, amount)
                     point = moved
         return point
@@ -85,11 +89,13 @@ class Ridges:
             others = float(self._log_prior(*(moved[name] for name in self._names)))
             return others + linear * amount - precision * amount**2 / 2
 
-        amount, current = 0.0, log_prior(0.0)
+        amount = 0.0
+        current = log_prior(0.0)
         steps = 3 * np.exp(-3 * rng.random(_TRIES)) * rng.standard_normal(_TRIES) / precision**0.5
         for step, threshold in zip(steps, rng.standard_exponential(_TRIES), strict=True):
             if (proposed := log_prior(amount + step)) - current > -threshold:
-                amount, current = amount + step, proposed
+                amount = amount + step
+                current = proposed
         return amount
 
 
@@ -99,7 +105,8 @@ def _moved(point: Point, ridge: _Ridge, amount: float) -> Point:
 
 def _candidates(conditional: Conditional, model: pm.Model, point: Point) -> list[_Ridge]:
     """List each untransformed variable as a whole and, with several outputs, entry by entry."""
-    k, ridges = len(conditional.zero), []
+    k = len(conditional.zero)
+    ridges = []
     for variable in conditional.inputs:
         # A pymc-bart variable only mirrors its step's trees, and its log-density is no prior.
         if PGBART.competence(model.values_to_rvs[variable], False):

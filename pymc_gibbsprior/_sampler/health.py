@@ -1,17 +1,33 @@
 """Signs that a chain's draws, after tuning, cannot be taken at face value."""
 
-import numpy as np
-from numpy.typing import NDArray
+import zlib
 
-from .._kernels.moves import MOVES
-from .._kernels.sweeps import ACCEPTED, EVALUATED, NO_ROOM, TRIED
+from .._checks import listing
+from .._covariates.grid import columns_off_grid
+from .._kernels.arrays import Codes
+from .._kernels.moves.table import MOVES, Tally
+from .ensemble import Ensemble
+from .memory import Memory
 
-# The others only adjust the splits that a learner has, so they go on in a chain that is frozen.
-STRUCTURE_MOVES = ("birth", "death", "insert", "remove", "change", "prior", "particle")
+STRUCTURE_MOVES = [name for name, move in MOVES.items() if move.changes_structure]
 LEAST_ACCEPTED = 0.005  # the share of those that a moving chain accepts
 _LEAST_OF_EVALUATED = 0.02
 _ENOUGH_TRIES = 1000
-_STRUCTURE_ROWS = np.isin(MOVES, STRUCTURE_MOVES)
+_IS_STRUCTURE = [move.changes_structure for move in MOVES.values()]
+
+
+def off_grid_messages(ensemble: Ensemble, codes: Codes) -> list[str]:
+    """Return a message if the model's rows have changed so much that the grid misses them."""
+    if zlib.crc32(codes.data) == ensemble.data_checksum:
+        return []
+    columns = columns_off_grid(codes, ensemble.candidates.grid, ensemble.candidates.allowed)
+    names = [ensemble.schema.encoding.names[j] for j in columns]
+    message = (
+        f"The rows of {ensemble.name!r} have changed, and in {listing(names)} they mostly lie "
+        "beyond or between the cuts that were fixed when it was created. The fit cannot tell "
+        "them apart, so its selection will be wrong. Build the model again from the new table."
+    )
+    return [message] if names else []
 
 
 def no_room_message(name: str) -> str:
@@ -40,26 +56,28 @@ def collapse_message(name: str) -> str:
     )
 
 
-class Health:
-    """Add up one chain's moves, and report each fault once."""
+class Health(Memory):
+    """Add up one chain's moves on its structure, and report each fault once."""
 
     def __init__(self, name: str, draws: int) -> None:
         self._name = name
         self._draws_left = draws
-        self._structure = np.zeros(4, np.int64)
+        self._counts = dict.fromkeys(("tried", "accepted", "evaluated"), 0)
         self._reported: set[str] = set()
 
-    def record(self, tally: NDArray[np.int64], collapsed: bool) -> list[str]:
+    def record(self, tally: Tally, collapsed: bool) -> list[str]:
         """Take in one draw, and return the messages that are new."""
-        self._structure += tally[_STRUCTURE_ROWS].sum(axis=0)
+        structure = tally[_IS_STRUCTURE]
+        for outcome in self._counts:
+            self._counts[outcome] += sum(structure[outcome].tolist())
         self._draws_left -= 1
         messages = []
         if collapsed:
             messages.append(collapse_message(self._name))
-        if tally[:, NO_ROOM].any():
+        if tally["no_room"].any():
             messages.append(no_room_message(self._name))
         if self._draws_left == 0:
-            tried, accepted, evaluated = self._structure[[TRIED, ACCEPTED, EVALUATED]]
+            tried, accepted, evaluated = self._counts.values()
             least = max(LEAST_ACCEPTED * tried, _LEAST_OF_EVALUATED * evaluated)
             if tried >= _ENOUGH_TRIES and accepted < least:
                 messages.append(frozen_message(self._name, accepted / tried))

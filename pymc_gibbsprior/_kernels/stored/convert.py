@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from .. import urn as polya
 from ..arrays import Records
-from ..forest import Forest, cut_range, has_cut, index, link, spare_slot
-from ..gates import GATES, HINGE, LEAF, LEVELS, MISSINGNESS, THRESHOLD
-from ..jit import entry, inline
-from ..rules import Grid, cut_bin, hinge_shape
-from ..urn import Urn
+from ..compiler.jit import entry, inline
+from ..structure import urn as polya
+from ..structure.forest import Forest, cut_range, has_cut, index, link, spare_slot
+from ..structure.gates import GATES, HINGE, LEAF, LEVELS, MISSINGNESS, THRESHOLD
+from ..structure.rules import Grid, cut_bin, hinge_shape
+from ..structure.urn import Urn
 from . import records as field
 from .records import WORD_BITS, NodeRecords, Outline, split_length, subset_bit
 

@@ -8,17 +8,15 @@ import math
 from typing import Annotated, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..arrays import Codes, Fit, Floats, Integers
-from ..gates import LEAF, SUBSET
-from ..jit import entry, inline, inner
-from ..reference import refer
+from ..arrays import Bits, Codes, Fit, Floats, Integers
+from ..compiler.jit import entry, inline, inner
+from ..compiler.reference import refer
+from ..structure.gates import LEAF, SUBSET
 from .evaluate import DEPTH, Stack, add_leaf, apply_gate, descend, fill, repeat_top
 from .records import COLUMN, CUT, GATE, HARD_TREES, NodeRecords, Outline
 from .vector import StoredForest
 
-type Bits = NDArray[np.uint64]
 type Grids = Annotated[Floats, "targets, grid"]
 type Means = Annotated[Floats, "targets, outputs, grid"]
 

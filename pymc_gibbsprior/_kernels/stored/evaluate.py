@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..arrays import Codes, Fit, Floats
-from ..forest import MAX_SPLITS
-from ..gates import GATES, HINGE, LEAF, LEVELS, MISSINGNESS, RAMP, THRESHOLD
-from ..jit import entry, inline, inner
+from ..compiler.jit import entry, inline, inner
+from ..structure.forest import MAX_SPLITS
+from ..structure.gates import GATES, HINGE, LEAF, LEVELS, MISSINGNESS, RAMP, THRESHOLD
 from . import records as field
 from .records import NodeRecords, Outline, subset_bit
 from .vector import StoredForest

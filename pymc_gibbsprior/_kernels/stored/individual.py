@@ -9,8 +9,8 @@ from typing import Annotated
 import numpy as np
 
 from ..arrays import Codes, Floats
-from ..gates import LEAF
-from ..jit import entry, inline
+from ..compiler.jit import entry, inline
+from ..structure.gates import LEAF
 from .evaluate import DEPTH, Stack, descend, fill, predict, repeat_top
 from .records import VALUES, NodeRecords, Outline
 from .vector import StoredForest

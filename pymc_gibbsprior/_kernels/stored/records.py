@@ -6,17 +6,24 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from ..arrays import Floats, Records
-from ..forest import MAX_SPLITS
-from ..gates import GATES, HINGE, LEAF, LEVELS, MISSINGNESS, RAMP, THRESHOLD, VOID
-from ..jit import entry, inline
+from ..compiler.jit import entry, inline
+from ..structure.forest import MAX_SPLITS
+from ..structure.gates import GATES, HINGE, LEAF, LEVELS, MISSINGNESS, RAMP, THRESHOLD, VOID
 
 # The fields of a record. A leaf has its values in place of all but the column.
-COLUMN, GATE = 0, 1
+COLUMN = 0
+GATE = 1
 VALUES = 1
 CUT = 2
-N_LEVELS, WORDS = 2, 3
-KNOT, SLOPE, MEDIAN, CEILING = 2, 3, 4, 5
-N_POINTS, WIDTH, POINTS = 2, 3, 4
+N_LEVELS = 2
+WORDS = 3
+KNOT = 2
+SLOPE = 3
+MEDIAN = 4
+CEILING = 5
+N_POINTS = 2
+WIDTH = 3
+POINTS = 4
 
 WORD_BITS = 52  # levels of a subset in one float
 

@@ -19,7 +19,10 @@ FORMAT_VERSION = 2
 type StoredVector = Annotated[Floats, "slots"]
 
 # Every version's payload opens with ten numbers, then the centers, then the scales.
-N_OUTPUTS, N_USED, N_SPLITS, N_LEADING = 3, 7, 8, 10
+N_OUTPUTS = 3
+N_USED = 7
+N_SPLITS = 8
+N_LEADING = 10
 _N_KINDS = 3
 _N_ADDED = 2 + _N_KINDS  # the numbers that version 2 has after its levels
 

@@ -1,0 +1,1 @@
+"""How the kernels are compiled. Every use of Numba's private parts is in this folder."""

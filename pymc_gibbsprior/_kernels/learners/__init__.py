@@ -1,0 +1,1 @@
+"""Each learner's marginal likelihood and coefficients, behind `interface.py`."""

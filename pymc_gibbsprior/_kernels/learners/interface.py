@@ -1,0 +1,131 @@
+"""What the sweeps ask of a learner.
+
+A learner's state is a named tuple that starts with `forest`, `grid` and `rows`. Its module gives
+a body to each function below with `jit.implements`, unless the one here will do. All of them work
+with a quadratic stand-in for the log-likelihood, which on the Gaussian path is that itself.
+
+Updating learner t integrates out, and then redraws, a *block* of coefficients: a tree's own
+leaves, or the coefficients of all the hinge products. `slot` is t or the spare.
+"""
+
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from ..arrays import Integers, PaddedFit
+from ..compiler.jit import dispatched, entry
+from ..compiler.lanes import zeros
+from ..compiler.reference import refer
+
+type Learner = Any
+
+
+class Quadratic(NamedTuple):
+    """The stand-in sum(linear * u - curvature * u² / 2), for u = f - center.
+
+    The padding has no weight.
+    """
+
+    curvature: PaddedFit  # h
+    linear: PaddedFit  # g + h u, which does not change with u
+    gradient: PaddedFit  # g; a learner may use it up
+    # The vectors of h before this row equal the one at it. Reading only that one halves the
+    # traffic to memory.
+    first_distinct: Annotated[Integers, "outputs"]
+
+
+def new_quadratic(shape: tuple[int, int]) -> Quadratic:
+    """Allocate a stand-in, for fits of a padded shape."""
+    return Quadratic(zeros(shape), zeros(shape), zeros(shape), np.zeros(shape[0], np.int64))
+
+
+@dispatched
+def rebuild(state: Learner) -> None:
+    """Recompute all that follows from the forest and the rows."""
+    raise NotImplementedError
+
+
+@dispatched
+def add_fit(state: Learner, out: PaddedFit) -> None:
+    """Add the sum of the learners, on the rows, to `out`."""
+    raise NotImplementedError
+
+
+@dispatched
+def begin_sweep(state: Learner, quadratic: Quadratic) -> None:
+    """Take note that the stand-in or the scale may have changed."""
+
+
+@dispatched
+def detach(state: Learner, quadratic: Quadratic, t: int) -> None:
+    """Start an update of learner t."""
+    raise NotImplementedError
+
+
+@dispatched
+def note_scores(state: Learner, t: int) -> None:
+    """Before any move on learner t, record what `relax` needs of the block's present values."""
+
+
+@dispatched
+def measure(state: Learner, quadratic: Quadratic, t: int, node: int) -> float:
+    """Return the log marginal likelihood of the candidate, changed from `node` down, less t's."""
+    raise NotImplementedError
+
+
+@dispatched
+def remeasure(state: Learner, quadratic: Quadratic, t: int) -> float:
+    """Return what `measure` would, after a change to the stand-in's slope."""
+    raise NotImplementedError
+
+
+@dispatched
+def suggest(state: Learner, t: int, slot: int, rng: Generator) -> None:
+    """Draw trial values for the block from its conditional, given the structure in `slot`."""
+    raise NotImplementedError
+
+
+@dispatched
+def relax(state: Learner, t: int, rng: Generator) -> None:
+    """Like `suggest` for slot t, by any update that leaves the conditional invariant."""
+    suggest(state, t, t, rng)
+
+
+@dispatched
+def slide(state: Learner, quadratic: Quadratic, t: int, rng: Generator) -> bool:
+    """Update one of learner t's splits given the trial values, and say whether it moved."""
+    return False
+
+
+@dispatched
+def log_weight(state: Learner, t: int, slot: int) -> float:
+    """Return log(prior / conditional) of the block: its trial values if `slot` is the spare."""
+    raise NotImplementedError
+
+
+@dispatched
+def add_change(state: Learner, t: int, out: PaddedFit) -> None:
+    """Add to `out` the change in f that the candidate and its trial values would make."""
+    raise NotImplementedError
+
+
+@dispatched
+def adopt(state: Learner, t: int) -> None:
+    """Make what was computed for the candidate learner t's own."""
+    raise NotImplementedError
+
+
+@dispatched
+def attach(state: Learner, quadratic: Quadratic, t: int, keep_trial: bool) -> None:
+    """End an update of learner t, with the block's trial values or its old ones."""
+    raise NotImplementedError
+
+
+@entry
+def compute_fit(state: Learner, is_stale: bool, out: PaddedFit) -> None:
+    """Add the sum of the learners to `out`. A state is stale after a forest is loaded into it."""
+    ensemble = refer(state)
+    if is_stale:
+        rebuild(ensemble)
+    add_fit(ensemble, out)

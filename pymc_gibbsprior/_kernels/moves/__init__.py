@@ -1,0 +1,1 @@
+"""Proposals and sweeps, for any learner."""

@@ -1,0 +1,71 @@
+"""Updates that touch all the coefficients at once: their scale s, and their level."""
+
+from numpy.random import Generator
+
+from ..compiler.jit import entry, inline, inner
+from ..structure.forest import Forest, spare_slot
+from ..structure.gates import LEAF
+
+SCALE_DOF = 4.0  # of the half-t prior on s
+
+
+@inner
+def update_scale(forest: Forest, rng: Generator) -> None:
+    """Draw s given the coefficients, writing its half-t prior as a mixture of inverse gammas."""
+    if not forest.settings[0].learn_scale:
+        return
+    share = forest.settings[0].variance_share
+    for output in range(len(forest.outputs)):
+        own = forest.outputs[output]
+        count = 0
+        squares = 0.0
+        for t in range(spare_slot(forest)):
+            for i in range(forest.slots[t].size):
+                if forest.nodes[t, i].column == LEAF:
+                    value = forest.coefficients[t, i, output].value
+                    count += 1
+                    squares += value * value
+        mixing_rate = SCALE_DOF * own.precision * share + 1 / (own.prior_scale * own.prior_scale)
+        mixing = rng.standard_gamma((SCALE_DOF + 1) / 2) / mixing_rate
+        rate = SCALE_DOF * mixing + squares / share / 2
+        own.precision = rng.standard_gamma((SCALE_DOF + count) / 2) / (share * rate)
+
+
+@inline
+def _covers_all_rows(forest: Forest, t: int) -> bool:
+    return bool(forest.slots[t].size == 1 or not forest.settings[0].right_side_void)
+
+
+@entry
+def level_prior(forest: Forest, output: int) -> tuple[float, float]:
+    """Return the linear term and precision of the prior on a shift by `transform`.
+
+    The precision is 0 if no learner can carry a shift.
+    """
+    n_learners = n_leaves = 0
+    total = 0.0
+    for t in range(spare_slot(forest)):
+        if _covers_all_rows(forest, t):
+            n_learners += 1
+            for i in range(forest.slots[t].size):
+                if forest.nodes[t, i].column == LEAF:
+                    n_leaves += 1
+                    total += forest.coefficients[t, i, output].value
+    if n_learners == 0:
+        return 0.0, 0.0
+    prior = forest.outputs[output].precision
+    return -prior * total / n_learners, prior * n_leaves / (n_learners * n_learners)
+
+
+@entry
+def transform(forest: Forest, output: int, factor: float, shift: float) -> None:
+    """Replace the sum of the learners u by factor * u + shift, and s by factor * s."""
+    n_learners = 0
+    for t in range(spare_slot(forest)):
+        n_learners += _covers_all_rows(forest, t)
+    for t in range(spare_slot(forest)):
+        share = shift / n_learners if _covers_all_rows(forest, t) else 0.0
+        for i in range(forest.slots[t].size):
+            leaf = forest.coefficients[t, i, output]
+            leaf.value = factor * leaf.value + share
+    forest.outputs[output].precision /= factor * factor

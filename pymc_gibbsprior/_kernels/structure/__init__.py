@@ -1,0 +1,1 @@
+"""What an ensemble is made of, and its prior: gates, rules, the forest and the urn."""

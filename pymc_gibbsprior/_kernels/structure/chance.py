@@ -1,0 +1,17 @@
+"""Random choices that several kernels make."""
+
+from numpy.random import Generator
+
+from ..compiler.jit import inline, inner
+
+
+@inline
+def pick(n: int, rng: Generator) -> int:
+    """Draw uniformly from 0, ..., n - 1."""
+    return int(rng.random() * n)
+
+
+@inner
+def accepts(log_ratio: float, rng: Generator) -> bool:
+    """Take a Metropolis decision. NaN is a rejection."""
+    return log_ratio >= 0 or log_ratio > -rng.standard_exponential()

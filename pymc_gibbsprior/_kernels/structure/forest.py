@@ -1,0 +1,205 @@
+"""The ensemble's structure and coefficients, in one shape for every learner.
+
+A learner is a binary tree in preorder. A split weighs its left side by a gate and its right
+side by one minus the gate. A product of hinges continues to the left, and its right sides are
+void. There are m + 1 slots: the last, the spare, holds the candidate of a move.
+"""
+
+import math
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from ..arrays import Bytes, Floats, PerOutput, Record, Records
+from ..compiler.jit import inline, inner
+from .gates import GATES, LEAF, SUBSET, THRESHOLD, VOID
+
+MAX_SPLITS = 127  # in one learner, so that a node's number fits a byte
+MAX_NODES = 2 * MAX_SPLITS + 1
+
+NODE = np.dtype(
+    [
+        ("column", "i8"),  # or LEAF or VOID
+        ("variable", "i8"),  # the column's entry in the urn
+        ("position", "f8"),  # of a cut or knot, in (0, 1)
+        ("gate", "i8"),
+        ("depth", "i8"),  # this and the next two are stale until `index` has run
+        ("parent", "i8"),
+        ("end", "i8"),  # the first node after this one's subtree
+    ]
+)
+_COEFFICIENT = np.dtype(
+    [
+        ("value", "f8"),
+        ("trial", "f8"),  # a suggested value
+        ("score", "f8"),  # the value, standardised by its conditional; NaN in a new leaf
+        ("linear", "f8"),  # S and H less the prior's part; valid in a detached tree only
+        ("precision", "f8"),
+    ]
+)
+_SLOT = np.dtype([("size", "i8"), ("log_prior", "f8")])
+_OUTPUT = np.dtype([("precision", "f8"), ("prior_scale", "f8")])  # of a coefficient; of s
+_DEPTH = np.dtype([("p_split", "f8"), ("log_split", "f8"), ("log_leaf", "f8")])
+_SETTINGS = np.dtype(
+    [
+        ("max_splits", "i8"),
+        ("variance_share", "f8"),  # a coefficient's prior variance over s²
+        ("right_side_void", "?"),
+        ("learn_scale", "?"),
+    ],
+    align=True,
+)
+
+type Nodes = Annotated[Records, NODE, "nodes"]
+type ByDepth = Annotated[Floats, "depths"]
+
+
+class Forest(NamedTuple):
+    """The learners, and the prior on their shapes and coefficients."""
+
+    nodes: Annotated[Records, NODE, "slots, nodes"]
+    coefficients: Annotated[Records, _COEFFICIENT, "slots, nodes, outputs"]  # read at leaves
+    subsets: Annotated[Bytes, "slots, nodes, levels + 1"]  # 1 if the level goes left
+    slots: Annotated[Records, _SLOT, "slots"]
+    outputs: Annotated[Records, _OUTPUT, "outputs"]
+    branching: Annotated[Records, _DEPTH, "depths"]
+    settings: Annotated[Records, _SETTINGS, "1"]
+
+
+def split_probabilities(alpha: float, beta: float) -> ByDepth:
+    """Return rho(d) for every depth that a learner can reach."""
+    return np.maximum(alpha * (1.0 + np.arange(MAX_SPLITS + 1)) ** -beta, 1e-300)
+
+
+def new_forest(
+    m: int,
+    rho: ByDepth,
+    scale: PerOutput,
+    *,
+    max_levels: int,
+    max_splits: int,
+    variance_share: float,
+    right_side_void: bool,
+    learn_scale: bool,
+) -> Forest:
+    """Make m constant learners, all zero."""
+    nodes = np.zeros((m + 1, MAX_NODES), NODE)
+    nodes["column"][:, 0] = LEAF
+    nodes["parent"][:, 0] = -1
+    nodes["end"][:, 0] = 1
+    return Forest(
+        nodes=nodes,
+        coefficients=np.zeros((m + 1, MAX_NODES, len(scale)), _COEFFICIENT),
+        subsets=np.zeros((m + 1, MAX_NODES, max_levels + 1), np.uint8),
+        slots=np.array([(1, math.log1p(-rho[0]))] * (m + 1), _SLOT),
+        outputs=np.array([(1 / (variance_share * s**2), s) for s in scale], _OUTPUT),
+        branching=np.array([(p, math.log(p), math.log1p(-p)) for p in rho], _DEPTH),
+        settings=np.array([(max_splits, variance_share, right_side_void, learn_scale)], _SETTINGS),
+    )
+
+
+@inline
+def spare_slot(forest: Forest) -> int:
+    """Return the slot of the candidate, which is also the number of learners."""
+    return len(forest.slots) - 1
+
+
+@inline
+def added_terminal(forest: Forest) -> int:
+    """Return what ends the side that a new split adds: a leaf, or void."""
+    return VOID if forest.settings[0].right_side_void else LEAF
+
+
+@inline
+def make_terminal(forest: Forest, slot: int, i: int, terminal: int) -> None:
+    """Make a node a new leaf, or void."""
+    forest.nodes[slot, i].column = terminal
+    for output in range(len(forest.outputs)):
+        forest.coefficients[slot, i, output].score = np.nan
+
+
+@inline
+def has_cut(node: Record) -> bool:
+    """Say whether a split is a threshold, which narrows the cuts below it."""
+    return bool(GATES[node.gate].family == THRESHOLD)
+
+
+@inner
+def copy_nodes(forest: Forest, source: int, start: int, stop: int, target: int, at: int) -> int:
+    """Copy a run of nodes to another slot, and return the place after them."""
+    for i in range(start, stop):
+        node = forest.nodes[source, i]
+        forest.nodes[target, at] = node
+        if node.column == LEAF:
+            for output in range(len(forest.outputs)):
+                forest.coefficients[target, at, output] = forest.coefficients[source, i, output]
+        elif node.gate == SUBSET:
+            for level in range(forest.subsets.shape[2]):
+                forest.subsets[target, at, level] = forest.subsets[source, i, level]
+        at += 1
+    return at
+
+
+@inline
+def copy_learner(forest: Forest, source: int, target: int) -> None:
+    """Copy a whole learner to another slot."""
+    copy_nodes(forest, source, 0, forest.slots[source].size, target, 0)
+    forest.slots[target] = forest.slots[source]
+
+
+@inline
+def link(nodes: Nodes, i: int) -> None:
+    """Set a node's parent and depth from the nodes before it."""
+    parent = i - 1
+    if i > 0 and nodes[parent].column < 0:
+        while nodes[parent].parent != parent - 1:  # climb to the nearest left child
+            parent = nodes[parent].parent
+        parent -= 1
+    nodes[i].parent = parent
+    nodes[i].depth = nodes[parent].depth + 1 if i > 0 else 0
+
+
+@inline
+def cut_range(nodes: Nodes, i: int, column: int) -> tuple[float, float]:
+    """Return the part of (0, 1) that a node's ancestors leave to a column."""
+    low = 0.0
+    high = 1.0
+    while i > 0:
+        parent = nodes[i].parent
+        if nodes[parent].column == column and has_cut(nodes[parent]):
+            if i == parent + 1:
+                high = min(high, nodes[parent].position)
+            else:
+                low = max(low, nodes[parent].position)
+        i = parent
+    return low, high
+
+
+@inner
+def log_cut_density(nodes: Nodes, i: int) -> float:
+    """Return the log prior density of a split's cut, given its ancestors."""
+    if not has_cut(nodes[i]):
+        return 0.0
+    low, high = cut_range(nodes, i, nodes[i].column)
+    if not low < nodes[i].position < high:
+        return -np.inf
+    return -math.log(high - low) if high - low < 1 else 0.0
+
+
+@inner
+def index(forest: Forest, slot: int, size: int) -> float:
+    """Link the first `size` nodes of a slot, and return the log prior of their shape and cuts."""
+    nodes = forest.nodes[slot]
+    log_prior = 0.0
+    for i in range(size):
+        link(nodes, i)
+        branching = forest.branching[nodes[i].depth]
+        if nodes[i].column == LEAF:
+            log_prior += branching.log_leaf
+        elif nodes[i].column != VOID:
+            log_prior += branching.log_split + log_cut_density(nodes, i)
+    for i in range(size - 1, -1, -1):
+        nodes[i].end = i + 1 if nodes[i].column < 0 else nodes[nodes[i + 1].end].end
+    forest.slots[slot].size = size
+    forest.slots[slot].log_prior = log_prior
+    return log_prior

@@ -1,0 +1,60 @@
+"""Growing a learner from the prior, and counting its splits in the urn."""
+
+import numpy as np
+from numpy.random import Generator
+
+from ..compiler.jit import inner
+from . import urn as polya
+from .forest import MAX_NODES, Forest, added_terminal, index, link, make_terminal, spare_slot
+from .gates import LEAF
+from .rules import Grid, draw_rule
+from .urn import Urn
+
+
+@inner
+def grow(forest: Forest, grid: Grid, urn: Urn, rng: Generator) -> bool:
+    """Grow the candidate from the prior, given the urn. Return False if it gets too large.
+
+    Each split joins the urn while the learner grows. The weights of variables play no part.
+    """
+    spare = spare_slot(forest)
+    nodes = forest.nodes[spare]
+    size = 0
+    unfinished = 1
+    while unfinished > 0 and size + unfinished <= MAX_NODES:
+        link(nodes, size)
+        node = nodes[size]
+        is_right = size > 0 and node.parent != size - 1
+        make_terminal(forest, spare, size, added_terminal(forest) if is_right else LEAF)
+        unfinished -= 1
+        if node.column == LEAF and rng.random() < forest.branching[node.depth].p_split:
+            draw_rule(forest, grid, spare, size, polya.draw(urn, False, rng), rng)
+            polya.add(urn, node.variable)
+            unfinished += 2
+        size += 1
+    for i in range(size):
+        if nodes[i].column >= 0:
+            polya.remove(urn, nodes[i].variable)
+    return unfinished == 0 and index(forest, spare, size) > -np.inf
+
+
+@inner
+def enter_urn(forest: Forest, urn: Urn, slot: int) -> float:
+    """Count a learner's splits, and return the log of its prior over its chance in `grow`."""
+    log_importance = 0.0
+    for i in range(forest.slots[slot].size):
+        node = forest.nodes[slot, i]
+        if node.column >= 0:
+            if urn.totals[0].weighted:
+                log_importance += polya.log_importance(urn, node.variable, False)
+            polya.add(urn, node.variable)
+    return log_importance
+
+
+@inner
+def leave_urn(forest: Forest, urn: Urn, slot: int) -> None:
+    """Take a learner's splits out of the urn."""
+    for i in range(forest.slots[slot].size):
+        node = forest.nodes[slot, i]
+        if node.column >= 0:
+            polya.remove(urn, node.variable)

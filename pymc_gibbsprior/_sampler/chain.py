@@ -1,0 +1,117 @@
+"""One chain's state of one ensemble."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._kernels.arrays import Fit
+from .._kernels.compiler.lanes import WIDTH, padded, zeros
+from .._kernels.learners.interface import compute_fit, new_quadratic
+from .._kernels.moves import scale
+from .._kernels.moves.general import new_request
+from .._kernels.stored.vector import StoredVector
+from .._kernels.structure.rules import Rows
+from .ensemble import Ensemble
+
+_ROUNDING = 1e-10
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A chain's state to the last bit. The stored form is not: it keeps only each cut's bin."""
+
+    arrays: dict[str, NDArray[Any]]
+    fit: Fit
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Snapshot) and self._bytes() == other._bytes()
+
+    def _bytes(self) -> list[bytes]:
+        records = (a for a in self.arrays.values() if a.dtype.names)
+        plain = (a for a in self.arrays.values() if not a.dtype.names)
+        fields = (a[name] for a in records for name in a.dtype.names or ())
+        return [array.tobytes() for array in (self.fit, *plain, *fields)]
+
+
+class Chain:
+    """The learners, the urn, and `fit`, which is f - center."""
+
+    def __init__(self, ensemble: Ensemble, rows: Rows, vector: StoredVector) -> None:
+        self.ensemble = ensemble
+        self.rows = rows
+        self.grid = ensemble.candidates.grid
+        self.forest, self.urn = ensemble.load(vector)
+        self.state = ensemble.kind.new_state(self.forest, self.grid, rows)
+        self.n_rows = len(rows.values)
+        shape = (len(ensemble.center), padded(self.n_rows))
+        self.quadratic = new_quadratic(shape)
+        self.request = new_request(shape)
+        self._padded_fit = zeros(shape)
+        self.refresh_fit(is_stale=True)
+
+    @property
+    def size(self) -> int:
+        """Q, the number of variables in use."""
+        return int(self.urn.totals["n_used"][0])
+
+    def set_quadratic(self, curvature: Fit, linear: Fit, gradient: Fit) -> None:
+        """Give the kernels the log-likelihood or its stand-in, with the gradient at `fit`."""
+        n = self.n_rows
+        self.quadratic.curvature[:, :n] = curvature
+        self.quadratic.linear[:, :n] = linear
+        self.quadratic.gradient[:, :n] = gradient
+        first = curvature[:, :1]
+        is_constant = (np.abs(curvature - first) <= _ROUNDING * first).all(axis=1)
+        self.quadratic.first_distinct[:] = is_constant * max(n // WIDTH - 1, 0) * WIDTH
+
+    def refresh_fit(self, is_stale: bool = False) -> None:
+        """Add up the learners afresh, so that rounding errors do not build up."""
+        self._padded_fit.fill(0.0)
+        compute_fit(self.state, is_stale, self._padded_fit)
+        self.fit: Fit = self._padded_fit[:, : self.n_rows].copy()
+
+    def level_prior(self, output: int) -> tuple[float, float]:
+        """Return the linear term and precision of the prior on a `shift`."""
+        return scale.level_prior(self.forest, output)
+
+    def shift(self, output: int, amount: float) -> None:
+        """Add a constant to one output of f."""
+        scale.transform(self.forest, output, 1.0, amount)
+        self.fit[output] += amount
+
+    def stretch(self, output: int, factor: float) -> None:
+        """Multiply one output's learners, and its s, by a factor."""
+        scale.transform(self.forest, output, factor, 0.0)
+        self.fit[output] *= factor
+
+    def store(self, out: StoredVector, rng: np.random.Generator) -> None:
+        """Write the stored vector, whose statistic is the mean of f over the rows."""
+        total = self.ensemble.center.sum() + self.fit.sum() / max(self.n_rows, 1)
+        offset = int(rng.random() * (len(out) - 1))
+        self.ensemble.store(self.forest, self.urn, total / len(self.fit), offset, out)
+
+    def snapshot(self) -> Snapshot:
+        """Copy all that the chain's future depends on."""
+        parts = self._changing_parts(self.forest.slots["size"].max())
+        return Snapshot({name: part.copy() for name, part in parts.items()}, self.fit.copy())
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """Go back to a snapshot of this chain, or of another with the same ensemble and rows."""
+        for name, part in self._changing_parts(snapshot.arrays["slots"]["size"].max()).items():
+            part[...] = snapshot.arrays[name]
+        self.refresh_fit(is_stale=True)
+        self.fit = snapshot.fit.copy()
+
+    def _changing_parts(self, n_nodes: int) -> dict[str, NDArray[Any]]:
+        return {
+            "nodes": self.forest.nodes[:, :n_nodes],
+            "coefficients": self.forest.coefficients[:, :n_nodes],
+            "subsets": self.forest.subsets[:, :n_nodes],
+            "slots": self.forest.slots,
+            "outputs": self.forest.outputs,
+            "totals": self.urn.totals,
+            "variables": self.urn.variables,
+            "order": self.urn.order,
+        }

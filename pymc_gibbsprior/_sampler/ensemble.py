@@ -1,0 +1,200 @@
+"""The prior on an ensemble: everything that is fixed when its variable is created."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import optimize, special
+
+from .._checks import MAX_TOTAL_SPLITS
+from .._covariates.grid import Candidates
+from .._covariates.schema import Schema
+from .._kernels.moves.scale import SCALE_DOF
+from .._kernels.stored import convert
+from .._kernels.stored import vector as stored
+from .._kernels.stored.records import NodeRecords, split_length
+from .._kernels.stored.vector import Header
+from .._kernels.structure import prior_draw
+from .._kernels.structure.forest import MAX_SPLITS, Forest, new_forest
+from .._kernels.structure.gates import LEAF, SUBSET
+from .._kernels.structure.urn import Urn, new_urn
+from .._prior import dirichlet_parameter, learns_concentration, log_size_pmf
+from .learners import LearnerKind
+
+type Vector = NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Ensemble:
+    """An ensemble's prior, and the way from its state to a stored vector."""
+
+    name: str
+    kind: LearnerKind
+    schema: Schema
+    candidates: Candidates
+    m: int
+    rho: Vector  # the chance of a split at each depth
+    center: Vector
+    scale: Vector
+    learn_scale: bool
+    max_splits: int
+    data_checksum: int  # of the rows that the grid was made from
+
+    def __repr__(self) -> str:
+        return f"Ensemble({self.name!r})"
+
+    @property
+    def max_levels(self) -> int:
+        """The most levels that a column has."""
+        return int(self.candidates.grid.columns["n_levels"].max())
+
+    @cached_property
+    def capacity(self) -> int:
+        """The length of a stored vector."""
+        leaf = 1 + len(self.center)
+        split = max(split_length(self.kind.rule.gate, 0), split_length(SUBSET, self.max_levels))
+        side = 1 if self.kind.right_side_void else leaf
+        return stored.capacity(len(self.center), self.m * leaf + self.max_splits * (split + side))
+
+    @cached_property
+    def variance_share(self) -> float:
+        """A coefficient's prior variance over s², such that f has about the variance s²."""
+        if self.kind.factor_square == 1:
+            return 1 / self.m
+        pmf = learner_size_pmf(self.rho, self.kind.right_side_void)
+        return float(1 / (self.m * pmf @ self.kind.factor_square ** np.arange(len(pmf))))
+
+    def new_forest(self, scale: Vector | None = None) -> Forest:
+        """Make a forest of constants that are all zero."""
+        return new_forest(
+            self.m,
+            self.rho,
+            self.scale if scale is None else scale,
+            max_levels=self.max_levels,
+            max_splits=self.max_splits,
+            variance_share=self.variance_share,
+            right_side_void=self.kind.right_side_void,
+            learn_scale=self.learn_scale,
+        )
+
+    def new_urn(self, rng: np.random.Generator | None = None) -> Urn:
+        """Make an empty urn. With `rng`, a learned concentration is drawn from its prior."""
+        prior = self.schema.prior
+        n = max(self.candidates.n_variables, 1)
+        return new_urn(
+            log_size_pmf(prior, n),
+            dirichlet_parameter(prior, n, rng),
+            self.candidates.weights,
+            self.max_splits + MAX_SPLITS,
+            learns_concentration(prior),
+        )
+
+    def header(self, scale: Vector, urn: Urn) -> Header:
+        """Describe a state for its stored form."""
+        names_checksum, levels_checksum = self.schema.encoding.checksums
+        return Header(
+            learner=self.kind.code,
+            n_learners=self.m,
+            n_columns=len(self.schema.encoding.columns),
+            names_checksum=names_checksum,
+            levels_checksum=levels_checksum,
+            n_used=urn.totals["n_used"][0],
+            inverse_concentration=urn.totals["inverse_concentration"][0],
+            center=self.center,
+            scale=scale,
+            level=np.zeros(len(self.center)),
+            schema_checksum=self.schema.checksum,
+        )
+
+    def store(self, forest: Forest, urn: Urn, statistic: float, offset: int, out: Vector) -> None:
+        """Write a state as a stored vector."""
+        records: NodeRecords = np.empty(self.capacity)
+        length = convert.write_records(forest, self.candidates.grid, records)
+        scale = (self.variance_share * forest.outputs["precision"]) ** -0.5
+        header = self.header(scale, urn)
+        n_splits = urn.totals["n_splits"][0]
+        stored.write_forest(header, records[:length], n_splits, statistic, offset, out)
+
+    def load(self, vector: Vector) -> tuple[Forest, Urn]:
+        """Return the state that a stored vector holds, with each cut in the middle of its bin."""
+        draw = stored.read_forest(vector)
+        header = draw.header
+        forest = self.new_forest()
+        urn = self.new_urn()
+        expected = self.header(self.scale, urn)
+        fixed = ("learner", "n_learners", "n_columns", "names_checksum", "levels_checksum")
+        if not (
+            all(getattr(header, name) == getattr(expected, name) for name in fixed)
+            and len(vector) == self.capacity
+            and np.array_equal(draw.intercept, self.center)
+            and not header.is_empty
+            and len(draw.split_columns) <= self.max_splits
+            and convert.read_records(forest, self.candidates.grid, urn, draw.records, draw.outline)
+        ):
+            raise ValueError(f"The initial forest of {self.name!r} is from a different model.")
+        if learns_concentration(self.schema.prior):
+            urn.totals["inverse_concentration"] = header.inverse_concentration
+        if self.learn_scale:
+            forest.outputs["precision"] = 1 / (self.variance_share * header.scale**2)
+        return forest, urn
+
+    def start(self) -> Vector:
+        """Return the stored vector of f = center."""
+        records = np.tile([LEAF, *np.zeros(len(self.center))], self.m)
+        header = self.header(self.scale, self.new_urn())
+        vector = np.empty(self.capacity)
+        stored.write_forest(header, records, 0, self.center.mean(), 0, vector)
+        return vector
+
+    def draw(self, rng: np.random.Generator) -> Vector:
+        """Return the stored vector of a draw from the prior."""
+        grid = self.candidates.grid
+        k = len(self.scale)
+        scale = self.scale * (np.abs(rng.standard_t(SCALE_DOF, k)) if self.learn_scale else 1.0)
+        for _ in range(1000):
+            forest = self.new_forest(scale)
+            urn = self.new_urn(rng)
+            prior_draw.grow_forest(forest, grid, urn, rng)
+            if urn.totals["n_splits"][0] <= self.max_splits:
+                break
+        else:
+            raise ValueError(f"The prior of {self.name!r} needs more splits. Raise `max_splits`.")
+        if self.candidates.weights is not None and not urn.totals["independent"][0]:
+            used = np.flatnonzero(urn.variables["count"])
+            variables = np.zeros(len(urn.order), np.int64)
+            variables[used] = _draw_weighted_set(self.candidates.weights, len(used), rng)
+            prior_draw.relabel(forest, grid, variables, rng)
+        vector = np.empty(self.capacity)
+        self.store(forest, urn, self.center.mean(), 0, vector)
+        return vector
+
+
+def _draw_weighted_set(weights: Vector, size: int, rng: np.random.Generator) -> NDArray[np.intp]:
+    """Draw a set with probability proportional to the product of its weights, in random order."""
+    if size in (0, len(weights)):
+        return rng.permutation(size)
+    logits = np.log(weights)
+    tilt = optimize.brentq(lambda t: special.expit(logits + t).sum() - size, -1000, 1000)
+    while True:  # independent choices with these odds, given their number, have that law
+        chosen = np.flatnonzero(rng.random(len(weights)) < special.expit(logits + tilt))
+        if len(chosen) == size:
+            return rng.permutation(chosen)
+
+
+def learner_size_pmf(rho: Vector, right_side_void: bool) -> Vector:
+    """Return the prior probabilities of 0, ..., MAX_SPLITS splits in one learner."""
+    pmf = np.zeros(MAX_SPLITS + 1)
+    for chance in rho[::-1]:
+        below = pmf if right_side_void else np.convolve(pmf, pmf)
+        pmf = np.append(1 - chance, chance * below[:MAX_SPLITS])
+    return pmf
+
+
+def default_max_splits(size_pmf: Vector, m: int, n_rows: int) -> int:
+    """Return room for far more splits than the prior, or a fit to this many rows, will use."""
+    sizes = np.arange(len(size_pmf))
+    mean = size_pmf @ sizes
+    by_prior = m * mean + 10 * np.sqrt(m * (size_pmf @ (sizes - mean) ** 2))
+    by_data = max(m, 50) * (2 + mean + n_rows ** (1 / 3) / 4)
+    return int(min(max(by_prior, by_data), m * MAX_SPLITS, MAX_TOTAL_SPLITS))

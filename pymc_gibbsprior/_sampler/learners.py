@@ -1,0 +1,74 @@
+"""The table of learners: what sets each kind apart, outside the kernels."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from .._covariates import survey
+from .._covariates.grid import OrderedRule
+from .._kernels.learners.hinges import new_hinges
+from .._kernels.learners.interface import Learner
+from .._kernels.learners.trees import new_trees
+from .._kernels.stored.records import GRAMMARS, HARD_TREES, HINGE_PRODUCTS
+from .._kernels.structure.forest import Forest
+from .._kernels.structure.gates import BELOW, CAPPED_UP, HINGE_UP
+from .._kernels.structure.rules import Grid, Rows
+from .effort import Effort
+
+
+@dataclass(frozen=True)
+class LearnerKind:
+    """A learner's number in the stored format, its gates, its kernels and its defaults."""
+
+    code: int
+    rule: OrderedRule  # its gate also sets the length of a split's stored record
+    needs_values: bool  # whether its kernels read X itself, and not just the bins
+    new_state: Callable[[Forest, Grid, Rows], Learner]
+    gaussian: Effort
+    general: Effort
+    factor_square: float = 1.0  # what a split does to a learner's mean square, which s allows for
+
+    @property
+    def right_side_void(self) -> bool:
+        """Whether it is a product of factors, and not a partition."""
+        return GRAMMARS[self.code].right_side_void
+
+
+_TREE_MOVES = {"birth": 16, "death": 16, "insert": 16, "remove": 16, "change": 14, "pivot": 6}
+TREES = LearnerKind(
+    code=HARD_TREES,
+    rule=OrderedRule(survey.for_thresholds, BELOW, p_twin=0.5),
+    needs_values=False,
+    new_state=new_trees,
+    gaussian=Effort(
+        _TREE_MOVES | {"shift": 10, "prior": 1, "particle": 1},
+        tries=2,
+        tuning_sweeps=3,
+        sweeps=10,
+        fewest=4,
+        widening=2.5,
+        slides=0.8,
+    ),
+    general=Effort(
+        _TREE_MOVES | {"shift": 20, "prior": 4, "refresh": 8}, tries=4, tuning_sweeps=2, sweeps=2
+    ),
+)
+
+# On a product, insert, remove and change are the supplement's BIRTH, DEATH and SWAP.
+_HINGE_MOVES = {"insert": 8, "remove": 8, "change": 6, "shift": 6, "prior": 4}
+
+
+def hinges(reflect: bool, robust: bool) -> LearnerKind:
+    """Describe products of hinges."""
+    return LearnerKind(
+        code=HINGE_PRODUCTS,
+        rule=OrderedRule(
+            survey.for_robust_hinges if robust else survey.for_plain_hinges,
+            CAPPED_UP if robust else HINGE_UP,
+            p_twin=0.5 if reflect else 0.0,
+        ),
+        needs_values=True,
+        new_state=new_hinges,
+        gaussian=Effort(_HINGE_MOVES | {"particle": 1}, tries=2, tuning_sweeps=1, sweeps=1),
+        general=Effort(_HINGE_MOVES | {"refresh": 1}, tries=2, tuning_sweeps=1, sweeps=1),
+        factor_square=0.5 if robust else 1.0,
+    )

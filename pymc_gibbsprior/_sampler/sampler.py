@@ -1,0 +1,172 @@
+"""One chain of one ensemble, from its start through tuning to its last draw."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from .._kernels.moves.screening import log_scores
+from .._kernels.moves.table import Plan, Tally, new_tally
+from .._kernels.stored.vector import StoredVector
+from .._kernels.structure.rules import Rows
+from .chain import Chain, Snapshot
+from .collapse import bearable_shares, noise_has_collapsed
+from .density import Density, QuadraticDensity, Target
+from .effort import Settings
+from .ensemble import Ensemble
+from .proposal import ProposalTuner
+from .updates import UPDATES
+from .warmup import Warmup, find_level
+
+
+class Report(NamedTuple):
+    """What happened in one draw."""
+
+    tally: Tally
+    log_likelihood: float
+    is_gaussian: bool
+    collapsed: bool
+
+
+@dataclass(frozen=True)
+class SamplerState:
+    """All that a sampler's future draws depend on, but for its random numbers."""
+
+    chain: Snapshot | None  # None before the first draw
+    last_stored: bytes
+    warmup: Warmup
+    tuner: ProposalTuner | None
+
+
+class Sampler:
+    """Makes the draws of an ensemble, given a density at each."""
+
+    def __init__(self, ensemble: Ensemble, rows: Rows, settings: Settings, gaussian: bool) -> None:
+        self.ensemble = ensemble
+        self.rows = rows
+        self.settings = settings
+        self.expects_gaussian = gaussian
+        self.plans = {
+            (is_gaussian, tuning): self._plan(is_gaussian, tuning)
+            for is_gaussian in (True, False)
+            for tuning in (True, False)
+        }
+        self.reset(0)
+
+    def _plan(self, is_gaussian: bool, tuning: bool) -> Plan:
+        """Plan a draw. A quadratic that turns out convex keeps the Gaussian path's sweeps."""
+        kind = self.ensemble.kind
+        settings = self.settings
+        n_variables = self.ensemble.candidates.n_variables
+        expected = kind.gaussian if self.expects_gaussian else kind.general
+        default = expected.default_sweeps(tuning, len(self.rows.values), n_variables)
+        visits = math.ceil((settings.tuning_batch if tuning else settings.batch) * self.ensemble.m)
+        effort = kind.gaussian if is_gaussian else kind.general
+        return effort.plan(settings.sweeps or default, visits, settings.particles, n_variables > 0)
+
+    @property
+    def sweeps(self) -> int:
+        """The sweeps for each draw after tuning."""
+        return self.plans[self.expects_gaussian, False].sweeps
+
+    def reset(self, n_tune: int) -> None:
+        """Forget the chain, and all that tuning has learned."""
+        self.warmup = Warmup(n_tune)
+        self._chain: Chain | None = None
+        self._tuner: ProposalTuner | None = None
+        self._last_stored = b""
+
+    @contextmanager
+    def rehearsing(self) -> Iterator[None]:
+        """Make draws do no sweeps, while they still load every kernel."""
+        plans = self.plans
+        self.plans = {key: plan._replace(sweeps=0) for key, plan in plans.items()}
+        log_scores(self.rows.bins[:0], np.zeros((len(self.ensemble.center), 0)))
+        yield
+        self.plans = plans
+
+    def resume(self, vector: StoredVector, density: Density) -> Chain:
+        """Return the chain, which starts anew if this is not the forest that it last stored."""
+        if self._chain is None or vector.tobytes() != self._last_stored:
+            self._chain = Chain(self.ensemble, self.rows, vector)
+            self._tuner = ProposalTuner.start(self._chain)
+            if self.warmup.n_tune and not self.warmup.iteration:
+                find_level(self._chain, density)
+        return self._chain
+
+    def draw(
+        self,
+        chain: Chain,
+        density: Density,
+        exact: QuadraticDensity | None,
+        tuning: bool,
+        rng: Generator,
+    ) -> Report:
+        """Run the updates once. `exact` is the density as a quadratic, if it is one."""
+        target, collapsed = self._target(chain, density, exact, tuning, rng)
+        plan = self.plans[target.is_gaussian, tuning]
+        tally = new_tally()
+        for update in UPDATES:
+            update(chain, target, plan, tally, rng)
+        log_likelihood, gradient = (density if collapsed else target.density)(chain.fit)
+        if tuning and self._tuner is not None:
+            self._tuner.observe(chain, gradient)
+            self.warmup.learn_from(chain, tally)
+        return Report(tally, float(log_likelihood), target.is_gaussian, collapsed)
+
+    def _target(
+        self,
+        chain: Chain,
+        density: Density,
+        exact: QuadraticDensity | None,
+        tuning: bool,
+        rng: Generator,
+    ) -> tuple[Target, bool]:
+        """Return what this draw samples from, and whether the noise has collapsed."""
+        if exact is not None:
+            curvature = exact.curvature
+        elif tuning or self.warmup.curvature is None:
+            curvature = self.warmup.probe(chain, density, rng)
+        else:
+            curvature = self.warmup.curvature
+        shares = bearable_shares(curvature, chain.forest.outputs["precision"])
+        collapsed = shares is not None or noise_has_collapsed(curvature, chain.fit)
+        if shares is not None:
+            curvature = shares * curvature
+            exact = exact and QuadraticDensity(0.0, shares * exact.linear, curvature)
+        density = exact or density
+        power = self.warmup.power(chain, density, curvature) if tuning else 1.0
+        return Target(density, curvature, power), collapsed
+
+    def store(self, chain: Chain, out: StoredVector, rng: Generator) -> None:
+        """Write the chain's stored form, and remember it."""
+        chain.store(out, rng)
+        self._last_stored = out.tobytes()
+
+    @property
+    def state(self) -> SamplerState:
+        """The chain, and all that tuning has learned. Copy it to keep it."""
+        snapshot = self._chain and self._chain.snapshot()
+        return SamplerState(snapshot, self._last_stored, self.warmup, self._tuner)
+
+    @state.setter
+    def state(self, state: SamplerState) -> None:
+        self._chain = None
+        if state.chain is not None:
+            self._chain = Chain(self.ensemble, self.rows, self.ensemble.start())
+            self._chain.restore(state.chain)
+        self._last_stored = state.last_stored
+        self.warmup = state.warmup
+        self._tuner = state.tuner
+
+    def __getstate__(self) -> dict[str, object]:
+        """Leave out the chain, whose arrays must be aligned, and keep its snapshot."""
+        return self.__dict__ | {"_chain": None, "state": self.state}
+
+    def __setstate__(self, fields: dict[str, object]) -> None:
+        for name, value in fields.items():
+            setattr(self, name, value)
