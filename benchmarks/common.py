@@ -109,7 +109,7 @@ def mean_sweeps(learner, model):
     if learner == "pymc-bart":
         return 0.1
     step = pgp.PGBARTGibbs(model=model)
-    return (step._plans[step.path == "gaussian", True].sweeps + step.sweeps) / 2
+    return (step._sampler.plans[step.path == "gaussian", True].sweeps + step.sweeps) / 2
 
 
 def split_counts(learner, idata, p):

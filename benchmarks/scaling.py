@@ -1,10 +1,6 @@
-"""Cost against rows and columns, memory, and start-up. Run it on an idle machine."""
+"""Cost against rows and columns, and memory. Run it on an idle machine."""
 
-import os
 import resource
-import subprocess
-import sys
-import tempfile
 import time
 
 import numpy as np
@@ -12,16 +8,6 @@ import pymc as pm
 from common import arguments, friedman, in_own_process, regression, report
 
 import pymc_gibbsprior as pgp
-
-FIRST_DRAW = """
-import time
-import numpy as np, pymc as pm, pymc_gibbsprior as pgp
-X = np.random.default_rng().random((250, 100))
-with pm.Model():
-    pm.Normal("y", pgp.GibbsBART("mu", X, X[:, 0]), pm.HalfNormal("sigma"), observed=X[:, 0])
-    pm.sample(1, tune=0, chains=1, quiet=True,
-              callback=lambda **_: print(time.process_time()))
-"""
 
 
 def fit(n, p, tune, draws, **settings):
@@ -63,23 +49,11 @@ def memory(n, p):
     return {"rows": n, "columns": p, "peak_mb": peak / 1e6, "beyond_x_and_trace": beyond / 1e6}
 
 
-def start_up():
-    with tempfile.TemporaryDirectory() as cache:
-        env = os.environ | {"NUMBA_CACHE_DIR": cache, "PYTENSOR_FLAGS": f"base_compiledir={cache}"}
-        for use in ("first", "later", "later", "later"):
-            seconds = subprocess.run(
-                [sys.executable, "-c", FIRST_DRAW], env=env, capture_output=True, check=True
-            ).stdout
-            yield {"use": use, "cpu_seconds": float(seconds)}
-
-
 if __name__ == "__main__":
-    parts = arguments(__doc__, parts=["rows", "columns", "memory", "start"]).parts
+    parts = arguments(__doc__, parts=["rows", "columns", "memory"]).parts
     if "memory" in parts:  # first, because a child's peak starts from its parent's
         report([in_own_process(memory, 100_000, 1000)], "rows", "columns")
     if "rows" in parts:
         report(sweep_costs([(10_000, 100), (100_000, 100)], 4, 100, 2), "rows", "columns")
     if "columns" in parts:
         report(sweep_costs([(250, 1000), (250, 10_000)], 25, 150, 5), "rows", "columns")
-    if "start" in parts:
-        report(start_up(), "use")

@@ -32,7 +32,7 @@ def main(**sampling):
     print(pgp.inclusion(idata).round(2))
     p = new.posterior_predictive["p_new"].quantile([0.05, 0.5, 0.95], ("chain", "draw")).to_numpy()
     print(women.assign(low=p[0], median=p[1], high=p[2]).round(2))
-    return p[1, 1] - p[1, 0]
+    return p[1, 1] - p[1, 0], p[2, 0] - p[0, 0]
 
 
 if __name__ == "__main__":

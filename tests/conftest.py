@@ -1,10 +1,14 @@
+import collections
+
 import matplotlib as mpl
 import pytensor
 import pytest
 from helpers import LEARNERS, regression, step_data
 from hypothesis import settings
+from invariants import check_chain
 
 import pymc_gibbsprior as pgp
+from pymc_gibbsprior._sampler.sampler import Sampler
 
 mpl.use("Agg")
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -28,3 +32,21 @@ def backend(request):
     compiled = request.node.get_closest_marker("compiled")
     with pytensor.config.change_flags(mode=_DEFAULT_MODE if compiled else "FAST_COMPILE"):
         yield
+
+
+@pytest.fixture(autouse=True)
+def check_the_chains(monkeypatch):
+    """Check the state of the latest chains that a test has run in this process."""
+    chains = collections.deque(maxlen=2)
+    resume = Sampler.resume
+
+    def remembering(*arguments):
+        chain = resume(*arguments)
+        if chain not in chains:
+            chains.append(chain)
+        return chain
+
+    monkeypatch.setattr(Sampler, "resume", remembering)
+    yield
+    for chain in chains:
+        check_chain(chain)

@@ -4,6 +4,8 @@ import numpy as np
 import pymc as pm
 
 import pymc_gibbsprior as pgp
+from pymc_gibbsprior._covariates.grid import read_rows
+from pymc_gibbsprior._sampler.chain import Chain
 
 LEARNERS = [pgp.GibbsBART, pgp.GibbsMARS]
 
@@ -41,3 +43,20 @@ def flat(array):
     """Merge the chain and draw axes."""
     values = np.asarray(array)
     return values.reshape(-1, *values.shape[2:])
+
+
+def replan(step, **changes):
+    """Change the work of every kind of draw that a step makes."""
+    plans = step._sampler.plans
+    step._sampler.plans = {key: plan._replace(**changes) for key, plan in plans.items()}
+
+
+def chain_from_prior(variable, X, seed=0, **kwargs):
+    """Return a chain that stands at a draw from the prior, and that draw."""
+    with pm.Model() as model:
+        variable("mu", X, **kwargs)
+    ensemble = model["mu_forest"].owner.op.ensemble
+    vector = ensemble.draw(np.random.default_rng(seed))
+    codes = ensemble.schema.encoding.codes(X)
+    rows = read_rows(codes, ensemble.candidates.grid, ensemble.kind.needs_values)
+    return Chain(ensemble, rows, vector), vector

@@ -4,14 +4,14 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
-from helpers import flat, sample
+from helpers import flat, replan, sample
 from oracle import assert_agree, chain_mean, prior_draws, statistics, weighted_mean
 from pytensor.compile.ops import wrap_py
 from scipy import special, stats
 
 import pymc_gibbsprior as pgp
 from pymc_gibbsprior import GibbsPrior
-from pymc_gibbsprior._kernels.moves import MOVES
+from pymc_gibbsprior._kernels.moves.table import NUMBER_OF
 
 pytestmark = pytest.mark.compiled
 
@@ -47,9 +47,8 @@ def run(path="auto", expect=None, moves=None, draws=3000, **options):
     if expect is not None:
         assert step.path == expect
     if moves is not None:
-        chosen = np.array([MOVES.index(move) for move in moves if move != "slide"])
-        changes = {"moves": chosen, "tries": 1, "slides": float("slide" in moves)}
-        step._plans = {key: plan._replace(**changes) for key, plan in step._plans.items()}
+        chosen = np.array([NUMBER_OF[move] for move in moves if move != "slide"])
+        replan(step, moves=chosen, tries=1, slides=float("slide" in moves))
     return sample(draws, tune=100, chains=1, step=step)
 
 
@@ -139,7 +138,7 @@ def test_rescaling_by_itself_recovers_the_prior_of_the_scale():
     with pm.Model():
         ensemble(learn_scale=True, scale=2.0)
         step = pgp.PGBARTGibbs()
-        step._plans = {key: plan._replace(sweeps=0) for key, plan in step._plans.items()}
+        replan(step, sweeps=0)
         scale = flat(sample(9000, tune=0, chains=1, step=step).posterior["mu_scale"])
     mean, se = chain_mean(2 * stats.t.cdf(scale[:, None] / 2, 4) - 1)  # uniform, if s is half-t
     assert se < 0.03
@@ -303,7 +302,7 @@ def test_two_outputs(basis, path):
         else:
             pm.Normal("y", f[0], pt.exp(f[1]), observed=Y)
             loglik = stats.norm.logpdf(Y, first, np.exp(second.clip(-30, 30))).sum(1)
-        idata = run(expect=path, sweeps=6)
+        idata = run(expect=path, sweeps=20)
     compare(idata, oracle, loglik)
 
 

@@ -3,24 +3,26 @@
 import runpy
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 PLAUSIBLE = {
-    "hitters": (0.0, 0.7),  # held-out error over the response's sd
-    "hierarchical": (0.05, 0.3),  # urban less rural; the raw difference is 0.17
+    "hitters": (0.3, 0.55),  # held-out error over the response's sd
+    # Urban less rural, and the width of the interval, which is mostly the new district's effect.
+    "hierarchical": ([0.1, 0.25], [0.22, 0.55]),
     "comparison": (2, 2),  # the straight line comes last
-    "counts": (1.1, 4.0),  # with a prolific mentor, over one who has not published
-    "classes": (0.9, 1.0),  # accuracy
-    "treatment": (2.0, 5.0),  # kg; the raw difference is 2.5
+    "counts": (1.7, 2.8),  # with a prolific mentor, over one who has not published
+    "classes": (0.97, 1.0),  # accuracy
+    "treatment": (2.9, 3.9),  # kg; the raw difference is 2.5, and textbook adjustments give 3.5
 }
 
 
 @pytest.mark.compiled
-@pytest.mark.filterwarnings("ignore:The chains disagree")
+@pytest.mark.filterwarnings("ignore:The chains disagree", "ignore:These folds did not converge")
 @pytest.mark.parametrize("name", sorted(path.stem for path in EXAMPLES.glob("*.py")))
 def test_example(name):
     options = {"k": 2} if name == "comparison" else {}
     main = runpy.run_path(str(EXAMPLES / f"{name}.py"))["main"]
-    low, high = PLAUSIBLE[name]
-    assert low <= main(draws=30, tune=60, chains=1, progressbar=False, **options) <= high
+    result = main(draws=100, tune=100, chains=1, progressbar=False, **options)
+    np.testing.assert_allclose(result, np.clip(result, *PLAUSIBLE[name]))

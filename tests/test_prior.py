@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import math
 
+import numba
 import numpy as np
 import pytest
 from hypothesis import given
@@ -12,7 +13,7 @@ from oracle import variable_probabilities
 from scipy import special
 
 from pymc_gibbsprior import GibbsPrior
-from pymc_gibbsprior._kernels import urn as polya
+from pymc_gibbsprior._kernels.structure import urn as polya
 from pymc_gibbsprior._prior import dirichlet_parameter, log_size_pmf
 
 
@@ -40,6 +41,29 @@ def test_probabilities_sum_to_one_and_ignore_the_order(prior, n, data):
     shuffled = data.draw(st.permutations(sequence))
     expected = log_probability(prior, n, shuffled)
     assert log_probability(prior, n, sequence) == pytest.approx(expected, abs=1e-7)
+
+
+joint_log_prior = numba.njit(lambda urn: polya.log_prior(urn))
+
+
+@given(priors, st.integers(1, 300), st.data())
+def test_the_joint_prior_is_the_product_of_the_urns_chances(prior, n, data):
+    sequence = data.draw(st.lists(st.integers(0, min(n - 1, 6)), max_size=14))
+    urn = polya.new_urn(log_size_pmf(prior, n), dirichlet_parameter(prior, n))
+    polya.next_probabilities(urn, np.array(sequence, dtype=np.int64))
+    assert joint_log_prior(urn) == pytest.approx(log_probability(prior, n, sequence), abs=1e-7)
+
+
+@pytest.mark.parametrize("prior", [GibbsPrior(), GibbsPrior.dart(2.0), GibbsPrior.uniform()])
+def test_the_joint_prior_with_weights_sums_to_one(prior):
+    weights = np.array([4.0, 1.0, 0.25])
+    chances = {}
+    for sequence in itertools.product(range(3), repeat=3):
+        urn = polya.new_urn(log_size_pmf(prior, 3), dirichlet_parameter(prior, 3), weights, 3)
+        polya.next_probabilities(urn, np.array(sequence))
+        chances[sequence] = math.exp(joint_log_prior(urn))
+    assert sum(chances.values()) == pytest.approx(1)
+    assert chances[0, 1, 1] / chances[2, 1, 1] == pytest.approx(16)
 
 
 def test_a_sequence_has_the_probability_of_the_hierarchical_form():

@@ -18,8 +18,9 @@ from helpers import LEARNERS, fit, flat, regression, sample, step_data
 from scipy import stats
 
 import pymc_gibbsprior as pgp
-from pymc_gibbsprior._model.chain import Chain
 from pymc_gibbsprior._model.ops import Predict
+from pymc_gibbsprior._sampler import sweeps
+from pymc_gibbsprior._sampler.chain import Chain
 
 X, y = step_data()
 
@@ -203,7 +204,7 @@ def test_a_bad_setting_is_refused_by_name(arguments):
 def test_sweeps_in_tuning_and_after_it_are_as_documented(shape, asked, expected, monkeypatch):
     model, seen = regression(*step_data(*shape)), []
     step = pgp.PGBARTGibbs(model=model, sweeps=asked)
-    monkeypatch.setattr(Chain, "run_gaussian", lambda *args: seen.append(args[3].sweeps))
+    monkeypatch.setattr(sweeps, "gaussian_sweeps", lambda *args: seen.append(args[3].sweeps))
     sample(1, tune=1, chains=1, model=model, step=step)
     assert seen == expected
     assert step.sweeps == expected[1]

@@ -10,8 +10,7 @@ import pytest
 from helpers import LEARNERS, fit, regression, sample, step_data
 
 import pymc_gibbsprior as pgp
-from pymc_gibbsprior._kernels.moves import MOVES
-from pymc_gibbsprior._kernels.sweeps import ACCEPTED, TRIED
+from pymc_gibbsprior._kernels.moves.table import NUMBER_OF, new_tally
 from pymc_gibbsprior._sampler.health import Health
 
 X, y = step_data()
@@ -87,9 +86,9 @@ def test_warnings_of_other_processes_reach_the_user_and_the_trace(caplog):
 
 @pytest.mark.parametrize(("move", "frozen"), [("slide", True), ("refresh", True), ("birth", False)])
 def test_only_changes_of_structure_show_that_a_chain_moves(move, frozen):
-    tally = np.zeros((len(MOVES), 4), np.int64)
-    tally[:, TRIED] = 1000
-    tally[MOVES.index(move), ACCEPTED] = 500
+    tally = new_tally()
+    tally["tried"] = 1000
+    tally["accepted"][NUMBER_OF[move]] = 500
     assert ("barely moved" in " ".join(Health("mu", 1).record(tally, False))) == frozen
 
 

@@ -181,7 +181,7 @@ def _run(jobs: dict[Any, Any], executor: Executor | None) -> Iterator[tuple[Any,
             yield fold, _outcome(fit_fold, *job)
         return
     attempt = uuid.uuid4().hex
-    futures = {executor.submit(_attempt_fold, *job, attempt): fold for fold, job in jobs.items()}
+    futures = {executor.submit(_attempt_fold, job, attempt): fold for fold, job in jobs.items()}
     for future in as_completed(futures):
         yield futures[future], _outcome(future.result)
 
@@ -193,11 +193,9 @@ def _outcome(function: Callable[..., Any], *arguments: Any) -> Any:
         return error
 
 
-def _attempt_fold(
-    packed: bytes, var_name: str, rows: NDArray[np.intp], options: dict[str, Any], attempt: str
-) -> xr.DataArray:
+def _attempt_fold(job: tuple[Any, ...], attempt: str) -> xr.DataArray:
     """Fit a fold. Without a new `attempt`, Dask would answer with the outcome of the last one."""
-    return fit_fold(packed, var_name, rows, options)
+    return fit_fold(*job)
 
 
 def _add_diagnostics(result: Any, results: dict[Any, xr.DataArray]) -> None:

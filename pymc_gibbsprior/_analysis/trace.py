@@ -101,7 +101,7 @@ class Fitted:
 
     def features_of(self, forest: StoredForest) -> NDArray[np.intp]:
         """Return the feature of each split."""
-        return self.schema.features.of_column[forest.split_columns]
+        return np.take(self.schema.features.of_column, forest.split_columns)
 
     def split_features(self) -> Iterator[NDArray[np.intp]]:
         """Yield, for each draw, the feature of each split."""

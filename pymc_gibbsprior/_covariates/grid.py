@@ -130,9 +130,8 @@ def columns_off_grid(codes: Matrix, grid: Grid, allowed: NDArray[np.bool_]) -> l
             is_off = not column["p_missing"] and len(values) < len(codes) / 2
         else:
             points = grid.points[column["start"] : column["start"] + column["n_points"]]
-            n_inside = np.count_nonzero(
-                (column["lowest"] <= values) & (values <= column["highest"])
-            )
+            is_inside = (column["lowest"] <= values) & (values <= column["highest"])
+            n_inside = int(is_inside.sum())
             n_bins = len(np.unique(np.searchsorted(points, values)))
             is_off = n_inside < len(values) / 2 or 10 * n_bins < min(n_distinct, MISSING_BIN)
         if is_off:

@@ -30,7 +30,8 @@ class FlatOp(Op):  # type: ignore[misc]
     cache_version: int | None = _CACHE_VERSION
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
-        _register(cls)  # here, so that it is also done for an Op that is unpickled
+        op_class: type = cls
+        _register(op_class)  # here, so that it is also done for an Op that is unpickled
         op: Self = super().__new__(cls)
         return op
 
@@ -86,7 +87,8 @@ class ReadHeader(FlatOp):
         count = N_LEADING + 2 * self.n_outputs
 
         def read_header(forest: StoredVector) -> Floats:
-            return leading_fields(forest, count)
+            fields: Floats = leading_fields(forest, count)
+            return fields
 
         return read_header
 

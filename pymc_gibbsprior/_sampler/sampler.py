@@ -150,7 +150,7 @@ class Sampler:
     @property
     def state(self) -> SamplerState:
         """The chain, and all that tuning has learned. Copy it to keep it."""
-        snapshot = self._chain and self._chain.snapshot()
+        snapshot = None if self._chain is None else self._chain.snapshot()
         return SamplerState(snapshot, self._last_stored, self.warmup, self._tuner)
 
     @state.setter

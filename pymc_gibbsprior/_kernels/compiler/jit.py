@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, cast
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.extending import overload, register_jitable
 
 from .deferred import EntryCompiler, InnerCompiler
@@ -47,7 +47,7 @@ class _Cache(FunctionCache):  # type: ignore[misc]
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         name = f"{function.__module__}.{function.__name__}.{sys.implementation.cache_tag}"
-        self._cache_file = type(self._cache_file)(self._cache_path, name, SOURCE_DIGEST)
+        self._cache_file = IndexDataCacheFile(self._cache_path, name, SOURCE_DIGEST)
 
 
 def entry[F: Callable[..., Any]](function: F) -> F:

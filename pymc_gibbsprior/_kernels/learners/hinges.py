@@ -68,12 +68,6 @@ def _coefficient(forest: Forest, slot: int, output: int) -> Record:
     return forest.coefficients[slot, forest.slots[slot].size // 2, output]
 
 
-@inline
-def _edge(state: Hinges, t: int, slot: int, output: int) -> Edge:
-    edge: Edge = state.own_edge[output] if slot == t else state.candidate_edge[output]
-    return edge
-
-
 @inner
 def _evaluate(state: Hinges, slot: int) -> None:
     forest = state.forest
@@ -246,7 +240,7 @@ def _suggest(state: Hinges, t: int, slot: int, rng: Generator) -> None:
     block = state.block
     for output in range(len(state.factor)):
         factor = state.factor[output]
-        edge = _edge(state, t, slot, output)
+        edge = state.own_edge[output] if slot == t else state.candidate_edge[output]
         block[last] = (edge[_Z] + rng.standard_normal()) / edge[_DIAGONAL]
         _coefficient(state.forest, slot, output).trial = block[last]
         for p in range(last - 1, -1, -1):
@@ -263,7 +257,7 @@ def _log_weight(state: Hinges, t: int, slot: int) -> float:
     twice = 0.0
     for output in range(len(state.factor)):
         factor = state.factor[output]
-        edge = _edge(state, t, slot, output)
+        edge = state.own_edge[output] if slot == t else state.candidate_edge[output]
         for p in range(last + 1):
             own = _coefficient(state.forest, state.order[p] if p < last else slot, output)
             block[p] = own.value if slot == t else own.trial

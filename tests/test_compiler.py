@@ -1,0 +1,93 @@
+"""The extensions of Numba in `_kernels/compiler`, and the private parts that they use."""
+
+from typing import NamedTuple
+
+import numba
+import numpy as np
+import pytest
+
+from pymc_gibbsprior._kernels.compiler import lanes
+from pymc_gibbsprior._kernels.compiler.jit import code_digest, dispatched, entry, implements, inner
+from pymc_gibbsprior._kernels.compiler.reference import refer
+
+
+@numba.njit
+def use_every_operation(codes, values, low, high, out):
+    at = lanes.load(codes, 1)
+    inside = lanes.between(at, low, high)
+    squares = lanes.multiply(lanes.load(values, 1), lanes.load(values, 1))
+    chosen = lanes.where(inside, lanes.add(squares, lanes.splat(1.0)), lanes.splat(0.0))
+    lanes.store(out, 1, chosen)
+    small = lanes.bits(lanes.both(inside, lanes.at_most(at, lanes.splat(130))))
+    first = lanes.lowest_bit(lanes.bits(lanes.equal(at, lanes.splat(codes[9]))))
+    return lanes.total(chosen), small, first
+
+
+@pytest.mark.parametrize(("low", "high"), [(0, 254), (100, 200), (-1, 40), (-1, -1)])
+def test_lanes_do_what_numpy_does(low, high):
+    rng = np.random.default_rng(0)
+    codes = np.append([7, 255, 0], rng.permutation(np.arange(1, 255))[:31]).astype(np.uint8)
+    values, out = rng.standard_normal(34), np.full(34, -1.0)
+    total, small, first = use_every_operation(codes, values, low, high, out)
+    inside = np.isin(codes[1:33], np.arange(low, high + 1) % 256)
+    np.testing.assert_array_equal(out, np.r_[-1, inside * (values[1:33] ** 2 + 1), -1])
+    assert total == pytest.approx(out[1:33].sum())
+    assert small == (inside & (codes[1:33] <= 130)) @ 2 ** np.arange(32)
+    assert first == 8
+
+
+def test_lanes_refuse_an_array_with_gaps():
+    with pytest.raises(numba.TypingError):
+        use_every_operation(np.zeros(80, np.uint8), np.zeros(80)[::2], 0, 1, np.zeros(80))
+
+
+def test_padded_zeros_start_on_a_cache_line():
+    assert {lanes.zeros((2, lanes.padded(n))).ctypes.data % 64 for n in range(1, 70)} == {0}
+
+
+class Part(NamedTuple):
+    values: np.ndarray
+
+
+class Whole(NamedTuple):
+    factor: float
+    part: Part
+
+
+@dispatched
+def first_value(state):
+    return state.values[0]
+
+
+@implements(first_value, Whole)
+def _of_whole(state):
+    return state.factor * first_value(state.part)
+
+
+@inner
+def overwrite(state):
+    state.part.values[1] = first_value(state)
+
+
+def run_by_reference(state):
+    overwrite(refer(state))
+
+
+def test_a_reference_reads_nested_fields_writes_through_and_dispatches():
+    state = Whole(3.0, Part(np.array([2.0, 0.0])))
+    entry(run_by_reference)(state)
+    assert state.part.values[1] == 6
+
+
+def test_a_second_dispatcher_finds_the_first_ones_code_on_disk():
+    state = Whole(3.0, Part(np.zeros(2)))
+    entry(run_by_reference)(state)
+    second = entry(run_by_reference)
+    second(state)
+    assert (second.stats.cache_hits.total(), second.stats.cache_misses.total()) == (1, 0)
+
+
+def test_the_cache_follows_the_code_and_not_its_comments():
+    plain = code_digest(["def f(x):\n    return x + 1\n"])
+    assert code_digest(['"""A."""\n\ndef f(x):\n    """B."""\n    return x + 1  # c\n']) == plain
+    assert code_digest(["def f(x):\n    return x + 2\n"]) != plain
