@@ -1,11 +1,17 @@
 """Data, timing and reporting that the benchmarks share. Every fit runs on one thread."""
 
 import argparse
+import contextlib
+import io
 import logging
 import multiprocessing
+import subprocess
+import sys
+import tarfile
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import arviz as az
 import numpy as np
@@ -139,14 +145,42 @@ def score(f, truth, counts, n_true):
     }
 
 
+def inclusion_ess(counts):
+    """Return the independent draws that would give the probabilities the same summed variance."""
+    present = (counts > 0).astype(float)
+    variance = present.var(axis=(0, 1))
+    if not variance.any():
+        return np.nan
+    ess = az.ess(present[..., variance > 0], method="mean", chain_axis=0, draw_axis=1)
+    return variance.sum() / (variance[variance > 0] / ess).sum()
+
+
 def rmse(estimate, truth):
     return float(np.sqrt(np.mean((np.asarray(estimate) - np.asarray(truth)) ** 2)))
 
 
 def in_own_process(function, *args):
     """Call a function in a new interpreter, so that the peak memory is its own."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    with worker() as pool:
         return pool.submit(function, *args).result()
+
+
+@contextlib.contextmanager
+def worker(commit=None):
+    """Yield a new interpreter, as an executor. With `commit`, it imports that version of us."""
+    path = list(sys.path)
+    if commit:
+        root = Path(__file__).parents[1]
+        folder = root / "build" / commit
+        if not folder.exists():
+            archive = subprocess.check_output(["git", "archive", commit], cwd=root)
+            with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+                files.extractall(folder, filter="data")
+        sys.path.insert(0, str(folder))
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        pool.submit(int).result()  # it starts here, with this path
+        sys.path[:] = path
+        yield pool
 
 
 def arguments(description, **defaults):

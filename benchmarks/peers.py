@@ -80,7 +80,7 @@ def stochtree(X, y, test, chains, draws):
     return *map(np.array, zip(*results, strict=True)), cpu, 1
 
 
-def bartz(X, y, test, chains, draws):
+def bartz(X, y, test, chains, draws, timed=True):
     from bartz.BART import gbart
 
     def fit(seed):
@@ -97,7 +97,8 @@ def bartz(X, y, test, chains, draws):
         )
         return model, np.asarray(model.sigma)[-draws:]
 
-    fit(chains)
+    if timed:  # so that it has been compiled
+        fit(chains)
     start = time.process_time()
     fits = [fit(chain) for chain in range(chains)]
     cpu = time.process_time() - start
@@ -107,14 +108,14 @@ def bartz(X, y, test, chains, draws):
 
 _DBARTS = """
 read <- function(name) as.matrix(read.table(name))
-fit <- function(test) dbarts::bart(read_x, read_y, test, ntree = 50, nskip = {draws},
+fit <- function(test) dbarts::bart(read_x, read_y, test, ntree = {trees}, nskip = {burn},
                                    ndpost = {draws}, sigest = sigest, verbose = FALSE,
                                    keeptrainfits = FALSE)
 read_x <- read("X"); read_y <- read("y")[, 1]; cpu <- 0
 sigest <- if (ncol(read_x) < nrow(read_x)) NA else sd(read_y)
 out <- file("out", "wb")
 for (chain in 1:{chains}) {{
-  set.seed(chain); cpu <- cpu + sum(system.time(fit(matrix(0, 0, 0)))[1:2])
+  set.seed(chain); if ({timed:d}) cpu <- cpu + sum(system.time(fit(matrix(0, 0, 0)))[1:2])
   set.seed(chain); model <- fit(read("test"))
   writeBin(as.double(t(cbind(model$yhat.test, model$sigma, model$varcount))), out)
 }}
@@ -122,11 +123,12 @@ writeBin(cpu, out); close(out)
 """
 
 
-def dbarts(X, y, test, chains, draws):
+def dbarts(X, y, test, chains, draws, trees=50, burn=None, timed=True):
+    settings = {"chains": chains, "draws": draws, "trees": trees, "burn": burn or draws}
     with tempfile.TemporaryDirectory() as folder:
         for name, values in {"X": X, "y": y, "test": test}.items():
             np.savetxt(Path(folder, name), values)
-        Path(folder, "fit.R").write_text(_DBARTS.format(chains=chains, draws=draws))
+        Path(folder, "fit.R").write_text(_DBARTS.format(timed=timed, **settings))
         subprocess.run(["Rscript", "fit.R"], cwd=folder, check=True)
         out = np.fromfile(Path(folder, "out"))
     values, n = out[:-1].reshape(chains, draws, -1), len(test)

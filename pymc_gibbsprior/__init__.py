@@ -4,6 +4,7 @@ from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 from ._analysis.effects import interactions, partial_dependence, predict
+from ._analysis.extend import extend
 from ._analysis.kfold import KFoldError, kfold
 from ._analysis.plots import plot_chains, plot_inclusion, plot_model_size, plot_partial_dependence
 from ._analysis.selection import inclusion, select, size_posterior, split_counts, top_models
@@ -23,6 +24,7 @@ __all__ = [
     "GibbsPrior",
     "KFoldError",
     "PGBARTGibbs",
+    "extend",
     "inclusion",
     "interactions",
     "kfold",

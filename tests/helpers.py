@@ -1,7 +1,10 @@
 """Data and short fits that many tests use."""
 
+import contextlib
+
 import numpy as np
 import pymc as pm
+from distributed import Client, LocalCluster
 
 import pymc_gibbsprior as pgp
 from pymc_gibbsprior._covariates.grid import read_rows
@@ -60,3 +63,18 @@ def chain_from_prior(variable, X, seed=0, **kwargs):
     codes = ensemble.schema.encoding.codes(X)
     rows = read_rows(codes, ensemble.candidates.grid, ensemble.kind.needs_values)
     return Chain(ensemble, rows, vector), vector
+
+
+@contextlib.contextmanager
+def dask_client():
+    """Yield a client of a cluster inside this process."""
+    settings = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "scheduler_kwargs": {"dashboard": False},
+    }
+    with (
+        LocalCluster(n_workers=1, threads_per_worker=2, **settings) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client

@@ -18,6 +18,7 @@ def check_chain(chain):
         np.add.at(counts, nodes["variable"][nodes["column"] >= 0], 1)
         values = forest.coefficients["value"][t, : len(nodes)]
         assert np.isfinite(values[nodes["column"] == LEAF]).all()
+    assert not forest.nodes["end"][len(forest.slots) :, 0].any()  # no backup is left over
     np.testing.assert_array_equal(urn.variables["count"], counts)
     assert urn.totals["n_splits"] == counts.sum() <= chain.ensemble.max_splits
     assert sorted(urn.order[: chain.size]) == list(np.flatnonzero(counts))

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numba
 import numpy as np
+from scipy import stats
 
 
 def variable_probabilities(
@@ -125,6 +126,7 @@ def prior_draws(
     center=0.0,
     scale=1.0,
     learn_scale=False,
+    cap=None,
     outputs=None,
     basis="trees",
     categorical=(),
@@ -156,7 +158,12 @@ def prior_draws(
         more = alpha * (1.0 + np.arange(200)) ** -beta
         f /= np.sqrt((1 - more) @ np.cumprod(np.r_[1, more[:-1] / 2]))
     s = scale * (np.abs(rng.standard_t(4, f.shape[:2])) if learn_scale else np.ones(f.shape[:2]))
-    f, counts = np.reshape(center, (-1, 1)) + s[..., None] * f, counts @ members
+    center = np.reshape(center, (-1, 1))
+    if cap is not None:  # in units of `scale`; f then has a level too
+        highest = stats.t.cdf(cap, 4)
+        s = scale * stats.t.ppf(rng.uniform(0.5, highest, s.shape), 4)
+        center = center + (2 * np.asarray(scale) * rng.standard_t(4, s.shape))[..., None]
+    f, counts = center + s[..., None] * f, counts @ members
     log_weight = np.zeros(size)
     if weights is not None and not prior.get("uniform"):
         log_weight = np.log(set_reweighting(counts > 0, weights))
@@ -166,7 +173,7 @@ def prior_draws(
 def statistics(f, counts, scale=None, **extra):
     """Return, by name, the quantities whose means are compared, each as (draws, columns)."""
     bounded = np.tanh(f.reshape(len(f), -1))
-    stats = {
+    quantities = {
         "inclusion": counts > 0,
         "counts": counts,
         "splits": counts.sum(1),
@@ -177,7 +184,7 @@ def statistics(f, counts, scale=None, **extra):
         **({} if scale is None else {"scale": np.tanh(scale)}),
         **extra,
     }
-    return {name: np.asarray(x, float).reshape(len(f), -1) for name, x in stats.items()}
+    return {name: np.asarray(x, float).reshape(len(f), -1) for name, x in quantities.items()}
 
 
 def weighted_mean(x, log_weight):

@@ -7,8 +7,7 @@ import numpy as np
 import pymc as pm
 import pymc_bart as pmb
 import pytest
-from distributed import Client, LocalCluster
-from helpers import regression, sample, step_data
+from helpers import dask_client, regression, sample, step_data
 from scipy import special, stats
 
 import pymc_gibbsprior as pgp
@@ -65,16 +64,7 @@ def test_a_fold_that_did_not_converge_shows_and_warns():
 
 def test_results_do_not_depend_on_the_executor(fitted, tmp_path):
     idata, model, expected = fitted
-    settings = {
-        "host": "127.0.0.1",
-        "dashboard_address": None,
-        "scheduler_kwargs": {"dashboard": False},
-    }
-    with (
-        LocalCluster(n_workers=1, threads_per_worker=2, **settings) as cluster,
-        Client(cluster) as client,
-        ThreadPoolExecutor(2) as threads,
-    ):
+    with dask_client() as client, ThreadPoolExecutor(2) as threads:
         for executor in (client.get_executor(), threads):
             result = pgp.kfold(
                 idata, model, folds=FOLDS, random_seed=7, executor=executor, **OPTIONS

@@ -21,6 +21,9 @@ X = X[np.argsort(X[:, 0])]
 Y = np.array([-1.2, -0.6, -0.9, 0.3, -0.2, 1.1, 0.6, 1.4])
 COUNTS = np.array([0, 1, 0, 1, 2, 4, 2, 5])
 GROUP = np.arange(8) % 2
+MESSY = X.copy()
+MESSY[:, 1] = [0, 1, 2, 0, np.nan, 1, 2, 2]
+MESSY[[0, 2, 5], 2] = np.nan
 SHAPE = {"m": 2, "alpha": 0.9, "beta": 1.5}
 BASES = {
     "trees": (pgp.GibbsBART, {}),
@@ -48,7 +51,7 @@ def run(path="auto", expect=None, moves=None, draws=3000, **options):
         assert step.path == expect
     if moves is not None:
         chosen = np.array([NUMBER_OF[move] for move in moves if move != "slide"])
-        replan(step, moves=chosen, tries=1, slides=float("slide" in moves))
+        replan(step, moves=chosen, tries=1, slides=float("slide" in moves), transfers=0)
     return sample(draws, tune=100, chains=1, step=step)
 
 
@@ -103,6 +106,66 @@ def test_each_move(plain, basis, path, moves):
     compare(idata, plain[basis], normal_loglik(plain[basis].f))
 
 
+# The second column falls where the first rises, the third rises with it, and the last has levels.
+ALIKE = np.column_stack([X[:, 0], 0.3 * X[:, 1] - X[:, 0], X[:, 0] + 0.4 * X[:, 2], MESSY[:, 1]])
+ALIKE[5, 2] = np.nan
+TRANSFER_PRIORS = {
+    "gibbs": ({"prior": GibbsPrior(1.5, 0.5)}, {"zeta": 1.5, "a": 0.5}),
+    "weights and groups": (
+        {"split_prior": [1, 3, 0.5, 0.5], "groups": {"cd": [2, 3]}},
+        {"weights": [1, 3, 0.5], "groups": [0, 1, 2, 2]},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", TRANSFER_PRIORS)
+@pytest.mark.parametrize("basis", ["trees", "reflected"])
+def test_transfers_on_both_paths(basis, name):
+    """Many are made for each other move, so it is they that share the splits out."""
+    ours, theirs = TRANSFER_PRIORS[name]
+    shape = {"m": 3, "beta": 1.0}
+    oracle = oracle_for(ALIKE, basis=basis, categorical=[3], **shape, **theirs)
+    for path, sweeps in (("auto", 40), ("general", 4)):
+        with pm.Model():
+            normal(ensemble(basis, data=ALIKE, split_rules={3: "SubsetSplit"}, **shape, **ours))
+            step = pgp.PGBARTGibbs(path=path, sweeps=sweeps)
+            replan(step, tries=2, transfers=6)
+            idata = sample(3000, tune=30, chains=1, step=step)
+        assert idata.sample_stats["accept_transfer"].mean() > 0.1
+        compare(idata, oracle, normal_loglik(oracle.f))
+
+
+@pytest.mark.parametrize("basis", ["trees", "reflected"])
+def test_the_cap_and_the_level_in_the_prior_predictive_and_on_both_paths(basis):
+    hint = 0.7 * Y - 1.5  # so that s presses on its cap, and the level has work to do
+    options = {"center": hint.mean(), "scale": hint.std(), "learn_scale": True, "cap": 0.75}
+    oracle = oracle_for(basis=basis, size=600_000, **options)
+    with pm.Model():
+        normal(ensemble(basis, Y=hint, learn_scale=True))
+        prior = pm.sample_prior_predictive(
+            1500, random_seed=1, compile_kwargs={"mode": "FAST_COMPILE"}
+        )
+        gaussian = run(expect="gaussian", sweeps=20)
+        general = run("general", sweeps=6)
+    compare(prior, oracle, group="prior")
+    for idata in (gaussian, general):
+        assert idata.posterior["mu_scale"].max() <= 0.75 * hint.std()
+        compare(idata, oracle, normal_loglik(oracle.f))
+
+
+def test_the_level_under_a_poisson_likelihood_and_beside_an_intercept():
+    hint = np.log(COUNTS + 0.5)
+    options = {"center": hint.mean(), "scale": hint.std(), "learn_scale": True, "cap": 0.75}
+    oracle = oracle_for(size=600_000, **options)
+    with pm.Model():
+        f = ensemble(Y=hint, learn_scale=True)
+        pm.Poisson("y", pt.exp(f + pm.Normal("offset", 1.0, 0.7)), observed=COUNTS)
+        idata = run(expect="general", sweeps=6)
+    offset = np.random.default_rng(2).normal(1.0, 0.7, (len(oracle.f), 1))
+    loglik = stats.poisson.logpmf(COUNTS, np.exp((oracle.f + offset).clip(-30, 30))).sum(1)
+    compare(idata, oracle, loglik, offset=offset)
+
+
 def test_cuts_slide_under_the_prior_of_the_cuts_below_them():
     column, deep = X[:, :1].copy(), {"alpha": 0.95, "beta": 0.7}
     with pm.Model():
@@ -146,9 +209,6 @@ def test_rescaling_by_itself_recovers_the_prior_of_the_scale():
 
 
 WEIGHTS = [4.0, 1.0, 0.25, 2.0]
-MESSY = X.copy()
-MESSY[:, 1] = [0, 1, 2, 0, np.nan, 1, 2, 2]
-MESSY[[0, 2, 5], 2] = np.nan
 WILD = np.column_stack([[0.1, 0.2, 0.4, 0.3, 0.7, 0.6, 0.9, 99], X[:, 1:]])
 PRIORS = {
     "wild values": ({"data": WILD}, {"data": WILD}),

@@ -142,7 +142,7 @@ def test_a_stored_forest_survives_a_round_trip_through_a_chain(variable):
 @pytest.mark.parametrize("n", [33, 64, 2100])
 @pytest.mark.parametrize("constant", [True, False])
 def test_the_running_gradient_of_trees_is_that_of_the_stored_forest(n, constant):
-    """Moves and slides keep each row's leaf and gradient up to date, and never recompute them."""
+    """All moves keep each row's leaf and gradient up to date, and never recompute them."""
     rng = np.random.default_rng(0)
     X = rng.random((n, 3))
     X[:, 1] = np.arange(n) % 5
@@ -152,10 +152,11 @@ def test_the_running_gradient_of_trees_is_that_of_the_stored_forest(n, constant)
     chain, vector = chain_from_prior(pgp.GibbsBART, X, **options)
     curvature = np.array([np.ones(n), np.full(n, 2.0) if constant else rng.random(n)])
     tally = new_tally()
-    menu = new_menu(dict.fromkeys(MOVES.keys() - {"slide"}, 1))
+    menu = new_menu(dict.fromkeys(MOVES.keys() - {"slide", "transfer"}, 1))
     target = Target(QuadraticDensity(0.0, linear, curvature), curvature, 1.0)
-    sweep(chain, target, Plan(400, 5, 2, 3, np.sort(menu), 1.0), tally, rng)
+    sweep(chain, target, Plan(400, 5, 2, 3, np.sort(menu), 1.0, 3), tally, rng)
     assert tally["accepted"][SLIDE] > 10
+    assert 0 < tally["accepted"][NUMBER_OF["transfer"]] < 1000
     chain.store(vector, rng)
     f = evaluate.predict(read_forest(vector), chain.ensemble.schema.encoding.codes(X))
     np.testing.assert_allclose(chain.fit, f, atol=1e-9)

@@ -12,6 +12,7 @@ from helpers import LEARNERS, fit, regression, sample, step_data
 import pymc_gibbsprior as pgp
 from pymc_gibbsprior._kernels.moves.table import NUMBER_OF, new_tally
 from pymc_gibbsprior._sampler.health import Health
+from pymc_gibbsprior._sampler.misfit import Residuals
 
 X, y = step_data()
 
@@ -112,3 +113,45 @@ def test_refitting_on_rows_that_the_grid_misses_is_a_warning(learner):
         warnings.simplefilter("error")
         pgp.set_covariates("mu", step_data(200, seed=1)[0])
         pgp.PGBARTGibbs()
+
+
+def split_chains(covariates, response, sigma):
+    """Return a fit whose two chains use different columns, as stuck ones would."""
+    fits = []
+    for weights in ([1, 0], [0, 1]):
+        with pm.Model():
+            mu = pgp.GibbsBART("mu", covariates, response, split_prior=weights)
+            pm.Normal("y", mu, sigma, observed=response)
+            fits.append(sample(100, tune=100))
+    for group in ("posterior", "sample_stats"):
+        for name, values in fits[0][group].data_vars.items():
+            values[1] = fits[1][group][name][1]
+    return fits[0]
+
+
+@pytest.mark.filterwarnings("ignore:The chains disagree on 'mu")
+@pytest.mark.parametrize(("sigma", "blames_noise"), [(1.0, False), (0.3, True)])
+def test_a_disagreement_comes_with_a_length_or_a_cause(sigma, blames_noise):
+    rng = np.random.default_rng(0)
+    idata = split_chains(rng.random((60, 2)), rng.standard_normal(60), sigma)
+    with pytest.warns(UserWarning, match="whether to select") as caught:
+        pgp.inclusion(idata)
+    message = str(caught[-1].message)
+    assert "extend(idata, model, draws=4000)" in message  # 100 x (1 / 0.15² - 1), rounded
+    assert ("noise model" in message) == blames_noise
+
+
+def test_the_held_out_ratio_is_that_of_leaving_each_row_out():
+    """A linear model can be drawn from, and refitted without each row, exactly."""
+    rng = np.random.default_rng(0)
+    design, response = rng.standard_normal((30, 12)), rng.standard_normal(30)
+    basis = np.linalg.qr(design)[0]
+    residuals, curvature = Residuals(), np.full((1, 30), 4.0)
+    for _ in range(20_000):
+        f = basis @ (basis.T @ response + 0.5 * rng.standard_normal(12))
+        ratio = residuals.add(curvature * (response - f), curvature)
+    errors = [
+        response[i] - design[i] @ np.linalg.lstsq(design[others], response[others])[0]
+        for i, others in enumerate(~np.eye(30, dtype=bool))
+    ]
+    assert ratio == pytest.approx(np.sqrt(np.mean(np.square(errors))) / 0.5, rel=0.02)

@@ -10,13 +10,34 @@ from .statistics import Statistics, own_statistics
 from .trace import Fitted
 
 MOST_RHAT = 1.05
+_GOOD_RHAT = 1.02
+_MOST_HELD_OUT_RATIO = 1.75
 _ENOUGH_DRAWS = 100  # in a chain, as for PyMC's own checks
 _ENOUGH_RATES = 200  # recorded rates of acceptance, in a chain
 
 
 def find_faults(idata: xr.DataTree, fitted: Fitted) -> list[str]:
     """Return a message for each fault that the sampler recorded, or that PyMC does not check."""
-    return _recorded_faults(own_statistics(idata, fitted), fitted.name) + _disagreements(fitted)
+    statistics = own_statistics(idata, fitted)
+    return _recorded_faults(statistics, fitted.name) + _disagreements(fitted, statistics)
+
+
+def remedy(fitted: Fitted, statistics: Statistics, factor: float) -> str:
+    """Say what to do about chains that would agree if they were `factor` times as long."""
+    more = max(factor - 1, 1) * fitted.shape[1]
+    rounded = int(float(f"{more:.0e}"))
+    advice = (
+        f"They need about {rounded:,} more draws each, if none is stuck: use "
+        f"pymc_gibbsprior.extend(idata, model, draws={rounded}), or sample with more `sweeps`."
+    )
+    ratio = statistics["held_out_ratio"][:, -1].mean() if "held_out_ratio" in statistics else 1.0
+    if ratio > _MOST_HELD_OUT_RATIO and fitted.shape[1] >= _ENOUGH_DRAWS:
+        advice += (
+            f" But the error on new rows is at least {ratio:.1f} times the fitted sigma, so the "
+            "likely cause is the noise model: f is fitting outliers, repeated rows or clusters. "
+            "Try a Student-t likelihood, group effects, or a prior that keeps sigma from falling."
+        )
+    return advice
 
 
 def largest_rhat(draws: NDArray[np.float64]) -> float:
@@ -35,6 +56,8 @@ def _recorded_faults(statistics: Statistics, name: str) -> list[str]:
         messages.append(health.collapse_message(name))
     if "rejected_no_room" in statistics and (statistics["rejected_no_room"] > 0).any():
         messages.append(health.no_room_message(name))
+    if "off_scale" in statistics and (statistics["off_scale"].mean("draw") > 0.5).any():
+        messages.append(health.off_scale_message(name))
     names = [f"accept_{move}" for move in health.STRUCTURE_MOVES]
     if recorded := [statistics[name].to_numpy() for name in names if name in statistics]:
         chains = [rates[~np.isnan(rates)] for rates in np.concatenate(recorded, axis=1)]
@@ -44,7 +67,7 @@ def _recorded_faults(statistics: Statistics, name: str) -> list[str]:
     return messages
 
 
-def _disagreements(fitted: Fitted) -> list[str]:
+def _disagreements(fitted: Fitted, statistics: Statistics) -> list[str]:
     """Check s and the size. They are deterministics, so PyMC's own warnings leave them out."""
     n_chains, n_draws = fitted.shape
     if n_chains == 1 or n_draws < _ENOUGH_DRAWS:
@@ -55,6 +78,6 @@ def _disagreements(fitted: Fitted) -> list[str]:
         if worst > MOST_RHAT:
             messages.append(
                 f"The chains disagree on '{fitted.name}_{quantity}', whose R-hat is {worst:.2f}. "
-                "Sample again with more `sweeps`, or with more tuning and draws."
+                + remedy(fitted, statistics, (worst**2 - 1) / (_GOOD_RHAT**2 - 1))
             )
     return messages

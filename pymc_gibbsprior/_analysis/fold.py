@@ -1,6 +1,5 @@
 """Fitting a model without some of its observations, and checking that the fit converged."""
 
-import threading
 from typing import Any
 
 import cloudpickle
@@ -14,10 +13,8 @@ from pytensor.graph import Variable, graph_replace
 
 from .._model.forest_rv import is_forest
 from .faults import MOST_RHAT, find_faults, largest_rhat
+from .jobs import ONE_AT_A_TIME
 from .trace import find_ensemble
-
-# PyTensor's compiler keeps global state, so folds in one process take turns.
-_ONE_AT_A_TIME = threading.Lock()
 
 
 def log_likelihood(idata: xr.DataTree, model: pm.Model, var_name: str) -> xr.DataArray:
@@ -55,7 +52,7 @@ def fit_fold(
     packed: bytes, var_name: str, rows: NDArray[np.intp], options: dict[str, Any]
 ) -> xr.DataArray:
     """Sample without some observations. Return their log-likelihood, with the diagnosis."""
-    with _ONE_AT_A_TIME:
+    with ONE_AT_A_TIME:
         with cloudpickle.loads(packed) as training:
             _hold_out(training, var_name, rows)
             idata = pm.sample(**options)

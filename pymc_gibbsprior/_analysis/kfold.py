@@ -1,6 +1,5 @@
 """K-fold cross-validation of a whole model."""
 
-import uuid
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor, as_completed
 from typing import Any
@@ -17,6 +16,7 @@ from rich.progress import track
 
 from .._checks import check_integer, listing, warn
 from .fold import fit_fold, log_likelihood, missing_rows
+from .jobs import submit_afresh
 
 
 class KFoldError(RuntimeError):
@@ -180,8 +180,7 @@ def _run(jobs: dict[Any, Any], executor: Executor | None) -> Iterator[tuple[Any,
         for fold, job in jobs.items():
             yield fold, _outcome(fit_fold, *job)
         return
-    attempt = uuid.uuid4().hex
-    futures = {executor.submit(_attempt_fold, job, attempt): fold for fold, job in jobs.items()}
+    futures = {submit_afresh(executor, fit_fold, *job): fold for fold, job in jobs.items()}
     for future in as_completed(futures):
         yield futures[future], _outcome(future.result)
 
@@ -191,11 +190,6 @@ def _outcome(function: Callable[..., Any], *arguments: Any) -> Any:
         return function(*arguments)
     except Exception as error:
         return error
-
-
-def _attempt_fold(job: tuple[Any, ...], attempt: str) -> xr.DataArray:
-    """Fit a fold. Without a new `attempt`, Dask would answer with the outcome of the last one."""
-    return fit_fold(*job)
 
 
 def _add_diagnostics(result: Any, results: dict[Any, xr.DataArray]) -> None:

@@ -12,10 +12,12 @@ from .._checks import check_integer, check_real, listing, warn
 from .._covariates.tables import Label
 from .._kernels.structure.sizes import active_pmf
 from .._prior import log_size_pmf
-from .faults import find_faults
+from .faults import find_faults, remedy
+from .statistics import own_statistics
 from .trace import Fitted, find_ensemble
 
 _DISAGREEMENT = 0.3  # between the highest and the lowest chain's probability
+_AGREEMENT = 0.15
 
 
 def split_counts(idata: xr.DataTree, var_name: str | None = None) -> xr.DataArray:
@@ -78,14 +80,18 @@ def leading_features(fitted: Fitted) -> list[Label]:
     return list(prob.index[: max(int((prob >= 0.5).sum()), 1)])
 
 
-def _warn_of_disagreement(table: pd.DataFrame, by_chain: pd.DataFrame, threshold: float) -> None:
-    straddles = (by_chain.min(axis=1) < threshold) & (by_chain.max(axis=1) >= threshold)
-    doubtful = table.index[straddles & (table["chain_range"] > _DISAGREEMENT)]
-    if len(doubtful):
+def _warn_of_disagreement(
+    idata: xr.DataTree, fitted: Fitted, by_chain: pd.DataFrame, threshold: float
+) -> None:
+    lowest = by_chain.min(axis=1)
+    highest = by_chain.max(axis=1)
+    ranges = (highest - lowest)[(lowest < threshold) & (highest >= threshold)]
+    if len(doubtful := ranges.index[ranges > _DISAGREEMENT]):
+        factor = (ranges.max() / _AGREEMENT) ** 2
         warn(
-            f"The chains disagree on whether to select {listing(doubtful)}. Sample again with "
-            "more `sweeps`, as in pm.sample(pgbart_gibbs={'sweeps': 100}), or with more tuning "
-            "and draws. If these columns stand in for each other, see `top_models` and `groups`."
+            f"The chains disagree on whether to select {listing(doubtful)}. "
+            f"{remedy(fitted, own_statistics(idata, fitted), factor)} "
+            "If these columns stand in for each other, see `groups`."
         )
 
 
@@ -93,7 +99,8 @@ def inclusion(idata: xr.DataTree, var_name: str | None = None) -> pd.DataFrame:
     """Return the posterior probability that the ensemble uses each feature, highest first.
 
     It warns if chains fall on both sides of 0.5 and differ by more than 0.3. It also warns if
-    they disagree on s or the model size, or if one froze, ran out of room or fitted Y exactly.
+    they disagree on s or the model size, if one froze, ran out of room or fitted Y exactly, and
+    if Y was not on the scale of f.
 
     Parameters
     ----------
@@ -112,7 +119,7 @@ def inclusion(idata: xr.DataTree, var_name: str | None = None) -> pd.DataFrame:
     table, by_chain = summarise(fitted)
     for message in find_faults(idata, fitted):
         warn(message)
-    _warn_of_disagreement(table, by_chain, 0.5)
+    _warn_of_disagreement(idata, fitted, by_chain, 0.5)
     return table
 
 
@@ -153,7 +160,7 @@ def select(
         false_share = np.cumsum(1 - prob) / np.arange(1, len(prob) + 1)
         n = int(((false_share <= fdr + 1e-12) & (prob > 0)).sum())
         threshold = np.r_[1.0, prob, 0.0][n : n + 2].mean()
-    _warn_of_disagreement(table, by_chain, threshold)
+    _warn_of_disagreement(idata, fitted, by_chain, threshold)
     return list(table.index[:n].tolist())
 
 

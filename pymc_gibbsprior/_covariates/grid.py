@@ -11,6 +11,7 @@ from .._kernels.compiler.lanes import padded
 from .._kernels.structure.rules import COLUMN, MISSING_BIN, Grid, Rows
 from .encoding import Encoding, Matrix
 from .features import Features
+from .partners import find_partners
 from .survey import Sorted, Survey, median
 
 P_MISSING_RULE = 0.2  # in a column with missing training values
@@ -70,10 +71,12 @@ def find_candidates(
     if (constant := np.flatnonzero(~np.array(varies) & (weights > 0))).size:
         names = listing(encoding.names[j] for j in constant)
         warn(f"These columns are constant or all missing, so they have probability 0: {names}.")
-    return _assign_variables(columns, np.concatenate(runs), features, weights, np.array(varies))
+    points = np.concatenate(runs)
+    return _assign_variables(codes, columns, points, features, weights, np.array(varies))
 
 
 def _assign_variables(
+    codes: Matrix,
     columns: NDArray[np.void],
     points: Matrix,
     features: Features,
@@ -88,7 +91,10 @@ def _assign_variables(
     columns["variable"] = -1
     columns["variable"][usable] = variables
     members = usable[np.argsort(variables, kind="stable")]
-    grid = Grid(columns, points, members, np.append(0, np.cumsum(sizes)))
+    first_member = np.append(0, np.cumsum(sizes))
+    firsts = members[first_member[:-1]]
+    partners = find_partners(codes, firsts, (sizes == 1) & (columns["n_points"][firsts] > 0))
+    grid = Grid(columns, points, members, first_member, partners)
     means = np.bincount(variables, weights[usable]) / sizes
     return Candidates(grid, len(sizes), means if len(set(means)) > 1 else None, weights > 0)
 
@@ -110,7 +116,7 @@ def read_rows(codes: Matrix, grid: Grid, needs_values: bool) -> Rows:
             if len(points) >= MISSING_BIN:  # knots, whose bins only steer the proposals
                 places = places * (MISSING_BIN - 1) // len(points)
             bins[column["row"], : len(codes)] = np.where(np.isnan(values), MISSING_BIN, places)
-    values = codes if needs_values else np.empty((len(codes), 0))
+    values = np.array(codes.T if needs_values else codes.T[:0], order="C")
     return Rows(bins, levels, values)
 
 

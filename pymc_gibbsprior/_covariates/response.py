@@ -10,6 +10,8 @@ from . import tables
 
 type Vector = NDArray[np.float64]
 
+CAP = 0.75  # on s, in sds of Y
+
 
 def read_response(Y: Any, X: Any, n_rows: int, n_outputs: int) -> Vector:
     """Return Y as (1, rows) or (outputs, rows), checked against X."""
@@ -42,6 +44,18 @@ def read_response(Y: Any, X: Any, n_rows: int, n_outputs: int) -> Vector:
     return values
 
 
+def scale_cap(Y: Vector | None, scale: Any, n_outputs: int) -> Vector:
+    """Return the most that s may be in each output: infinity, unless the sd of Y set its scale."""
+    if Y is None or scale is not None:
+        return np.full(n_outputs, np.inf)
+    caps = np.where(_is_binary(Y), np.inf, CAP * Y.std(axis=1))
+    return np.broadcast_to(caps, n_outputs).copy()
+
+
+def _is_binary(Y: Vector) -> NDArray[np.bool_]:
+    return np.asarray(np.isin(Y, (0, 1)).all(axis=1))
+
+
 def center_and_scale(
     Y: Vector | None, center: Any, scale: Any, n_outputs: int
 ) -> tuple[Vector, Vector]:
@@ -51,7 +65,7 @@ def center_and_scale(
     if Y is not None:
         if scale is None and (np.ptp(Y, axis=1) == 0).any():
             raise ValueError("Y has no spread, so it cannot set the scale of f. Give `scale`.")
-        binary = np.isin(Y, (0, 1)).all(axis=1)
+        binary = _is_binary(Y)
         default_center = np.where(binary, 0.0, Y.mean(axis=1))
         default_scale = np.where(binary, 1.5, Y.std(axis=1))
     centers = _per_output("center", default_center if center is None else center, n_outputs)

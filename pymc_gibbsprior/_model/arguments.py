@@ -17,7 +17,7 @@ from .._covariates.encoding import Matrix, learn_encoding
 from .._covariates.features import read_groups, read_weights
 from .._covariates.grid import find_candidates
 from .._covariates.leaks import warn_of_leaks
-from .._covariates.response import center_and_scale, read_response
+from .._covariates.response import center_and_scale, read_response, scale_cap
 from .._covariates.schema import Schema
 from .._covariates.tables import Label, as_label
 from .._kernels.structure.forest import MAX_SPLITS, split_probabilities
@@ -104,6 +104,7 @@ def build_ensemble(
         center=center,
         scale=scale,
         learn_scale=given.learn_scale,
+        cap=scale_cap(Y if given.learn_scale else None, given.scale, n_outputs),
         max_splits=max_splits,
         data_checksum=zlib.crc32(codes.data),
     )

@@ -25,11 +25,13 @@ from .._kernels.moves.table import MOVES
 from .._sampler.chain import Chain
 from .._sampler.effort import Settings
 from .._sampler.health import Health, off_grid_messages
+from .._sampler.misfit import Residuals, is_off_scale
 from .._sampler.sampler import Report, Sampler, SamplerState
 from .conditional import Conditional, Point
 from .forest_rv import forest_values, is_forest
 from .private_api import ShowsModelSize, enclosing_argument
 from .ridge import Ridges
+from .start import Jitter, Start
 
 _log = logging.getLogger("pymc")
 _RATES = [f"accept_{move}" for move in MOVES]
@@ -40,6 +42,7 @@ class _State(StepMethodState):  # type: ignore[misc]
     tune: bool
     sampler_state: SamplerState
     health: Health
+    residuals: Residuals
 
 
 class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
@@ -57,8 +60,8 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         The share of the learners that a sweep visits. A pair is for tuning and for after it.
     model : Model, optional
     sweeps : int, optional
-        Sweeps for each draw. The default depends on the learner, the path and the size of X,
-        and may be lower in tuning. Raise it when chains disagree: it makes the trace no larger.
+        Sweeps for each draw. By default each chain chooses late in tuning, from how fast the
+        variables come and go. Raise it when chains disagree: it makes the trace no larger.
     path : {"auto", "general"}
         "auto" takes the Gaussian path if the density is proved quadratic and separable in f.
     initial_point, compile_kwargs, blocked, rng
@@ -69,13 +72,14 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
     path : {"gaussian", "general"}
         The path that was chosen. ``sample_stats["gaussian_path"]`` has it too.
     sweeps : int
-        The sweeps for each draw after tuning.
+        The least sweeps for each draw after tuning. ``sample_stats["sweeps"]`` has the choice.
     """
 
     name = "pgbart_gibbs"
     default_blocked = False
     _state_class = _State
     _warned_of: Any = None
+    _is_to_jitter: bool
     shared: dict[str, Any]
     stats_dtypes_shapes: dict[str, tuple[type, list[int]]] = {  # noqa: RUF012
         "warning": (SamplerWarning, []),
@@ -84,6 +88,9 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         "model_size": (np.int64, []),
         "ensemble_loglik": (np.float64, []),
         "gaussian_path": (bool, []),
+        "sweeps": (np.int64, []),
+        "off_scale": (bool, []),
+        "held_out_ratio": (np.float64, []),
         "rejected_no_room": (np.int64, []),
         **{name: (np.float64, []) for name in _RATES},
     }
@@ -125,12 +132,15 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         self._compile_kwargs = compile_kwargs or {}
         self._process = os.getpid()
         self._unreported: list[str] = []
+        self._start = Start()
+        self._jitter = Jitter(model)
         self._bind(model.initial_point() if initial_point is None else initial_point)
         for message in off_grid_messages(self.ensemble, self._conditional.codes):
             warn(message)
         self._reset(get_random_generator(rng), 0, 0)
-        _log.info(f"{self.ensemble.name}: {self.path} path, {self.sweeps} sweeps for each draw")
+        _log.info(f"{self.ensemble.name}: {self.path} path, {self.sweeps} or more sweeps in a draw")
         self._warn_if_not_traced()
+        self._read_start()
 
     @staticmethod
     def competence(var: Variable, has_grad: bool) -> Competence:
@@ -152,22 +162,40 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
             self._bind(self._pymc_model.initial_point())
             self._unreported = off_grid_messages(self.ensemble, self._conditional.codes)
         self._warn_if_not_traced()
+        self._read_start()
         self._reset(get_random_generator(rng, copy=False), tune, draws)
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._read_start()  # a spawned process cannot see the call of `pm.sample`
+        return dict(super().__getstate__())
 
     def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
         """Update the ensemble, and any intercept that shares a ridge with it."""
         name = self.var_names[0]
+        if self._is_to_jitter:
+            self._is_to_jitter = False
+            point = self._jitter(point, self._start, self.rng)
         density = self._conditional.given(point)
         exact = self._conditional.quadratic(density) if self.path == "gaussian" else None
         chain = self._sampler.resume(point[name][1 : 1 + int(point[name][0])], density)
         report = self._sampler.draw(chain, density, exact, bool(self.tune), self.rng)
         point = self._ridges.slide(chain, point, self.rng)
         value = self._write_value(chain, len(point[name]))
-        if not self.tune:
-            self._unreported += self.health.record(report.tally, report.collapsed)
         return {**point, name: value}, [self._statistics(chain, report)]
 
+    def _continue_with(self, sweeps: int | None) -> None:
+        """Have the chain that was just set up go on from the end of an earlier one."""
+        self._is_to_jitter = False
+        self._sampler.continue_with(sweeps)
+
     def _statistics(self, chain: Chain, report: Report) -> dict[str, Any]:
+        off_scale = False
+        held_out_ratio = math.nan
+        if not self.tune:
+            off_scale = is_off_scale(chain, report.curvature)
+            self._unreported += self.health.record(report.tally, report.collapsed, off_scale)
+            if report.is_gaussian:
+                held_out_ratio = self.residuals.add(report.gradient, report.curvature)
         statistics = {
             "warning": self._new_warning(),
             "ensemble_id": ensemble_id(self.ensemble.name),
@@ -175,6 +203,9 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
             "model_size": chain.size,
             "ensemble_loglik": report.log_likelihood,
             "gaussian_path": report.is_gaussian,
+            "sweeps": report.sweeps,
+            "off_scale": off_scale,
+            "held_out_ratio": held_out_ratio,
             "rejected_no_room": report.tally["no_room"].sum(),
         }
         counts = zip(report.tally["accepted"].tolist(), report.tally["tried"].tolist(), strict=True)
@@ -218,7 +249,20 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         self.rng = rng
         self.tune = tune > 0
         self.health = Health(self.ensemble.name, draws)
-        self._sampler.reset(tune)
+        self.residuals = Residuals()
+        is_apart = self.tune and self._start.is_apart
+        self._is_to_jitter = is_apart and self._is_first_ensemble
+        self._sampler.reset(tune, is_apart)
+
+    @property
+    def _is_first_ensemble(self) -> bool:
+        return forest_values(None, self._pymc_model)[0] is self.vars[0]
+
+    def _read_start(self) -> None:
+        start = Start.of_running_call() or self._start
+        if start != self._start and self._is_first_ensemble:
+            start.warn_if_impossible()
+        self._start = start
 
     def _write_value(self, chain: Chain, length: int) -> Floats:
         """Return the value that `WithCachedFit` describes."""

@@ -26,7 +26,8 @@ class GibbsBART:
         without missing values. A 1-D X is one column. If X is from `pymc.dims`, f has dims too.
     Y : array-like, optional
         Only sets the defaults of `center` and `scale`: its mean and sd; 0 and 1.5 if it holds
-        just 0 and 1; 0 and 1 if it is left out. Give it on the scale of f.
+        just 0 and 1; 0 and 1 if it is left out. Give it on the scale of f: where its sd is the
+        scale, a learned s stays below 0.75 times that, and f has a level with a wide prior.
     m : int
         The number of trees.
     alpha, beta : float
@@ -34,7 +35,8 @@ class GibbsBART:
     prior : GibbsPrior
         The prior on the variables of the splits.
     center, scale : float or one for each output, optional
-        f is `center` plus the trees, whose leaves are Normal(0, s² / m).
+        f is `center` plus the trees, whose leaves are Normal(0, s² / m). With a `scale` of
+        your own, s has no cap and f no level.
     learn_scale : bool
         If True, s is half Student-t with 4 degrees of freedom and this `scale`. If not, it is
         `scale`.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._kernels.arrays import Fit
+from .._kernels.arrays import Fit, PerOutput
 from .._kernels.compiler.lanes import WIDTH, padded, zeros
 from .._kernels.learners.interface import compute_fit, new_quadratic
 from .._kernels.moves import scale
@@ -44,7 +44,7 @@ class Chain:
         self.grid = ensemble.candidates.grid
         self.forest, self.urn = ensemble.load(vector)
         self.state = ensemble.kind.new_state(self.forest, self.grid, rows)
-        self.n_rows = len(rows.values)
+        self.n_rows = rows.values.shape[1]
         shape = (len(ensemble.center), padded(self.n_rows))
         self.quadratic = new_quadratic(shape)
         self.request = new_request(shape)
@@ -55,6 +55,11 @@ class Chain:
     def size(self) -> int:
         """Q, the number of variables in use."""
         return int(self.urn.totals["n_used"][0])
+
+    @property
+    def level(self) -> PerOutput:
+        """The part of `fit` that is in no learner, as a view."""
+        return self.forest.levels["value"]
 
     def set_quadratic(self, curvature: Fit, linear: Fit, gradient: Fit) -> None:
         """Give the kernels the log-likelihood or its stand-in, with the gradient at `fit`."""
@@ -70,21 +75,33 @@ class Chain:
         """Add up the learners afresh, so that rounding errors do not build up."""
         self._padded_fit.fill(0.0)
         compute_fit(self.state, is_stale, self._padded_fit)
-        self.fit: Fit = self._padded_fit[:, : self.n_rows].copy()
+        self.fit: Fit = self._padded_fit[:, : self.n_rows] + self.level[:, None]
 
     def level_prior(self, output: int) -> tuple[float, float]:
         """Return the linear term and precision of the prior on a `shift`."""
-        return scale.level_prior(self.forest, output)
+        if not self.ensemble.has_level:
+            return scale.level_prior(self.forest, output)
+        precision = float(self.forest.outputs["level_precision"][output])
+        return -precision * float(self.level[output]), precision
 
     def shift(self, output: int, amount: float) -> None:
-        """Add a constant to one output of f."""
-        scale.transform(self.forest, output, 1.0, amount)
+        """Add a constant to one output of f: to its level, or else to its learners."""
+        if self.ensemble.has_level:
+            self.level[output] += amount
+        else:
+            scale.transform(self.forest, output, 1.0, amount)
         self.fit[output] += amount
+
+    def stretched_fit(self, output: int, factor: float) -> Fit:
+        """Return what `fit` would be after a `stretch`."""
+        fit = self.fit.copy()
+        fit[output] = factor * (fit[output] - self.level[output]) + self.level[output]
+        return fit
 
     def stretch(self, output: int, factor: float) -> None:
         """Multiply one output's learners, and its s, by a factor."""
         scale.transform(self.forest, output, factor, 0.0)
-        self.fit[output] *= factor
+        self.fit = self.stretched_fit(output, factor)
 
     def store(self, out: StoredVector, rng: np.random.Generator) -> None:
         """Write the stored vector, whose statistic is the mean of f over the rows."""
@@ -105,10 +122,12 @@ class Chain:
         self.fit = snapshot.fit.copy()
 
     def _changing_parts(self, n_nodes: int) -> dict[str, NDArray[Any]]:
+        n_slots = len(self.forest.slots)
         return {
-            "nodes": self.forest.nodes[:, :n_nodes],
-            "coefficients": self.forest.coefficients[:, :n_nodes],
-            "subsets": self.forest.subsets[:, :n_nodes],
+            "nodes": self.forest.nodes[:n_slots, :n_nodes],
+            "coefficients": self.forest.coefficients[:n_slots, :n_nodes],
+            "subsets": self.forest.subsets[:n_slots, :n_nodes],
+            "levels": self.forest.levels,
             "slots": self.forest.slots,
             "outputs": self.forest.outputs,
             "totals": self.urn.totals,

@@ -43,6 +43,13 @@ class Target:
         """Return the log-density at a fit, times the power."""
         return self.power * float(self.density(fit)[0])
 
+    def along_constant(self, fit: Fit, output: int) -> tuple[float, float]:
+        """Return `log_likelihood`, and its slope as one output is shifted or 0 if it has none."""
+        with np.errstate(all="ignore"):
+            value, gradient = self.density(fit)
+            slope = self.power * float(gradient[output].sum())
+        return self.power * float(value), slope if math.isfinite(slope) else 0.0
+
 
 def accepts(log_ratio: float, rng: np.random.Generator) -> bool:
     """Take a Metropolis decision. A ratio that is not finite is a rejection."""

@@ -3,37 +3,64 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from .._kernels.moves.table import Plan, new_menu
+from .pace import Pace
 
 _FEW_ROWS = 750
 _FEW_VARIABLES = 100
+_USUAL_LEARNERS = 50
+
+
+class Work(NamedTuple):
+    """What tuning chooses."""
+
+    sweeps: int  # in a draw
+    transfers: int  # in a sweep
 
 
 @dataclass(frozen=True)
 class Effort:
-    """The default work of a draw, for one learner on one path."""
+    """The work of a draw, for one learner on one path. Sweeps are for a table with few rows."""
 
     moves: Mapping[str, int]  # how often each is chosen
     tries: int  # moves in a visit
-    tuning_sweeps: int  # in a draw with few rows
-    sweeps: int
+    tuning_sweeps: int
+    sweeps: int  # the least that tuning chooses
+    most_sweeps: int
+    easy_slowness: float  # the highest `Pace.slowness` that the least sweeps will do for
+    easy_rate: float  # and the lowest `Pace.change_rate`
+    most_transfers: int  # with the usual number of learners
     fewest: int = 1  # with more rows the sweeps fall in proportion, down to this
     widening: float = 1.0  # the factor on the sweeps for ten times the variables, twice at most
     slides: float = 0.0  # the chance that a visit slides a cut
 
     def default_sweeps(self, tuning: bool, n_rows: int, n_variables: int) -> int:
-        """Return the sweeps of a draw."""
+        """Return the sweeps of a draw until tuning has chosen."""
         decades = min(math.log10(max(n_variables / _FEW_VARIABLES, 1)), 2)
         sweeps = (self.tuning_sweeps if tuning else self.sweeps) * self.widening**decades
         if n_rows <= _FEW_ROWS:
             return int(sweeps)
         return max(int(sweeps * _FEW_ROWS / n_rows), self.fewest)
 
-    def plan(self, sweeps: int, visits: int, particles: int, can_split: bool) -> Plan:
+    def chosen_sweeps(self, pace: Pace, n_rows: int, n_variables: int) -> int:
+        """Return more sweeps the slower the variables come and go, and the most if splits stick."""
+        ceiling = int(self.most_sweeps * min(1.5 * _FEW_ROWS / max(n_rows, 1), 1))
+        wanted = round(self.sweeps * (pace.slowness / self.easy_slowness) ** 2)
+        if pace.change_rate < self.easy_rate:
+            wanted = ceiling
+        return max(min(wanted, ceiling), self.default_sweeps(False, n_rows, n_variables))
+
+    def transfers(self, rate: float, visits: int) -> int:
+        """Return the transfers of a sweep, which are the most if a quarter are accepted."""
+        return math.ceil(self.most_transfers * min(4 * rate, 1) * visits / _USUAL_LEARNERS) or 1
+
+    def plan(self, work: Work, visits: int, particles: int, can_split: bool) -> Plan:
         """Spell out a draw for the kernels."""
         menu = new_menu(self.moves if can_split else {"refresh": 1})
-        return Plan(sweeps, visits, self.tries, particles, menu, self.slides)
+        transfers = work.transfers if can_split else 0
+        return Plan(work.sweeps, visits, self.tries, particles, menu, self.slides, transfers)
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,8 @@ from .learners import LearnerKind
 
 type Vector = NDArray[np.float64]
 
+LEVEL_DOF = 4.0  # of the Student-t prior on the level
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Ensemble:
@@ -38,6 +40,7 @@ class Ensemble:
     center: Vector
     scale: Vector
     learn_scale: bool
+    cap: Vector  # on s, or infinity
     max_splits: int
     data_checksum: int  # of the rows that the grid was made from
 
@@ -48,6 +51,16 @@ class Ensemble:
     def max_levels(self) -> int:
         """The most levels that a column has."""
         return int(self.candidates.grid.columns["n_levels"].max())
+
+    @cached_property
+    def has_level(self) -> bool:
+        """Whether f has a constant of its own, which it needs once s cannot grow to carry one."""
+        return bool(np.isfinite(self.cap).any())
+
+    @property
+    def level_scale(self) -> Vector:
+        """The scale of the level's prior."""
+        return 2 * self.scale
 
     @cached_property
     def capacity(self) -> int:
@@ -76,6 +89,8 @@ class Ensemble:
             variance_share=self.variance_share,
             right_side_void=self.kind.right_side_void,
             learn_scale=self.learn_scale,
+            cap=self.cap,
+            has_level=self.has_level,
         )
 
     def new_urn(self, rng: np.random.Generator | None = None) -> Urn:
@@ -112,7 +127,8 @@ class Ensemble:
         records: NodeRecords = np.empty(self.capacity)
         length = convert.write_records(forest, self.candidates.grid, records)
         scale = (self.variance_share * forest.outputs["precision"]) ** -0.5
-        header = self.header(scale, urn)
+        header = self.header(np.minimum(scale, self.cap), urn)  # which only rounding passes
+        header = header._replace(level=forest.levels["value"])
         n_splits = urn.totals["n_splits"][0]
         stored.write_forest(header, records[:length], n_splits, statistic, offset, out)
 
@@ -127,7 +143,7 @@ class Ensemble:
         if not (
             all(getattr(header, name) == getattr(expected, name) for name in fixed)
             and len(vector) == self.capacity
-            and np.array_equal(draw.intercept, self.center)
+            and np.array_equal(header.center if self.has_level else draw.intercept, self.center)
             and not header.is_empty
             and len(draw.split_columns) <= self.max_splits
             and convert.read_records(forest, self.candidates.grid, urn, draw.records, draw.outline)
@@ -136,13 +152,16 @@ class Ensemble:
         if learns_concentration(self.schema.prior):
             urn.totals["inverse_concentration"] = header.inverse_concentration
         if self.learn_scale:
-            forest.outputs["precision"] = 1 / (self.variance_share * header.scale**2)
+            scale = np.minimum(header.scale, self.cap)
+            forest.outputs["precision"] = 1 / (self.variance_share * scale**2)
+        if self.has_level:
+            forest.levels["value"] = header.level
         return forest, urn
 
     def start(self) -> Vector:
         """Return the stored vector of f = center."""
         records = np.tile([LEAF, *np.zeros(len(self.center))], self.m)
-        header = self.header(self.scale, self.new_urn())
+        header = self.header(np.minimum(self.scale, self.cap), self.new_urn())
         vector = np.empty(self.capacity)
         stored.write_forest(header, records, 0, self.center.mean(), 0, vector)
         return vector
@@ -150,8 +169,7 @@ class Ensemble:
     def draw(self, rng: np.random.Generator) -> Vector:
         """Return the stored vector of a draw from the prior."""
         grid = self.candidates.grid
-        k = len(self.scale)
-        scale = self.scale * (np.abs(rng.standard_t(SCALE_DOF, k)) if self.learn_scale else 1.0)
+        scale = self._draw_scale(rng) if self.learn_scale else self.scale
         for _ in range(1000):
             forest = self.new_forest(scale)
             urn = self.new_urn(rng)
@@ -165,9 +183,17 @@ class Ensemble:
             variables = np.zeros(len(urn.order), np.int64)
             variables[used] = _draw_weighted_set(self.candidates.weights, len(used), rng)
             prior_draw.relabel(forest, grid, variables, rng)
+        if self.has_level:
+            forest.levels["value"] = self.level_scale * rng.standard_t(LEVEL_DOF, len(scale))
         vector = np.empty(self.capacity)
         self.store(forest, urn, self.center.mean(), 0, vector)
         return vector
+
+    def _draw_scale(self, rng: np.random.Generator) -> Vector:
+        scale = np.full(len(self.scale), np.nan)
+        while (to_draw := ~(scale <= self.cap)).any():
+            scale[to_draw] = self.scale[to_draw] * np.abs(rng.standard_t(SCALE_DOF, to_draw.sum()))
+        return scale
 
 
 def _draw_weighted_set(weights: Vector, size: int, rng: np.random.Generator) -> NDArray[np.intp]:

@@ -5,7 +5,7 @@ import zlib
 from .._checks import listing
 from .._covariates.grid import columns_off_grid
 from .._kernels.arrays import Codes
-from .._kernels.moves.table import MOVES, Tally
+from .._kernels.moves.table import IS_STRUCTURE, MOVES, Tally
 from .ensemble import Ensemble
 from .memory import Memory
 
@@ -13,7 +13,6 @@ STRUCTURE_MOVES = [name for name, move in MOVES.items() if move.changes_structur
 LEAST_ACCEPTED = 0.005  # the share of those that a moving chain accepts
 _LEAST_OF_EVALUATED = 0.02
 _ENOUGH_TRIES = 1000
-_IS_STRUCTURE = [move.changes_structure for move in MOVES.values()]
 
 
 def off_grid_messages(ensemble: Ensemble, codes: Codes) -> list[str]:
@@ -56,27 +55,40 @@ def collapse_message(name: str) -> str:
     )
 
 
+def off_scale_message(name: str) -> str:
+    """Say that Y gave f a prior that does not suit it."""
+    return (
+        f"The fit shows that Y is not on the scale of {name!r}, so the center and the cap on s "
+        "that Y set do not suit it, and effects may be shrunk or lost. Give Y on the scale of f, "
+        "such as np.log(counts + 0.5) for a log link, or give `center` and `scale` in its place."
+    )
+
+
 class Health(Memory):
     """Add up one chain's moves on its structure, and report each fault once."""
 
     def __init__(self, name: str, draws: int) -> None:
         self._name = name
         self._draws_left = draws
+        self._off_scale_lead = 0  # the draws that were off the scale, less those that were not
         self._counts = dict.fromkeys(("tried", "accepted", "evaluated"), 0)
         self._reported: set[str] = set()
 
-    def record(self, tally: Tally, collapsed: bool) -> list[str]:
+    def record(self, tally: Tally, collapsed: bool, off_scale: bool = False) -> list[str]:
         """Take in one draw, and return the messages that are new."""
-        structure = tally[_IS_STRUCTURE]
+        structure = tally[IS_STRUCTURE]
         for outcome in self._counts:
             self._counts[outcome] += sum(structure[outcome].tolist())
         self._draws_left -= 1
+        self._off_scale_lead += 1 if off_scale else -1
         messages = []
         if collapsed:
             messages.append(collapse_message(self._name))
         if tally["no_room"].any():
             messages.append(no_room_message(self._name))
         if self._draws_left == 0:
+            if self._off_scale_lead > 0:
+                messages.append(off_scale_message(self._name))
             tried, accepted, evaluated = self._counts.values()
             least = max(LEAST_ACCEPTED * tried, _LEAST_OF_EVALUATED * evaluated)
             if tried >= _ENOUGH_TRIES and accepted < least:

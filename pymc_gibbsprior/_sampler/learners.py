@@ -1,7 +1,7 @@
 """The table of learners: what sets each kind apart, outside the kernels."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .._covariates import survey
 from .._covariates.grid import OrderedRule
@@ -44,17 +44,38 @@ TREES = LearnerKind(
         tries=2,
         tuning_sweeps=3,
         sweeps=10,
+        most_sweeps=32,
+        easy_slowness=1.0,
+        easy_rate=0.15,
+        most_transfers=6,
         fewest=4,
         widening=2.5,
         slides=0.8,
     ),
     general=Effort(
-        _TREE_MOVES | {"shift": 20, "prior": 4, "refresh": 8}, tries=4, tuning_sweeps=2, sweeps=2
+        _TREE_MOVES | {"shift": 20, "prior": 4, "refresh": 8},
+        tries=4,
+        tuning_sweeps=2,
+        sweeps=2,
+        most_sweeps=5,
+        easy_slowness=1.5,
+        easy_rate=0.05,
+        most_transfers=4,
     ),
 )
 
 # On a product, insert, remove and change are the supplement's BIRTH, DEATH and SWAP.
 _HINGE_MOVES = {"insert": 8, "remove": 8, "change": 6, "shift": 6, "prior": 4}
+_HINGE_EFFORT = Effort(
+    _HINGE_MOVES | {"particle": 1},
+    tries=2,
+    tuning_sweeps=1,
+    sweeps=1,
+    most_sweeps=5,
+    easy_slowness=0.3,
+    easy_rate=0.27,
+    most_transfers=16,
+)
 
 
 def hinges(reflect: bool, robust: bool) -> LearnerKind:
@@ -68,7 +89,13 @@ def hinges(reflect: bool, robust: bool) -> LearnerKind:
         ),
         needs_values=True,
         new_state=new_hinges,
-        gaussian=Effort(_HINGE_MOVES | {"particle": 1}, tries=2, tuning_sweeps=1, sweeps=1),
-        general=Effort(_HINGE_MOVES | {"refresh": 1}, tries=2, tuning_sweeps=1, sweeps=1),
+        gaussian=_HINGE_EFFORT,
+        general=replace(
+            _HINGE_EFFORT,
+            moves=_HINGE_MOVES | {"refresh": 1},
+            most_sweeps=3,
+            easy_rate=0.05,
+            most_transfers=4,
+        ),
         factor_square=0.5 if robust else 1.0,
     )

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from .._kernels.arrays import Fit
 from .._kernels.moves.screening import log_scores
 from .._kernels.moves.table import Plan, Tally, new_tally
 from .._kernels.stored.vector import StoredVector
@@ -16,18 +17,27 @@ from .._kernels.structure.rules import Rows
 from .chain import Chain, Snapshot
 from .collapse import bearable_shares, noise_has_collapsed
 from .density import Density, QuadraticDensity, Target
-from .effort import Settings
+from .effort import Effort, Settings, Work
 from .ensemble import Ensemble
+from .pace import Pace
 from .proposal import ProposalTuner
+from .start import find_level, scatter
 from .updates import UPDATES
-from .warmup import Warmup, find_level
+from .warmup import Warmup
+
+_WATCHED_SHARE = 0.85  # of tuning. The rest runs at the pace that is then chosen
+_ENOUGH_WATCHED = 20  # draws
+_FIRST_TRANSFER_RATE = 0.05  # what is assumed until then
 
 
 class Report(NamedTuple):
     """What happened in one draw."""
 
     tally: Tally
+    sweeps: int
     log_likelihood: float
+    gradient: Fit
+    curvature: Fit
     is_gaussian: bool
     collapsed: bool
 
@@ -40,6 +50,8 @@ class SamplerState:
     last_stored: bytes
     warmup: Warmup
     tuner: ProposalTuner | None
+    pace: Pace | None
+    chosen: Work | None
 
 
 class Sampler:
@@ -57,28 +69,49 @@ class Sampler:
         }
         self.reset(0)
 
+    def _effort(self, is_gaussian: bool) -> Effort:
+        return self.ensemble.kind.gaussian if is_gaussian else self.ensemble.kind.general
+
+    @property
+    def _table_size(self) -> tuple[int, int]:
+        return self.rows.values.shape[1], self.ensemble.candidates.n_variables
+
     def _plan(self, is_gaussian: bool, tuning: bool) -> Plan:
         """Plan a draw. A quadratic that turns out convex keeps the Gaussian path's sweeps."""
-        kind = self.ensemble.kind
         settings = self.settings
-        n_variables = self.ensemble.candidates.n_variables
-        expected = kind.gaussian if self.expects_gaussian else kind.general
-        default = expected.default_sweeps(tuning, len(self.rows.values), n_variables)
+        default = self._effort(self.expects_gaussian).default_sweeps(tuning, *self._table_size)
         visits = math.ceil((settings.tuning_batch if tuning else settings.batch) * self.ensemble.m)
-        effort = kind.gaussian if is_gaussian else kind.general
-        return effort.plan(settings.sweeps or default, visits, settings.particles, n_variables > 0)
+        effort = self._effort(is_gaussian)
+        work = Work(settings.sweeps or default, effort.transfers(_FIRST_TRANSFER_RATE, visits))
+        return effort.plan(work, visits, settings.particles, self._table_size[1] > 0)
+
+    def _present_plan(self, is_gaussian: bool, tuning: bool) -> Plan:
+        plan = self.plans[is_gaussian, tuning]
+        if self._chosen is None:
+            return plan
+        transfers = self._chosen.transfers if plan.transfers else 0
+        sweeps = plan.sweeps if self.settings.sweeps else self._chosen.sweeps
+        return plan._replace(sweeps=sweeps, transfers=transfers)
 
     @property
     def sweeps(self) -> int:
-        """The sweeps for each draw after tuning."""
-        return self.plans[self.expects_gaussian, False].sweeps
+        """The sweeps for each draw after tuning, as far as they have been chosen."""
+        return self._present_plan(self.expects_gaussian, False).sweeps
 
-    def reset(self, n_tune: int) -> None:
+    def reset(self, n_tune: int, starts_apart: bool = False) -> None:
         """Forget the chain, and all that tuning has learned."""
         self.warmup = Warmup(n_tune)
+        self._starts_apart = starts_apart
         self._chain: Chain | None = None
         self._tuner: ProposalTuner | None = None
+        self._pace: Pace | None = None
+        self._chosen: Work | None = None
         self._last_stored = b""
+
+    def continue_with(self, sweeps: int | None) -> None:
+        """Take the chain for one that has reached the posterior, with these sweeps if known."""
+        self.warmup.is_continued = True
+        self.warmup.earlier_sweeps = sweeps or 0
 
     @contextmanager
     def rehearsing(self) -> Iterator[None]:
@@ -94,9 +127,17 @@ class Sampler:
         if self._chain is None or vector.tobytes() != self._last_stored:
             self._chain = Chain(self.ensemble, self.rows, vector)
             self._tuner = ProposalTuner.start(self._chain)
-            if self.warmup.n_tune and not self.warmup.iteration:
-                find_level(self._chain, density)
         return self._chain
+
+    def _start(
+        self, chain: Chain, density: Density, exact: QuadraticDensity | None, rng: Generator
+    ) -> None:
+        """Place a new chain. A forest that the user gave keeps its splits."""
+        if self._starts_apart and self._table_size[1] and not (chain.size or chain.fit.any()):
+            flat = Target(exact or density, np.zeros_like(chain.fit), 1.0)
+            with np.errstate(all="ignore"):
+                scatter(chain, flat, self.plans[flat.is_gaussian, True], rng)
+        find_level(chain, density)
 
     def draw(
         self,
@@ -107,8 +148,10 @@ class Sampler:
         rng: Generator,
     ) -> Report:
         """Run the updates once. `exact` is the density as a quadratic, if it is one."""
+        if tuning and self.warmup.progress == 0:
+            self._start(chain, density, exact, rng)
         target, collapsed = self._target(chain, density, exact, tuning, rng)
-        plan = self.plans[target.is_gaussian, tuning]
+        plan = self._present_plan(target.is_gaussian, tuning)
         tally = new_tally()
         for update in UPDATES:
             update(chain, target, plan, tally, rng)
@@ -116,7 +159,33 @@ class Sampler:
         if tuning and self._tuner is not None:
             self._tuner.observe(chain, gradient)
             self.warmup.learn_from(chain, tally)
-        return Report(tally, float(log_likelihood), target.is_gaussian, collapsed)
+            self._watch(chain, tally, plan)
+        return Report(
+            tally=tally,
+            sweeps=plan.sweeps,
+            log_likelihood=float(log_likelihood),
+            gradient=gradient,
+            curvature=target.curvature,
+            is_gaussian=target.is_gaussian,
+            collapsed=collapsed,
+        )
+
+    def _watch(self, chain: Chain, tally: Tally, plan: Plan) -> None:
+        """Measure the chain's pace once tempering is over, and then choose its work."""
+        warmup = self.warmup
+        if warmup.progress < 1 or self._chosen is not None:
+            return
+        if self._pace is None:
+            self._pace = Pace.start(chain.urn)
+            return
+        self._pace.observe(chain.urn, tally, plan.sweeps)
+        is_due = warmup.iteration >= _WATCHED_SHARE * warmup.n_tune
+        if is_due and self._pace.n_draws >= _ENOUGH_WATCHED:
+            effort = self._effort(self.expects_gaussian)
+            self._chosen = Work(
+                warmup.earlier_sweeps or effort.chosen_sweeps(self._pace, *self._table_size),
+                effort.transfers(self._pace.transfer_rate, plan.visits),
+            )
 
     def _target(
         self,
@@ -151,7 +220,9 @@ class Sampler:
     def state(self) -> SamplerState:
         """The chain, and all that tuning has learned. Copy it to keep it."""
         snapshot = None if self._chain is None else self._chain.snapshot()
-        return SamplerState(snapshot, self._last_stored, self.warmup, self._tuner)
+        return SamplerState(
+            snapshot, self._last_stored, self.warmup, self._tuner, self._pace, self._chosen
+        )
 
     @state.setter
     def state(self, state: SamplerState) -> None:
@@ -162,6 +233,8 @@ class Sampler:
         self._last_stored = state.last_stored
         self.warmup = state.warmup
         self._tuner = state.tuner
+        self._pace = state.pace
+        self._chosen = state.chosen
 
     def __getstate__(self) -> dict[str, object]:
         """Leave out the chain, whose arrays must be aligned, and keep its snapshot."""

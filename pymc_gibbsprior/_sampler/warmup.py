@@ -1,4 +1,4 @@
-"""What happens in tuning only: a level to start from, tempering, and the curvature."""
+"""What happens in tuning only: tempering, and learning the curvature."""
 
 from dataclasses import dataclass
 
@@ -14,30 +14,6 @@ TEMPERED_SHARE = 0.6  # of tuning
 TARGET_ACCEPTANCE = 0.4  # of the proposals that the stand-in lets through
 
 
-def find_level(chain: Chain, density: Density) -> None:
-    """Shift each output to about the best constant, however far off its center is."""
-    for output, scale in enumerate(chain.ensemble.scale):
-        if not chain.level_prior(output)[1]:
-            return
-
-        def score(shift: float, output: int = output, scale: float = scale) -> float:
-            trial = chain.fit.copy()
-            trial[output] += shift
-            z = shift / scale  # the prior's tails are about those of s
-            penalty = 2.5 * np.log1p(z**2 / 4) if chain.ensemble.learn_scale else z**2 / 2
-            value = float(density(trial)[0]) - penalty
-            return float(value) if np.isfinite(value) else -np.inf
-
-        best = 0.0
-        best_score = score(0.0)
-        for step in np.repeat(scale * 2.0 ** np.arange(30, -15, -1), 2):
-            for shift in (best - step, best + step):
-                if (new_score := score(shift)) > best_score:
-                    best = shift
-                    best_score = new_score
-        chain.shift(output, best)
-
-
 def secant_curvature(density: Density, fit: Fit, step: Fit) -> Fit:
     """Return minus the slope of the gradient between fit - step and fit + step."""
     with np.errstate(all="ignore"):
@@ -50,6 +26,8 @@ class Warmup(Memory):
     """One chain's adaptation. Once tuning ends, `curvature` is fixed and the power is 1."""
 
     n_tune: int
+    is_continued: bool = False  # whether the chain goes on from an earlier one, so needs no heat
+    earlier_sweeps: int = 0  # of that one, if they are known
     iteration: int = 0
     start_precision: float = 0.0
     measured: Fit | None = None  # the running mean of the probes
@@ -59,7 +37,9 @@ class Warmup(Memory):
     @property
     def progress(self) -> float:
         """How far tempering has come, from 0 to 1."""
-        return min(1.0, self.iteration / (TEMPERED_SHARE * self.n_tune)) if self.n_tune else 1.0
+        if self.is_continued or not self.n_tune:
+            return 1.0
+        return min(1.0, self.iteration / (TEMPERED_SHARE * self.n_tune))
 
     def power(self, chain: Chain, density: Density, curvature: Fit) -> float:
         """Return the likelihood's power, which lowers its precision to a rising ceiling.
@@ -102,7 +82,7 @@ class Warmup(Memory):
         """Count a draw. Shorten the proposals if too few are accepted, and else lengthen them."""
         self.iteration += 1
         asked = tally["evaluated"].sum()
-        accepted = tally["accepted"].sum()
+        accepted = tally["accepted"][tally["evaluated"] > 0].sum()
         if self.curvature is None or not asked or not self.curvature.size:
             return
         prior = chain.forest.outputs["precision"].min() / self.curvature.shape[1]

@@ -3,7 +3,8 @@
 The coefficients' precision is kept as R'R, with R upper triangular, and their linear term as
 R'z. The learner being updated is rotated to the last place, so that a candidate only replaces
 R's last column and z's last entry: the *edge*. The edge's diagonal entry and its z then give the
-marginal likelihood (the supplement's Lambda, given the other learners' shapes alone).
+marginal likelihood (the supplement's Lambda, given the other learners' shapes alone). If f has a
+level, that is a product of no factors with a prior of its own, and keeps the first place.
 """
 
 import math
@@ -35,7 +36,7 @@ class Hinges(NamedTuple):
     forest: Forest
     grid: Grid
     rows: Rows
-    basis: Annotated[Floats, "slots, padded rows"]  # each product on the rows
+    basis: Annotated[Floats, "slots + 1, padded rows"]  # each product on the rows, then ones
     order: Annotated[Integers, "places"]  # the learner in each place of the factor
     factor: Annotated[Floats, "outputs, places, places + 1"]
     own_edge: Annotated[Floats, "outputs, places + 1"]  # of the detached learner
@@ -46,38 +47,53 @@ class Hinges(NamedTuple):
 
 def new_hinges(forest: Forest, grid: Grid, rows: Rows) -> Hinges:
     """Allocate the state, which is stale until `learner.rebuild` has run."""
-    m = len(forest.slots) - 1
+    n_places = len(forest.slots) - 1 + int(forest.settings["has_level"][0])
     k = len(forest.outputs)
-    n = padded(len(rows.values))
+    n_rows = rows.values.shape[1]
+    basis = zeros((len(forest.slots) + 1, padded(n_rows)))
+    basis[-1, :n_rows] = 1.0
     return Hinges(
         forest,
         grid,
         rows,
-        basis=zeros((m + 1, n)),
-        order=np.arange(m),
-        factor=np.zeros((k, m, m + 1)),
-        own_edge=np.zeros((k, m + 1)),
-        candidate_edge=np.zeros((k, m + 1)),
-        block=np.zeros(m),
-        weighted=zeros((n,)),
+        basis=basis,
+        order=np.arange(n_places),
+        factor=np.zeros((k, n_places, n_places + 1)),
+        own_edge=np.zeros((k, n_places + 1)),
+        candidate_edge=np.zeros((k, n_places + 1)),
+        block=np.zeros(n_places),
+        weighted=zeros((padded(n_rows),)),
     )
 
 
 @inline
+def _level_slot(forest: Forest) -> int:
+    return len(forest.slots)
+
+
+@inline
 def _coefficient(forest: Forest, slot: int, output: int) -> Record:
+    if slot == _level_slot(forest):
+        return forest.levels[output]
     return forest.coefficients[slot, forest.slots[slot].size // 2, output]
+
+
+@inline
+def _prior_precision(forest: Forest, slot: int, output: int) -> float:
+    own = forest.outputs[output]
+    return float(own.level_precision if slot == _level_slot(forest) else own.precision)
 
 
 @inner
 def _evaluate(state: Hinges, slot: int) -> None:
     forest = state.forest
-    product = state.basis[slot][: len(state.rows.values)]
+    product = state.basis[slot][: state.rows.values.shape[1]]
     for row in range(len(product)):
         product[row] = 1.0
     for i in range(forest.slots[slot].size // 2):
         node = forest.nodes[slot, i]
         column = state.grid.columns[node.column]
-        values = state.rows.values[:, node.column]
+        values = state.rows.values[node.column]
         gate = GATES[node.gate]
         if gate.family == HINGE:
             knot, slope, ceiling = hinge_shape(state.grid, node)
@@ -111,7 +127,7 @@ def _project(
         edge[p] /= factor[p, p]
         add_multiple(edge[p + 1 : place], -edge[p], factor[p, p + 1 : place])
     unexplained = dot_rows(weighted, product) - dot(edge[:place], edge[:place])
-    edge[place] = math.sqrt(state.forest.outputs[output].precision + max(unexplained, 0.0))
+    edge[place] = math.sqrt(_prior_precision(state.forest, slot, output) + max(unexplained, 0.0))
     _finish_edge(factor, quadratic.linear[output], product, place, edge)
 
 
@@ -173,25 +189,27 @@ def _log_marginal_ratio(state: Hinges) -> float:
 
 @implements(learner.rebuild, Hinges)
 def _rebuild(state: Hinges) -> None:
-    for t in range(len(state.order)):
+    for t in range(spare_slot(state.forest)):
         _evaluate(state, t)
 
 
 @implements(learner.add_fit, Hinges)
 def _add_fit(state: Hinges, out: PaddedFit) -> None:
     for output in range(len(out)):
-        for t in range(len(state.order)):
+        for t in range(spare_slot(state.forest)):
             add_rows(out[output], _coefficient(state.forest, t, output).value, state.basis[t])
 
 
 @implements(learner.begin_sweep, Hinges)
 def _begin_sweep(state: Hinges, quadratic: Quadratic) -> None:
-    for place in range(len(state.order)):
-        state.order[place] = place  # so that a chain remembers nothing outside its forest
+    first = len(state.order) - spare_slot(state.forest)
+    state.order[0] = _level_slot(state.forest)
+    for place in range(first, len(state.order)):
+        state.order[place] = place - first  # so that a chain remembers nothing outside its forest
     for output in range(len(state.factor)):
         edge = state.own_edge[output]
         for place in range(len(state.order)):
-            _project(state, quadratic, output, place, place, edge)
+            _project(state, quadratic, output, state.order[place], place, edge)
             _set_column(state.factor[output], place, edge)
 
 
@@ -259,9 +277,10 @@ def _log_weight(state: Hinges, t: int, slot: int) -> float:
         factor = state.factor[output]
         edge = state.own_edge[output] if slot == t else state.candidate_edge[output]
         for p in range(last + 1):
-            own = _coefficient(state.forest, state.order[p] if p < last else slot, output)
+            holder = state.order[p] if p < last else slot
+            own = _coefficient(state.forest, holder, output)
             block[p] = own.value if slot == t else own.trial
-        twice -= state.forest.outputs[output].precision * dot(block, block)
+            twice -= _prior_precision(state.forest, holder, output) * block[p] * block[p]
         score = edge[_DIAGONAL] * block[last] - edge[_Z]
         twice += score * score - 2 * math.log(edge[_DIAGONAL])
         for p in range(last):
@@ -274,7 +293,7 @@ def _log_weight(state: Hinges, t: int, slot: int) -> float:
 def _add_change(state: Hinges, t: int, out: PaddedFit) -> None:
     spare = spare_slot(state.forest)
     for output in range(len(out)):
-        for slot in range(spare + 1):
+        for slot in range(len(state.order) + 1):
             own = _coefficient(state.forest, slot, output)
             change = (0.0 if slot == t else own.trial) - (0.0 if slot == spare else own.value)
             add_rows(out[output], change, state.basis[slot])
@@ -293,10 +312,22 @@ def _adopt(state: Hinges, t: int) -> None:
 
 @implements(learner.attach, Hinges)
 def _attach(state: Hinges, quadratic: Quadratic, t: int, keep_trial: bool) -> None:
-    m = len(state.order)
     for output in range(len(state.factor)):
-        _set_column(state.factor[output], m - 1, state.own_edge[output])
-        if keep_trial:
-            for slot in range(m):
-                own = _coefficient(state.forest, slot, output)
-                own.value = own.trial
+        _set_column(state.factor[output], len(state.order) - 1, state.own_edge[output])
+    if keep_trial:
+        _keep_trials(state)
+
+
+@implements(learner.end_sweep, Hinges)
+def _end_sweep(state: Hinges, rng: Generator) -> None:
+    latest = state.order[-1]
+    learner.suggest(state, latest, latest, rng)
+    _keep_trials(state)
+
+
+@inner
+def _keep_trials(state: Hinges) -> None:
+    for output in range(len(state.factor)):
+        for slot in state.order:
+            own = _coefficient(state.forest, slot, output)
+            own.value = own.trial

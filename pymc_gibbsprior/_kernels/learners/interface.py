@@ -5,7 +5,7 @@ a body to each function below with `jit.implements`, unless the one here will do
 with a quadratic stand-in for the log-likelihood, which on the Gaussian path is that itself.
 
 Updating learner t integrates out, and then redraws, a *block* of coefficients: a tree's own
-leaves, or the coefficients of all the hinge products. `slot` is t or the spare.
+leaves, or the level and the coefficients of all the hinge products. `slot` is t or the spare.
 """
 
 from typing import Annotated, Any, NamedTuple
@@ -87,9 +87,17 @@ def suggest(state: Learner, t: int, slot: int, rng: Generator) -> None:
 
 
 @dispatched
-def relax(state: Learner, t: int, rng: Generator) -> None:
-    """Like `suggest` for slot t, by any update that leaves the conditional invariant."""
-    suggest(state, t, t, rng)
+def relax(state: Learner, t: int, rng: Generator) -> bool:
+    """Like `suggest` for slot t, by any update that is reversible under the conditional.
+
+    Return False, and draw nothing, if no move reads the block before `end_sweep`.
+    """
+    return False
+
+
+@dispatched
+def end_sweep(state: Learner, rng: Generator) -> None:
+    """On the Gaussian path, draw the coefficients that `relax` has left for later."""
 
 
 @dispatched

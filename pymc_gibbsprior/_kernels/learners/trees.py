@@ -51,7 +51,7 @@ def new_trees(forest: Forest, grid: Grid, rows: Rows) -> Trees:
         forest,
         grid,
         rows,
-        leaf_of=np.zeros((len(forest.slots), padded(len(rows.values))), np.uint8),
+        leaf_of=np.zeros((len(forest.slots), padded(rows.values.shape[1])), np.uint8),
         listed=np.zeros(MAX_SPLITS + 1, _LISTED),
         profile=np.zeros(MISSING_BIN + 1),
     )
@@ -259,13 +259,14 @@ def _suggest(state: Trees, t: int, slot: int, rng: Generator) -> None:
 
 
 @implements(learner.relax, Trees)
-def _relax(state: Trees, t: int, rng: Generator) -> None:
+def _relax(state: Trees, t: int, rng: Generator) -> bool:
     """Over-relax the leaves: trees that can stand in for each other then trade values faster.
 
     Given the other trees, the scores are standard normal whatever the structure, so the ones
     that a move has carried along are as good as any.
     """
     _draw_leaves(state.forest, t, _OVERRELAXATION, rng)
+    return True
 
 
 implements(learner.slide, Trees)(slide_cut)

@@ -12,7 +12,8 @@ from ..structure.forest import spare_slot
 from ..structure.urn import Urn, update_concentration
 from .local import has_room, propose, replace_learner
 from .scale import update_scale
-from .table import PARTICLE, SLIDE, Plan, Tally
+from .table import PARTICLE, SLIDE, TRANSFER, Plan, Tally
+from .transfer import transfer_splits
 
 
 @entry
@@ -27,6 +28,9 @@ def gaussian_sweeps(
     t = pick(m, rng)
     for _ in range(plan.sweeps):
         learner.begin_sweep(ensemble, density)
+        for _ in range(plan.transfers):
+            tally[TRANSFER].tried += 1
+            tally[TRANSFER].accepted += transfer_splits(ensemble, counts, density, rng)
         for _ in range(plan.visits):
             t = t + 1 if t + 1 < m else 0
             learner.detach(ensemble, density, t)
@@ -34,11 +38,12 @@ def gaussian_sweeps(
             for _ in range(plan.tries):
                 move = plan.moves[pick(len(plan.moves), rng)]
                 _move(ensemble, counts, density, t, move, plan.particles, tally, rng)
-            learner.relax(ensemble, t, rng)
+            has_trial = learner.relax(ensemble, t, rng)
             if ensemble.forest.slots[t].size > 1 and rng.random() < plan.slides:
                 tally[SLIDE].tried += 1
                 tally[SLIDE].accepted += learner.slide(ensemble, density, t, rng)
-            learner.attach(ensemble, density, t, True)
+            learner.attach(ensemble, density, t, has_trial)
+        learner.end_sweep(ensemble, rng)
         update_scale(ensemble.forest, rng)
         update_concentration(counts, rng)
 

@@ -28,7 +28,15 @@ def update_scale(forest: Forest, rng: Generator) -> None:
         mixing_rate = SCALE_DOF * own.precision * share + 1 / (own.prior_scale * own.prior_scale)
         mixing = rng.standard_gamma((SCALE_DOF + 1) / 2) / mixing_rate
         rate = SCALE_DOF * mixing + squares / share / 2
-        own.precision = rng.standard_gamma((SCALE_DOF + count) / 2) / (share * rate)
+        shape = (SCALE_DOF + count) / 2
+        precision = rng.standard_gamma(shape) / (share * rate)
+        # How often that passes the cap does not depend on the present s, so any step that keeps
+        # the truncated gamma can take its place. This one slices the density's power of s.
+        if precision < own.least_precision:
+            floor = own.precision * rng.random() ** (1 / (shape - 1))
+            precision = max(floor, own.least_precision)
+            precision += rng.standard_exponential() / (share * rate)
+        own.precision = precision
 
 
 @inline

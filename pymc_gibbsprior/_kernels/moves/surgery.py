@@ -59,6 +59,13 @@ def pivot_at(forest: Forest, t: int, child: int, keep_left: bool) -> None:
     copy_nodes(forest, t, nodes[parent].end, forest.slots[t].size, spare, at)
 
 
+@inner
+def mirror_at(forest: Forest, t: int, i: int) -> None:
+    """Exchange the two sides of split i, in a candidate that is already a copy."""
+    at = _copy_subtree(forest, t, forest.nodes[t, i + 1].end, i + 1)
+    _copy_subtree(forest, t, i + 1, at)
+
+
 @inline
 def log_shape_ratio(forest: Forest, t: int, added_splits: int) -> float:
     """Link the candidate, and return the log prior of its shape and cuts, less learner t's."""

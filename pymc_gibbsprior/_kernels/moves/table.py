@@ -32,10 +32,13 @@ MOVES = {
     "particle": Move(REGROW, "particle", True),
     "refresh": Move(KEEP, "refresh", False),
     "slide": Move(NO_PROPOSER, "slide", False),
+    "transfer": Move(NO_PROPOSER, "transfer", False),
 }
 NUMBER_OF = {name: number for number, name in enumerate(MOVES)}
 PARTICLE = NUMBER_OF["particle"]
 SLIDE = NUMBER_OF["slide"]
+TRANSFER = NUMBER_OF["transfer"]
+IS_STRUCTURE = np.array([move.changes_structure for move in MOVES.values()])
 TABLE = np.array(
     [(move.proposer, move.anywhere) for move in MOVES.values()],
     np.dtype([("proposer", "i8"), ("anywhere", "?")], align=True),
@@ -62,6 +65,7 @@ class Plan(NamedTuple):
     particles: int
     moves: Menu
     slides: float  # the chance that a visit slides a cut, on the Gaussian path
+    transfers: int  # in a sweep
 
 
 def new_tally() -> Tally:

@@ -2,7 +2,8 @@
 
 A learner is a binary tree in preorder. A split weighs its left side by a gate and its right
 side by one minus the gate. A product of hinges continues to the left, and its right sides are
-void. There are m + 1 slots: the last, the spare, holds the candidate of a move.
+void. There are m + 1 slots: the last, the spare, holds the candidate of a move. The arrays of
+nodes have m more places after those, where a move that changes many learners keeps the old ones.
 """
 
 import math
@@ -38,7 +39,14 @@ _COEFFICIENT = np.dtype(
     ]
 )
 _SLOT = np.dtype([("size", "i8"), ("log_prior", "f8")])
-_OUTPUT = np.dtype([("precision", "f8"), ("prior_scale", "f8")])  # of a coefficient; of s
+_OUTPUT = np.dtype(
+    [
+        ("precision", "f8"),  # of a coefficient
+        ("least_precision", "f8"),  # which the cap on s sets; 0 without one
+        ("prior_scale", "f8"),  # of s
+        ("level_precision", "f8"),
+    ]
+)
 _DEPTH = np.dtype([("p_split", "f8"), ("log_split", "f8"), ("log_leaf", "f8")])
 _SETTINGS = np.dtype(
     [
@@ -46,6 +54,7 @@ _SETTINGS = np.dtype(
         ("variance_share", "f8"),  # a coefficient's prior variance over s²
         ("right_side_void", "?"),
         ("learn_scale", "?"),
+        ("has_level", "?"),
     ],
     align=True,
 )
@@ -62,6 +71,7 @@ class Forest(NamedTuple):
     subsets: Annotated[Bytes, "slots, nodes, levels + 1"]  # 1 if the level goes left
     slots: Annotated[Records, _SLOT, "slots"]
     outputs: Annotated[Records, _OUTPUT, "outputs"]
+    levels: Annotated[Records, _COEFFICIENT, "outputs"]  # 0 unless f has a level
     branching: Annotated[Records, _DEPTH, "depths"]
     settings: Annotated[Records, _SETTINGS, "1"]
 
@@ -81,20 +91,29 @@ def new_forest(
     variance_share: float,
     right_side_void: bool,
     learn_scale: bool,
+    cap: PerOutput,
+    has_level: bool,
 ) -> Forest:
-    """Make m constant learners, all zero."""
-    nodes = np.zeros((m + 1, MAX_NODES), NODE)
+    """Make m constant learners, all zero. s starts at `scale`, or at its cap if that is lower."""
+    nodes = np.zeros((2 * m + 1, MAX_NODES), NODE)
     nodes["column"][:, 0] = LEAF
     nodes["parent"][:, 0] = -1
-    nodes["end"][:, 0] = 1
+    nodes["end"][: m + 1, 0] = 1
+    outputs = np.zeros(len(scale), _OUTPUT)
+    outputs["precision"] = 1 / (variance_share * np.minimum(scale, cap) ** 2)
+    outputs["least_precision"] = 1 / (variance_share * cap**2)
+    outputs["prior_scale"] = scale
+    outputs["level_precision"] = scale**-2
+    settings = (max_splits, variance_share, right_side_void, learn_scale, has_level)
     return Forest(
         nodes=nodes,
-        coefficients=np.zeros((m + 1, MAX_NODES, len(scale)), _COEFFICIENT),
-        subsets=np.zeros((m + 1, MAX_NODES, max_levels + 1), np.uint8),
+        coefficients=np.zeros((*nodes.shape, len(scale)), _COEFFICIENT),
+        subsets=np.zeros((*nodes.shape, max_levels + 1), np.uint8),
         slots=np.array([(1, math.log1p(-rho[0]))] * (m + 1), _SLOT),
-        outputs=np.array([(1 / (variance_share * s**2), s) for s in scale], _OUTPUT),
+        outputs=outputs,
+        levels=np.zeros(len(scale), _COEFFICIENT),
         branching=np.array([(p, math.log(p), math.log1p(-p)) for p in rho], _DEPTH),
-        settings=np.array([(max_splits, variance_share, right_side_void, learn_scale)], _SETTINGS),
+        settings=np.array([settings], _SETTINGS),
     )
 
 
@@ -203,3 +222,33 @@ def index(forest: Forest, slot: int, size: int) -> float:
     forest.slots[slot].size = size
     forest.slots[slot].log_prior = log_prior
     return log_prior
+
+
+@inline
+def _backup_place(forest: Forest, t: int) -> int:
+    return len(forest.slots) + t
+
+
+@inner
+def back_up(forest: Forest, t: int) -> None:
+    """Keep a copy of learner t, unless there is one already."""
+    place = _backup_place(forest, t)
+    if not forest.nodes[place, 0].end:
+        copy_nodes(forest, t, 0, forest.slots[t].size, place, 0)
+
+
+@inner
+def load_backup(forest: Forest, t: int) -> bool:
+    """Make the copy of learner t the candidate. Return False if there is none."""
+    place = _backup_place(forest, t)
+    size = forest.nodes[place, 0].end
+    if size:
+        copy_nodes(forest, place, 0, size, spare_slot(forest), 0)
+        index(forest, spare_slot(forest), size)
+    return bool(size)
+
+
+@inline
+def forget_backup(forest: Forest, t: int) -> None:
+    """Drop the copy of learner t."""
+    forest.nodes[_backup_place(forest, t), 0].end = 0

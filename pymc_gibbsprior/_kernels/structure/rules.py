@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from ..arrays import Bytes, Codes, Floats, Integers, Record, Records
+from ..arrays import Bytes, Floats, Integers, Record, Records
 from ..compiler.jit import inline, inner
 from .chance import pick
 from .forest import Forest, cut_range
@@ -33,6 +33,15 @@ COLUMN = np.dtype(
         ("median", "f8"),
     ]
 )
+PARTNER = np.dtype(
+    [
+        ("variable", "i8"),
+        ("chance", "f8"),  # that a transfer chooses it by this entry; 0 in an empty one
+        ("is_opposed", "?"),  # whether the correlation is negative
+    ],
+    align=True,
+)
+type Partners = Annotated[Records, PARTNER, "variables, places"]
 
 
 class Grid(NamedTuple):
@@ -42,6 +51,7 @@ class Grid(NamedTuple):
     points: Annotated[Floats, "points"]  # each column's thresholds or quantiles, end to end
     members: Annotated[Integers, "candidate columns"]  # sorted by their entry in the urn
     first_member: Annotated[Integers, "variables + 1"]  # where each entry starts in `members`
+    partners: Partners  # which only steer the proposals
 
 
 class Rows(NamedTuple):
@@ -49,7 +59,7 @@ class Rows(NamedTuple):
 
     bins: Annotated[Bytes, "ordered columns, padded rows"]  # MISSING_BIN if missing
     levels: Annotated[NDArray[np.uint16], "categorical columns, rows"]  # code + 1, or 0 if missing
-    values: Codes  # with no columns, for a learner that does not need them
+    values: Annotated[Floats, "columns, rows"]  # with no columns, if the learner needs none
 
 
 @inline

@@ -162,7 +162,8 @@ def remove(urn: Urn, variable: int) -> None:
 
 
 @inline
-def _draw_by_proposal(urn: Urn, u: float) -> int:
+def draw_by_proposal(urn: Urn, u: float) -> int:
+    """Return the variable at a uniform number, in the proposals that ignore the counts."""
     low = 0
     n = len(urn.order)
     while n > 1:  # a bisection with no branch to mispredict
@@ -178,7 +179,7 @@ def draw(urn: Urn, explore: bool, rng: Generator) -> int:
     n_used = totals.n_used
     part = rng.random() if explore else 1.0
     if totals.independent or part < _BY_PROPOSAL:
-        return _draw_by_proposal(urn, rng.random())
+        return draw_by_proposal(urn, rng.random())
     if part < _BY_PROPOSAL + _EVENLY and n_used > 0:
         return int(urn.order[pick(n_used, rng)])
     if n_used < len(urn.order) and rng.random() < _shares(urn).unused:

@@ -1,0 +1,212 @@
+"""Making a fit longer."""
+
+import contextlib
+import functools
+import math
+import re
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, ProcessPoolExecutor
+from typing import Any
+
+import cloudpickle
+import numpy as np
+import pymc as pm
+import xarray as xr
+from pymc.stats.convergence import log_warnings, run_convergence_checks
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from .._checks import check_integer, check_real, listing, warn
+from .continuation import LastDraw, Paused, Recipe, Run, Runner, run_packed
+from .faults import find_faults
+from .jobs import submit_afresh
+from .joining import ensembles_of, joined
+from .selection import summarise
+from .statistics import own_statistics
+from .trace import Fitted, find_ensemble
+
+type Advance = Callable[[list[LastDraw | Paused], int], list[Run]]
+
+MOST_DRAWS = 10_000  # that `mcse` adds to a chain, unless `draws` says otherwise
+_ROUND = 50  # draws, after which all chains have the same length again
+_MARGIN = 1.2  # on the length that should reach `mcse`, so that luck seldom ends a run
+_GROUPS_THAT_GROW = ("posterior", "sample_stats")
+
+
+def extend(
+    idata: xr.DataTree,
+    model: pm.Model | None = None,
+    *,
+    draws: int | None = None,
+    mcse: float | None = None,
+    tune: int = 300,
+    random_seed: int | None = None,
+    cores: int = 1,
+    executor: Executor | None = None,
+    progressbar: bool = True,
+    compile_kwargs: dict[str, Any] | None = None,
+    **step_kwargs: Any,
+) -> xr.DataTree:
+    """Continue every chain of a fit, and return a longer trace that begins with the old draws.
+
+    An interrupt returns the draws so far, to the last multiple of 50. The log-likelihood is
+    computed again if `idata` has it. Predictions are left out, with a warning.
+
+    Parameters
+    ----------
+    idata : DataTree
+        A fit with all its free variables, perhaps loaded from disk. It is not changed.
+    model : Model, optional
+        The model of the fit, or one built in the same way. By default, the one in context. Its
+        data and its ensembles are checked against the trace, but its other priors cannot be.
+    draws : int, optional
+        The draws to add to each chain. With `mcse` it is the most to add, by default 10,000.
+    mcse : float, optional
+        Go on until every `mcse` of `inclusion`, in every ensemble, is at most this.
+    tune : int
+        Draws that tune the steps again, and are thrown away.
+    random_seed : int, optional
+        The seed of the first fit may be used again.
+    cores : int
+        How many processes run the chains, if there is no `executor`.
+    executor : concurrent.futures.Executor, optional
+        Runs the chains, with the same result. For Dask, pass ``client.get_executor()``.
+    progressbar : bool
+    compile_kwargs, **step_kwargs
+        As for `pm.sample`, such as ``nuts={"target_accept": 0.9}``. Each chain keeps the sweeps
+        that it had, unless you pass ``pgbart_gibbs={"sweeps": ...}``.
+    """
+    model = pm.modelcontext(model)
+    if draws is None and mcse is None:
+        raise ValueError("Give `draws`, `mcse` or both.")
+    most = MOST_DRAWS if draws is None else check_integer("draws", draws, 1)
+    if mcse is not None:
+        mcse = check_real("mcse", mcse, lambda error: 0 < error < 1, "between 0 and 1")
+    tune = check_integer("tune", tune, 50)
+    cores = check_integer("cores", cores, 1)
+    if random_seed is not None:
+        random_seed = check_integer("random_seed", random_seed, 0)
+    fits = ensembles_of(idata, model)
+    old = _finished_part(idata, fits[0])
+    names = [fitted.name for fitted in fits]
+    recipe = Recipe(model, list(old.posterior.data_vars), tune, step_kwargs, compile_kwargs)
+    starts = _last_draws(old, model, fits, random_seed)
+    rounds: list[list[Run]] = []
+
+    def so_far() -> xr.DataTree:
+        return joined(old, list(zip(*rounds, strict=True))) if rounds else old
+
+    bar = Progress(
+        *Progress.get_default_columns(),
+        MofNCompleteColumn(),
+        console=Console(),
+        auto_refresh=False,
+        disable=not progressbar,
+    )
+    try:
+        with bar, _advancing(recipe, executor, min(cores, len(starts))) as advance:
+            task = bar.add_task("Draws")
+            done = 0
+            while more := min(_wanted(so_far(), names, mcse) if mcse else most, most - done):
+                goal = done + more
+                while done < goal:
+                    bar.update(task, total=goal, completed=done, refresh=True)
+                    n_draws = min(_ROUND, goal - done)
+                    rounds.append(advance(starts, n_draws))
+                    starts = [run.end for run in rounds[-1]]
+                    done += n_draws
+                bar.update(task, completed=done, refresh=True)
+    except (KeyboardInterrupt, Exception) as error:
+        if not rounds and isinstance(error, Exception):
+            raise
+        warn(f"Sampling was interrupted by {error!r}. The draws so far are kept.")
+    return _finish(so_far(), idata, model, names, mcse)
+
+
+def _finished_part(idata: xr.DataTree, fitted: Fitted) -> xr.DataTree:
+    """Return the draws that all chains have, without the groups that would not grow with them."""
+    result = idata.copy()
+    kept = {dim: fitted.vectors[dim].to_numpy() for dim in ("chain", "draw")}
+    for group in idata.children:
+        if group in _GROUPS_THAT_GROW:
+            result[group] = idata[group].to_dataset().sel(kept)
+        elif "draw" in idata[group].dims and not re.match("warmup_|prior|sample_stats_", group):
+            del result[group]
+    return result
+
+
+def _last_draws(
+    idata: xr.DataTree, model: pm.Model, fits: list[Fitted], seed: int | None
+) -> list[LastDraw | Paused]:
+    n_chains, n_draws = fits[0].shape
+    # The length is part of the seed, so that no two stretches of a chain share their numbers.
+    seeds = np.random.SeedSequence(seed, spawn_key=(n_draws, n_chains)).spawn(n_chains)
+    statistics = {fitted.name: own_statistics(idata, fitted) for fitted in fits}
+    starts: list[LastDraw | Paused] = []
+    for chain, own_seed in enumerate(seeds):
+        last = idata.posterior.isel(chain=chain, draw=-1)
+        values = {rv.name: last[rv.name].to_numpy() for rv in model.free_RVs}
+        sweeps = {
+            name: int(own["sweeps"][chain, -1].fillna(0))
+            for name, own in statistics.items()
+            if "sweeps" in own
+        }
+        starts.append(LastDraw(values, sweeps, own_seed))
+    return starts
+
+
+@contextlib.contextmanager
+def _advancing(recipe: Recipe, executor: Executor | None, cores: int) -> Iterator[Advance]:
+    """Yield a function that makes the same number of draws in each chain."""
+    if executor is None and cores == 1:
+        runner = functools.cache(lambda: Runner(recipe))
+        yield lambda starts, n_draws: [runner().run(start, n_draws) for start in starts]
+        return
+    packed = cloudpickle.dumps(recipe)
+    with contextlib.nullcontext(executor) if executor else ProcessPoolExecutor(cores) as pool:
+
+        def advance(starts: list[LastDraw | Paused], n_draws: int) -> list[Run]:
+            futures = [submit_afresh(pool, run_packed, packed, start, n_draws) for start in starts]
+            try:
+                return [future.result() for future in futures]
+            finally:
+                for future in futures:
+                    future.cancel()
+
+        yield advance
+
+
+def _largest_mcse(idata: xr.DataTree, names: list[str]) -> float:
+    """Return it, or infinity if the chains are too short to have one."""
+    errors = [summarise(find_ensemble(idata, name))[0]["mcse"].max(skipna=False) for name in names]
+    return float(np.nan_to_num(np.max(errors), nan=np.inf))
+
+
+def _wanted(idata: xr.DataTree, names: list[str], mcse: float) -> int:
+    """Return the draws that should reach a precision, but no more than would double the chains."""
+    n_draws: int = idata.posterior.sizes["draw"]
+    excess = _largest_mcse(idata, names) / mcse
+    if excess <= 1:
+        return 0
+    return _ROUND * math.ceil(n_draws * min(_MARGIN * excess * excess - 1, 1) / _ROUND)
+
+
+def _finish(
+    result: xr.DataTree, idata: xr.DataTree, model: pm.Model, names: list[str], mcse: float | None
+) -> xr.DataTree:
+    """Bring back the log-likelihood, and warn of all that is still wrong."""
+    if "log_likelihood" in idata.children:
+        observed = list(idata.log_likelihood.data_vars)
+        pm.compute_log_likelihood(result, var_names=observed, model=model, progressbar=False)
+    if dropped := [group for group in idata.children if group not in result.children]:
+        warn(f"The longer trace leaves out {listing(dropped)}. Compute them again from it.")
+    if mcse and (largest := _largest_mcse(result, names)) > mcse:
+        warn(
+            f"The largest `mcse` is still {largest:.2g}, above the {mcse} that was asked for. "
+            "Extend the result again, or raise `draws`, which is the limit."
+        )
+    for name in names:
+        for message in find_faults(result, find_ensemble(result, name)):
+            warn(message)
+    log_warnings(run_convergence_checks(result, model))
+    return result

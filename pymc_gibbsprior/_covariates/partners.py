@@ -1,0 +1,45 @@
+"""For each variable, the few that could best stand in for it, by rank correlation."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
+
+from .._kernels.structure.rules import PARTNER, Partners
+from .encoding import Matrix
+
+_N_PARTNERS = 6
+_MOST_ROWS = 500
+_BLOCK = 1000  # variables that are compared with each other, so that the work is linear in them
+_WEAKEST = 0.4
+_MOST_CHANCE = 0.8  # of all of a variable's partners together
+
+
+def find_partners(
+    codes: Matrix, columns: NDArray[np.intp], is_ordered: NDArray[np.bool_]
+) -> Partners:
+    """Return the partners of the variables that these columns stand for, if they are ordered."""
+    partners = np.zeros((len(columns), _N_PARTNERS), PARTNER)
+    rows = np.linspace(0, len(codes) - 1, min(len(codes), _MOST_ROWS)).astype(int)
+    ordered = np.flatnonzero(is_ordered)
+    for start in range(0, len(ordered), _BLOCK):
+        variables = ordered[start : start + _BLOCK]
+        correlations = _rank_correlations(codes[np.ix_(rows, columns[variables])])
+        nearest = np.argsort(-np.abs(correlations), axis=1, kind="stable")[:, :_N_PARTNERS]
+        closeness = np.take_along_axis(correlations, nearest, axis=1)
+        odds = np.where(np.abs(closeness) > _WEAKEST, closeness**2 / (1.05 - closeness**2), 0.0)
+        places = (variables, slice(nearest.shape[1]))
+        partners["variable"][places] = variables[nearest]
+        partners["chance"][places] = _MOST_CHANCE * odds / (1 + odds.sum(axis=1, keepdims=True))
+        partners["is_opposed"][places] = closeness < -_WEAKEST
+    return partners
+
+
+def _rank_correlations(values: Matrix) -> Matrix:
+    """Return them with 0 on the diagonal. A missing value has the middle rank."""
+    ranks = stats.rankdata(values, axis=0, nan_policy="omit")
+    middle = (np.isfinite(ranks).sum(axis=0) + 1) / 2
+    centred = np.nan_to_num(ranks - middle)
+    products = centred.T @ centred  # exact in halves, so no machine rounds it differently
+    norms = np.sqrt(np.maximum(products.diagonal(), 1e-12))
+    np.fill_diagonal(products, 0.0)
+    return np.asarray(products / np.outer(norms, norms))

@@ -1,0 +1,209 @@
+"""The transfer: many splits go from one variable to another at once.
+
+If all go, one variable leaves in a single move, and if the other was unused it enters. The splits
+change one after another, in a random order, and the reverse move takes the same steps backwards.
+One Metropolis decision covers the whole path.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from ..arrays import Record
+from ..compiler.jit import entry, inline, inner
+from ..compiler.reference import refer
+from ..learners import interface as learner
+from ..learners.interface import Learner, Quadratic
+from ..structure import urn as polya
+from ..structure.chance import accepts, pick
+from ..structure.forest import (
+    Forest,
+    back_up,
+    copy_learner,
+    forget_backup,
+    load_backup,
+    log_cut_density,
+    spare_slot,
+)
+from ..structure.gates import GATES, MISSINGNESS, THRESHOLD
+from ..structure.rules import Grid, draw_rule
+from ..structure.urn import Urn
+from .local import replace_learner
+from .partners import are_opposed, draw_partner, partner_chance
+from .surgery import log_shape_ratio, mirror_at
+
+_ALL_AT_ONCE = 0.5  # the chance of asking for all of a variable's splits
+# A path is given up once its log-likelihood has ranged this far. So would its reverse be.
+_WIDEST_RANGE = 8.0
+
+
+class Transfer(NamedTuple):
+    """What is to move, and the part of the log ratio that the counts decide."""
+
+    source: int
+    target: int
+    n_splits: int  # 0 if there is no such move
+    log_ratio: float
+
+
+@inner
+def _log_mass(grid: Grid, urn: Urn, source: int, target: int, n_splits: int) -> float:
+    """Return the log of (the prior of the variables) x (the chance of a given path)."""
+    count = urn.variables[source].count
+    size_chance = (1 - _ALL_AT_ONCE) * math.log1p(1 / n_splits) / math.log1p(count)
+    size_chance += _ALL_AT_ONCE * (n_splits == count)
+    pair_chance = partner_chance(grid, urn, source, target) / urn.totals[0].n_used
+    log_paths = math.lgamma(count + 1.0) - math.lgamma(count - n_splits + 1.0)
+    return polya.log_prior(urn) + math.log(size_chance * pair_chance) - log_paths
+
+
+@inner
+def _recount(urn: Urn, source: int, target: int, n_splits: int) -> None:
+    for _ in range(n_splits):
+        polya.remove(urn, source)
+        polya.add(urn, target)
+
+
+@inner
+def _draw_transfer(grid: Grid, urn: Urn, rng: Generator) -> Transfer:
+    n_used = urn.totals[0].n_used
+    source = urn.order[pick(n_used, rng)]
+    target = draw_partner(grid, urn, source, rng) if n_used else source
+    if target == source:
+        return Transfer(source, target, 0, -np.inf)
+    n_splits = urn.variables[source].count
+    if rng.random() >= _ALL_AT_ONCE:
+        n_splits = min(int((n_splits + 1.0) ** rng.random()), n_splits)
+    log_ratio = -_log_mass(grid, urn, source, target, n_splits)
+    _recount(urn, source, target, n_splits)
+    log_ratio += _log_mass(grid, urn, target, source, n_splits)
+    _recount(urn, target, source, n_splits)
+    return Transfer(source, target, n_splits if log_ratio > -np.inf else 0, log_ratio)
+
+
+@inner
+def _pick_split(forest: Forest, urn: Urn, variable: int, rng: Generator) -> tuple[int, int]:
+    """Return the learner and the node of one of a variable's splits, all being equally likely."""
+    to_pass = pick(urn.variables[variable].count, rng)
+    for t in range(spare_slot(forest)):
+        for i in range(forest.slots[t].size):
+            node = forest.nodes[t, i]
+            to_pass -= node.column >= 0 and node.variable == variable
+            if to_pass < 0:
+                return t, i
+    return 0, 0
+
+
+@inline
+def _is_one_ordered_column(grid: Grid, variable: int) -> bool:
+    first = grid.first_member[variable]
+    is_single = grid.first_member[variable + 1] == first + 1
+    return bool(is_single and grid.columns[grid.members[first]].n_points > 0)
+
+
+@inline
+def _kind_chance(column: Record, node: Record) -> float:
+    """Return the prior chance that a rule on an ordered column is of this node's family."""
+    is_missingness = GATES[node.gate].family == MISSINGNESS
+    return float(column.p_missing if is_missingness else 1 - column.p_missing)
+
+
+@inner
+def _relabel(forest: Forest, grid: Grid, t: int, i: int, target: int, rng: Generator) -> float:
+    """Write learner t with split i on another variable, and return the step's log prior ratio.
+
+    Between two ordered columns a cut keeps its rank. Any other rule is drawn afresh.
+    """
+    spare = spare_slot(forest)
+    old = forest.nodes[t, i]
+    new = forest.nodes[spare, i]
+    copy_learner(forest, t, spare)
+    if not (_is_one_ordered_column(grid, old.variable) and _is_one_ordered_column(grid, target)):
+        draw_rule(forest, grid, spare, i, target, rng)
+        log_ratio = log_cut_density(forest.nodes[t], i) - log_cut_density(forest.nodes[spare], i)
+        return log_ratio + log_shape_ratio(forest, t, 0)
+    before = grid.columns[old.column]
+    if before.p_twin > 0 and are_opposed(grid, old.variable, target):
+        if GATES[old.gate].family == THRESHOLD:
+            mirror_at(forest, t, i)
+        new.gate = GATES[old.gate].twin
+        new.position = 1 - old.position
+    new.variable = target
+    new.column = grid.members[grid.first_member[target]]
+    odds = _kind_chance(grid.columns[new.column], new) / _kind_chance(before, old)
+    return float(np.log(odds) + log_shape_ratio(forest, t, 0))
+
+
+@inline
+def transfer_splits(state: Learner, urn: Urn, quadratic: Quadratic, rng: Generator) -> bool:
+    """Make a transfer where `quadratic` is the log-likelihood, and say whether it was accepted.
+
+    Each step integrates out one learner's block of coefficients, and then redraws it.
+    """
+    forest = state.forest
+    transfer = _draw_transfer(state.grid, urn, rng)
+    log_prior = transfer.log_ratio
+    gain = 0.0
+    lowest = 0.0
+    highest = 0.0
+    goes_on = transfer.n_splits > 0
+    for step in range(1, transfer.n_splits + 1):
+        t, i = _pick_split(forest, urn, transfer.source, rng)
+        learner.detach(state, quadratic, t)
+        learner.note_scores(state, t)
+        log_prior += _relabel(forest, state.grid, t, i, transfer.target, rng)
+        goes_on = log_prior > -np.inf
+        if goes_on:
+            gain += learner.measure(state, quadratic, t, i)
+            lowest = min(lowest, gain)
+            highest = max(highest, gain)
+            goes_on = transfer.n_splits == 1 or highest - lowest < _WIDEST_RANGE
+        if goes_on and step == transfer.n_splits:
+            goes_on = accepts(log_prior + gain, rng)
+        if goes_on:
+            back_up(forest, t)
+            learner.adopt(state, t)
+            replace_learner(forest, urn, t)
+        learner.attach(state, quadratic, t, goes_on and learner.relax(state, t, rng))
+        if not goes_on:
+            break
+    root: Any = np.int64(0)  # for a literal 0, Numba would compile `measure` again
+    for t in range(spare_slot(forest)):
+        if not goes_on and load_backup(forest, t):
+            learner.detach(state, quadratic, t)
+            learner.measure(state, quadratic, t, root)
+            learner.adopt(state, t)
+            replace_learner(forest, urn, t)
+            learner.attach(state, quadratic, t, goes_on)
+        forget_backup(forest, t)
+    return goes_on
+
+
+@entry
+def begin_held_transfer(forest: Forest, grid: Grid, urn: Urn, rng: Generator) -> float:
+    """Make a transfer that holds the coefficients. Return its log ratio, less the likelihood's."""
+    learners = refer(forest)
+    columns = refer(grid)
+    counts = refer(urn)
+    transfer = _draw_transfer(columns, counts, rng)
+    log_ratio = transfer.log_ratio
+    for _ in range(transfer.n_splits):
+        t, i = _pick_split(learners, counts, transfer.source, rng)
+        log_ratio += _relabel(learners, columns, t, i, transfer.target, rng)
+        if not log_ratio > -np.inf:
+            break
+        back_up(learners, t)
+        replace_learner(learners, counts, t)
+    return log_ratio
+
+
+@entry
+def end_held_transfer(forest: Forest, urn: Urn, keep: bool) -> None:
+    """Keep what `begin_held_transfer` did, or undo it."""
+    learners = refer(forest)
+    for t in range(spare_slot(learners)):
+        if not keep and load_backup(learners, t):
+            replace_learner(learners, refer(urn), t)
+        forget_backup(learners, t)

@@ -1,0 +1,112 @@
+"""The cap on s and the level of f: what still fits, what warns, and the prior without them."""
+
+import warnings
+
+import numpy as np
+import pymc as pm
+import pytest
+from helpers import LEARNERS, flat, sample
+
+import pymc_gibbsprior as pgp
+
+pytestmark = [pytest.mark.compiled, pytest.mark.filterwarnings("error:The fit shows that Y")]
+
+_rng = np.random.default_rng(0)
+X = _rng.random((300, 4))
+F = np.sin(2 * np.pi * X[:, 0])
+NOISE = _rng.standard_normal(300)
+
+
+def fitted(**options):
+    idata = sample(100, tune=200, chains=1, **options)
+    return idata, flat(idata.posterior["mu"]).mean(0)
+
+
+def rmse(estimate, truth):
+    return np.sqrt(np.mean((estimate - truth) ** 2))
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_counts_with_an_exposure(learner):
+    exposure = 1e5 * np.exp(0.3 * NOISE)
+    counts = np.random.default_rng(1).poisson(exposure * np.exp(F - 9))
+    with pm.Model():
+        log_rate = learner("mu", X, np.log(counts + 0.5), m=20)
+        pm.Poisson("y", exposure * pm.math.exp(log_rate), observed=counts)
+        assert rmse(fitted()[1], F - 9) < 0.15
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+@pytest.mark.parametrize("path", ["auto", "general"])
+def test_a_center_that_is_far_off(learner, path):
+    y = 5000 + F + 0.3 * NOISE
+    with pm.Model():
+        pm.Normal("y", learner("mu", X, y, m=20, center=0), 0.3, observed=y)
+        idata, f = fitted(pgbart_gibbs={"path": path})
+    assert rmse(f, 5000 + F) < 0.15
+    assert idata.posterior["mu_scale"].max() <= 0.75 * y.std()
+    np.testing.assert_allclose(pgp.predict(idata, X), idata.posterior["mu"])
+    curve = pgp.partial_dependence(idata, X, 1)[1]
+    np.testing.assert_allclose(curve.mean(), f.mean(), atol=0.1)
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_a_censored_response(learner):
+    y = np.minimum(F + 0.3 * NOISE, 0.4)
+    with pm.Model():
+        pm.Censored("y", pm.Normal.dist(learner("mu", X, y, m=20), 0.3), None, 0.4, observed=y)
+        f = fitted()[1]
+    assert rmse(f, F) < 0.2
+    assert f[F > 0.9].mean() > 0.65
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_two_outputs_from_one_y(learner):
+    log_sigma = X[:, 1] - 1.5
+    y = 20 + F + np.exp(log_sigma) * NOISE
+    with pm.Model():
+        w = learner("mu", X, y, m=20, shape=(2, 300))
+        pm.Normal("y", w[0], pm.math.exp(w[1]), observed=y)
+        f = fitted()[1]
+    assert rmse(f[0], 20 + F) < 0.2
+    assert rmse(f[1], log_sigma) < 0.25
+
+
+@pytest.mark.parametrize("case", ["counts for a log link", "shares for a logit link"])
+def test_a_y_on_another_scale_gets_a_warning_that_a_scale_ends(case):
+    rng = np.random.default_rng(1)
+    counts = rng.poisson(np.exp(3 + F))
+    successes = rng.binomial(20, 1 / (1 + np.exp(-F)))
+
+    def fit(**options):
+        with pm.Model():
+            if case.startswith("counts"):
+                f = pgp.GibbsBART("mu", X, counts, m=10, **options)
+                pm.Poisson("y", pm.math.exp(f), observed=counts)
+            else:
+                f = pgp.GibbsBART("mu", X, successes / 20, m=10, **options)
+                pm.Binomial("y", 20, logit_p=f, observed=successes)
+            return fitted()[0]
+
+    with pytest.warns(UserWarning, match="Y is not on the scale of 'mu'"):
+        idata = fit()
+    with pytest.warns(UserWarning, match="Y is not on the scale of 'mu'"):
+        pgp.inclusion(idata)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)
+        pgp.inclusion(fit(center=1, scale=1))
+
+
+@pytest.mark.parametrize(
+    ("Y", "options", "scale"),
+    [(NOISE, {"scale": 2.0, "center": 0}, 2.0), (NOISE > 0, {}, 1.5), (None, {}, 1.0)],
+)
+def test_without_the_sd_of_y_there_is_no_cap_and_no_level(Y, options, scale):
+    with pm.Model():
+        pgp.GibbsBART("mu", X, Y, m=3, **options)
+        prior = pm.sample_prior_predictive(
+            600, random_seed=0, compile_kwargs={"mode": "FAST_COMPILE"}
+        ).prior
+    s = flat(prior["mu_scale"])
+    assert np.mean(s > scale) == pytest.approx(0.374, abs=4 * 0.02)  # of a half-t with 4 df
+    assert np.std(flat(prior["mu"])[:, 0] / s) == pytest.approx(1, abs=4 * 0.03)
