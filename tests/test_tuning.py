@@ -62,7 +62,7 @@ def hitters():
     return table.drop(columns="Salary"), np.log(table["Salary"])
 
 
-@pytest.mark.parametrize(("learner", "least", "most"), [(LEARNERS[0], 10, 32), (LEARNERS[1], 1, 5)])
+@pytest.mark.parametrize(("learner", "least", "most"), [(LEARNERS[0], 4, 42), (LEARNERS[1], 1, 8)])
 def test_a_hard_table_gets_more_sweeps_and_an_easy_one_does_not(learner, least, most):
     def chosen(covariates, response, sigma, **options):
         with pm.Model():

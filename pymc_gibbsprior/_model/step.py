@@ -72,7 +72,7 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
     path : {"gaussian", "general"}
         The path that was chosen. ``sample_stats["gaussian_path"]`` has it too.
     sweeps : int
-        The least sweeps for each draw after tuning. ``sample_stats["sweeps"]`` has the choice.
+        The sweeps for each draw after tuning, unless that chooses: see ``sample_stats["sweeps"]``.
     """
 
     name = "pgbart_gibbs"
@@ -138,7 +138,7 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         for message in off_grid_messages(self.ensemble, self._conditional.codes):
             warn(message)
         self._reset(get_random_generator(rng), 0, 0)
-        _log.info(f"{self.ensemble.name}: {self.path} path, {self.sweeps} or more sweeps in a draw")
+        _log.info(f"{self.ensemble.name}: {self.path} path")
         self._warn_if_not_traced()
         self._read_start()
 

@@ -27,34 +27,45 @@ class Effort:
     moves: Mapping[str, int]  # how often each is chosen
     tries: int  # moves in a visit
     tuning_sweeps: int
-    sweeps: int  # the least that tuning chooses
-    most_sweeps: int
-    easy_slowness: float  # the highest `Pace.slowness` that the least sweeps will do for
-    easy_rate: float  # and the lowest `Pace.change_rate`
+    sweeps: int  # unless tuning chooses
+    most_sweeps: int  # if they had no transfers
+    usual_slowness: float  # the `Pace.slowness` that `sweeps` will do for
+    stiff_rate: float  # a `Pace.change_rate` below this gets the most sweeps
     most_transfers: int  # with the usual number of learners
+    transfer_cost: float  # in sweeps
     fewest: int = 1  # with more rows the sweeps fall in proportion, down to this
     widening: float = 1.0  # the factor on the sweeps for ten times the variables, twice at most
     slides: float = 0.0  # the chance that a visit slides a cut
 
+    def _width_factor(self, n_variables: int) -> float:
+        decades = min(math.log10(max(n_variables / _FEW_VARIABLES, 1)), 2)
+        return float(self.widening**decades)
+
     def default_sweeps(self, tuning: bool, n_rows: int, n_variables: int) -> int:
         """Return the sweeps of a draw until tuning has chosen."""
-        decades = min(math.log10(max(n_variables / _FEW_VARIABLES, 1)), 2)
-        sweeps = (self.tuning_sweeps if tuning else self.sweeps) * self.widening**decades
+        sweeps = (self.tuning_sweeps if tuning else self.sweeps) * self._width_factor(n_variables)
         if n_rows <= _FEW_ROWS:
             return int(sweeps)
         return max(int(sweeps * _FEW_ROWS / n_rows), self.fewest)
 
-    def chosen_sweeps(self, pace: Pace, n_rows: int, n_variables: int) -> int:
-        """Return more sweeps the slower the variables come and go, and the most if splits stick."""
-        ceiling = int(self.most_sweeps * min(1.5 * _FEW_ROWS / max(n_rows, 1), 1))
-        wanted = round(self.sweeps * (pace.slowness / self.easy_slowness) ** 2)
-        if pace.change_rate < self.easy_rate:
+    def choose(self, pace: Pace, n_rows: int, n_variables: int, visits: int) -> Work:
+        """Return more sweeps the slower the variables come and go, and the most if splits stick.
+
+        On a wide table the slowest variables may never show in tuning, so its floor is higher.
+        """
+        transfers = self.transfers(pace.transfer_rate, visits)
+        cost = 1 + self.transfer_cost * transfers * _USUAL_LEARNERS / visits
+        ceiling = self.most_sweeps * min(1.5 * _FEW_ROWS / max(n_rows, 1), 1) / cost
+        wanted = self.sweeps * (pace.slowness / self.usual_slowness) ** 2
+        if pace.change_rate < self.stiff_rate:
             wanted = ceiling
-        return max(min(wanted, ceiling), self.default_sweeps(False, n_rows, n_variables))
+        default = self.default_sweeps(False, n_rows, n_variables)
+        floor = min(self.fewest * self._width_factor(n_variables) ** 2, default)
+        return Work(round(max(min(wanted, ceiling), floor)), transfers)
 
     def transfers(self, rate: float, visits: int) -> int:
-        """Return the transfers of a sweep, which are the most if a quarter are accepted."""
-        return math.ceil(self.most_transfers * min(4 * rate, 1) * visits / _USUAL_LEARNERS) or 1
+        """Return the transfers of a sweep, which are the most if a third are accepted."""
+        return math.ceil(self.most_transfers * min(3 * rate, 1) * visits / _USUAL_LEARNERS) or 1
 
     def plan(self, work: Work, visits: int, particles: int, can_split: bool) -> Plan:
         """Spell out a draw for the kernels."""

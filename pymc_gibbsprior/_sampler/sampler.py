@@ -27,7 +27,7 @@ from .warmup import Warmup
 
 _WATCHED_SHARE = 0.85  # of tuning. The rest runs at the pace that is then chosen
 _ENOUGH_WATCHED = 20  # draws
-_FIRST_TRANSFER_RATE = 0.05  # what is assumed until then
+_FIRST_TRANSFER_RATE = 0.04  # what is assumed until then
 
 
 class Report(NamedTuple):
@@ -182,10 +182,8 @@ class Sampler:
         is_due = warmup.iteration >= _WATCHED_SHARE * warmup.n_tune
         if is_due and self._pace.n_draws >= _ENOUGH_WATCHED:
             effort = self._effort(self.expects_gaussian)
-            self._chosen = Work(
-                warmup.earlier_sweeps or effort.chosen_sweeps(self._pace, *self._table_size),
-                effort.transfers(self._pace.transfer_rate, plan.visits),
-            )
+            work = effort.choose(self._pace, *self._table_size, plan.visits)
+            self._chosen = work._replace(sweeps=warmup.earlier_sweeps or work.sweeps)
 
     def _target(
         self,
