@@ -19,7 +19,7 @@ PAGES = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:The chains disagree")
+@pytest.mark.filterwarnings("ignore:The chains disagree", "ignore:The largest `mcse`")
 @pytest.mark.parametrize("name", [name for name, code in PAGES.items() if code])
 def test_the_code_of_a_page_runs(name, monkeypatch, tmp_path):
     sample, traces = pm.sample, []

@@ -205,7 +205,7 @@ def test_sweeps_in_tuning_and_after_it_are_as_documented(shape, asked, expected,
     model, seen = regression(*step_data(*shape)), []
     step = pgp.PGBARTGibbs(model=model, sweeps=asked)
     monkeypatch.setattr(sweeps, "gaussian_sweeps", lambda *args: seen.append(args[3].sweeps))
-    sample(1, tune=1, chains=1, model=model, step=step)
+    sample(1, tune=1, chains=1, model=model, step=step, init="adapt_diag")
     assert seen == expected
     assert step.sweeps == expected[1]
 

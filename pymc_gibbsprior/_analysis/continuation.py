@@ -98,9 +98,8 @@ class Runner:
             if isinstance(part, PGBARTGibbs):
                 part._continue_with(last.sweeps.get(part.ensemble.name))
         point = make_initial_point_fn(model=model, overrides=last.values)(0)
-        with np.errstate(over="ignore"):  # while NUTS looks for its step size
-            for _ in range(self._recipe.tune):
-                point, _ = step.step(point)
+        for _ in range(self._recipe.tune):
+            point, _ = step.step(point)
         step.stop_tuning()
         return Paused(point, step.sampling_state)
 

@@ -1,5 +1,6 @@
 """What `kfold` and `extend` share in handing work to an executor."""
 
+import functools
 import threading
 import uuid
 from collections.abc import Callable
@@ -12,8 +13,8 @@ ONE_AT_A_TIME = threading.Lock()
 
 def submit_afresh[T](executor: Executor, function: Callable[..., T], *arguments: Any) -> Future[T]:
     """Submit a job. Dask would answer one that it has seen before with the earlier outcome."""
-    return executor.submit(_call, function, arguments, uuid.uuid4().hex)
+    return executor.submit(functools.partial(_call, function, uuid.uuid4().hex), *arguments)
 
 
-def _call[T](function: Callable[..., T], arguments: tuple[Any, ...], attempt: str) -> T:
+def _call[T](function: Callable[..., T], attempt: str, *arguments: Any) -> T:
     return function(*arguments)

@@ -45,11 +45,18 @@ def read_response(Y: Any, X: Any, n_rows: int, n_outputs: int) -> Vector:
 
 
 def scale_cap(Y: Vector | None, scale: Any, n_outputs: int) -> Vector:
-    """Return the most that s may be in each output: infinity, unless the sd of Y set its scale."""
-    if Y is None or scale is not None:
+    """Return the most that s may be in each output: infinity, unless the sd of Y set its scale.
+
+    The labels of classes, like a Y of 0s and 1s, say nothing of how far the scores may vary.
+    """
+    if Y is None or scale is not None or _are_class_labels(Y, n_outputs):
         return np.full(n_outputs, np.inf)
     caps = np.where(_is_binary(Y), np.inf, CAP * Y.std(axis=1))
     return np.broadcast_to(caps, n_outputs).copy()
+
+
+def _are_class_labels(Y: Vector, n_outputs: int) -> bool:
+    return len(Y) < n_outputs and len(np.unique(Y)) <= n_outputs + 1
 
 
 def _is_binary(Y: Vector) -> NDArray[np.bool_]:

@@ -1,14 +1,17 @@
 """Every use of PyMC's and PyTensor's private parts. tests/test_private_api.py pins them."""
 
+import functools
 import inspect
 import sys
 from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any, NamedTuple
 
+import numpy as np
 from pymc.distributions.distribution import _support_point
 from pymc.logprob.abstract import _logprob
-from pymc.step_methods.compound import BlockedStep
+from pymc.step_methods.compound import BlockedStep, CompoundStep, flatten_steps
+from pymc.step_methods.hmc.base_hmc import BaseHMC
 from rich.progress import TextColumn
 from rich.table import Column
 
@@ -69,6 +72,24 @@ def enclosing_argument(function: Callable[..., Any], name: str) -> tuple[bool, A
         if call.frame.f_code is code:
             return True, call.argument(name)
     return False, None
+
+
+def quieten_hamiltonian_steps() -> None:
+    """From inside `setup_chain`, keep the chain's NUTS steps from reporting overflows.
+
+    While NUTS looks for its step size beside a changing f, its energy often overflows. It takes
+    that for a divergence, so NumPy's warning says nothing. No filter outlasts the step.
+    """
+    for call in running_calls():
+        if call.frame.f_code is CompoundStep.setup_chain.__code__:
+            for step in flatten_steps(call.argument("self")):
+                if isinstance(step, BaseHMC):
+                    step.astep = functools.partial(_step_quietly, step)
+
+
+def _step_quietly(step: BaseHMC, position: Any) -> Any:
+    with np.errstate(over="ignore"):
+        return type(step).astep(step, position)
 
 
 class ShowsModelSize(BlockedStep):  # type: ignore[misc]

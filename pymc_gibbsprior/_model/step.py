@@ -29,7 +29,7 @@ from .._sampler.misfit import Residuals, is_off_scale
 from .._sampler.sampler import Report, Sampler, SamplerState
 from .conditional import Conditional, Point
 from .forest_rv import forest_values, is_forest
-from .private_api import ShowsModelSize, enclosing_argument
+from .private_api import ShowsModelSize, enclosing_argument, quieten_hamiltonian_steps
 from .ridge import Ridges
 from .start import Jitter, Start
 
@@ -163,6 +163,7 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
             self._unreported = off_grid_messages(self.ensemble, self._conditional.codes)
         self._warn_if_not_traced()
         self._read_start()
+        quieten_hamiltonian_steps()
         self._reset(get_random_generator(rng, copy=False), tune, draws)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -77,7 +77,7 @@ _HINGE_EFFORT = Effort(
     usual_slowness=0.3,
     stiff_rate=0.27,
     most_transfers=16,
-    transfer_cost=0.05,
+    transfer_cost=0.06,
 )
 
 
