@@ -19,7 +19,7 @@ docs: .venv/.dev
 	$(BIN)/mkdocs build --strict
 
 benchmark: .venv/.benchmarks .venv/.peers
-	$(BIN)/python benchmarks/peers.py
+	$(BIN)/python benchmarks/real.py
 
 .venv/pyvenv.cfg:
 	"$(or $(shell /bin/sh .ci/find-python $(PYTHON)),$(error $(NO_PYTHON)))" -m venv .venv

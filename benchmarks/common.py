@@ -110,14 +110,6 @@ def draws_of(learner, X, y, test, seed=0, **options):
     return f, idata.posterior["sigma"].to_numpy(), counts, cpu
 
 
-def mean_sweeps(learner, model):
-    """Return the default sweeps in a draw, over equally long tuning and sampling."""
-    if learner == "pymc-bart":
-        return 0.1
-    step = pgp.PGBARTGibbs(model=model)
-    return (step._sampler.plans[step.path == "gaussian", True].sweeps + step.sweeps) / 2
-
-
 def split_counts(learner, idata, p):
     """Return (chain, draw, column). pymc-bart reports only the trees that a draw has updated."""
     if learner != "pymc-bart":

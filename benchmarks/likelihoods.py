@@ -7,7 +7,6 @@ from common import (
     LEARNERS,
     arguments,
     friedman,
-    mean_sweeps,
     report,
     rmse,
     split_counts,
@@ -56,7 +55,6 @@ def fit(case, learner, seed, chains):
     X = rng.random((1000, 100))
     with pm.Model() as model:
         truth = CASES[case](lambda y: LEARNERS[learner]("mu", X, y), friedman(X), rng)
-        sweeps = mean_sweeps(learner, model)
     idata, cpu = timed_sample(model, seed, chains=chains)
     selected = (split_counts(learner, idata, 100) > 0).mean(axis=(0, 1)) >= 0.5
     return {
@@ -64,7 +62,6 @@ def fit(case, learner, seed, chains):
         "false": selected[5:].sum(),
         "rmse": rmse(idata.posterior["mu"].mean(("chain", "draw")), truth),
         "cpu": cpu,
-        "ms_per_sweep": 1000 * cpu / (chains * 2000 * sweeps),
     }
 
 

@@ -21,7 +21,6 @@ from common import (
     arguments,
     draws_of,
     in_own_process,
-    mean_sweeps,
     regression,
     report,
     score,
@@ -30,13 +29,12 @@ from common import (
     timed_sample,
 )
 
-# Each returns f on the test rows, sigma and the split counts, by chain and draw; the CPU seconds
-# of sampling; and the sweeps in a draw.
+# Each returns f on the test rows, sigma and the split counts, by chain and draw, and the CPU
+# seconds of sampling.
 
 
 def ours(learner, X, y, test, chains, draws):
-    sweeps = mean_sweeps(learner, regression(learner, X, y))
-    return *draws_of(learner, X, y, test, chains=chains, draws=draws, tune=draws), sweeps
+    return draws_of(learner, X, y, test, chains=chains, draws=draws, tune=draws)
 
 
 def pymc_bart(X, y, test, chains, draws):
@@ -56,7 +54,7 @@ def pymc_bart(X, y, test, chains, draws):
         f = trees.sample_posterior(np.ascontiguousarray(test[:, order]), range(draws), None)[:, 0]
         counts = split_counts("pymc-bart", idata, X.shape[1])[0][:, np.argsort(order)]
         results.append((f, idata.posterior["sigma"][0], counts))
-    return *map(np.array, zip(*results, strict=True)), cpu, mean_sweeps("pymc-bart", None)
+    return *map(np.array, zip(*results, strict=True)), cpu
 
 
 def stochtree(X, y, test, chains, draws):
@@ -77,7 +75,7 @@ def stochtree(X, y, test, chains, draws):
         results.append(
             (model.predict(test, terms="y_hat").T, np.sqrt(model.global_var_samples), counts)
         )
-    return *map(np.array, zip(*results, strict=True)), cpu, 1
+    return *map(np.array, zip(*results, strict=True)), cpu
 
 
 def bartz(X, y, test, chains, draws, timed=True):
@@ -103,7 +101,7 @@ def bartz(X, y, test, chains, draws, timed=True):
     fits = [fit(chain) for chain in range(chains)]
     cpu = time.process_time() - start
     results = [(model.predict(test), sigma, model.varcount) for model, sigma in fits]
-    return *map(np.array, zip(*results, strict=True)), cpu, 1
+    return *map(np.array, zip(*results, strict=True)), cpu
 
 
 _DBARTS = """
@@ -132,7 +130,7 @@ def dbarts(X, y, test, chains, draws, trees=50, burn=None, timed=True):
         subprocess.run(["Rscript", "fit.R"], cwd=folder, check=True)
         out = np.fromfile(Path(folder, "out"))
     values, n = out[:-1].reshape(chains, draws, -1), len(test)
-    return values[..., :n], values[..., n], values[..., n + 1 :], out[-1], 1
+    return values[..., :n], values[..., n], values[..., n + 1 :], out[-1]
 
 
 PACKAGES = {name: partial(ours, name) for name in ("GibbsBART", "GibbsMARS")}
@@ -148,7 +146,7 @@ def is_installed(name):
 
 def measure(name, setting, seed, chains, draws):
     X, y, test, truth, n_true = simulate(setting, seed)
-    f, sigma, counts, cpu, sweeps = PACKAGES[name](X, y, test, chains, draws)
+    f, sigma, counts, cpu = PACKAGES[name](X, y, test, chains, draws)
     row, axes = score(f, truth, counts, n_true), {"chain_axis": 0, "draw_axis": 1}
     who = resource.RUSAGE_CHILDREN if name == "dbarts" else resource.RUSAGE_SELF
     true, false = row.pop("true"), row.pop("false")
@@ -156,7 +154,6 @@ def measure(name, setting, seed, chains, draws):
         "precision": true / max(true + false, 1),
         "recall": true / n_true,
         "cpu": cpu,
-        "ms/sweep": 1000 * cpu / (2 * chains * draws * sweeps),
         "ess_f/s": row["ess"] / cpu,
         "ess_sigma/s": float(az.ess(sigma, **axes)) / cpu,
         "ess_size/s": float(az.ess((counts > 0).sum(-1).astype(float), **axes)) / cpu,

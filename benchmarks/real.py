@@ -54,7 +54,7 @@ def fit(package, X, y, train, test, chains, timed):
         "dbarts": partial(peers.dbarts, trees=200, burn=100, timed=timed),
         "bartz": partial(peers.bartz, timed=timed),
     }
-    f, sigma, counts, cpu, _ = (peers.PACKAGES | special_cases)[package](*data, chains, DRAWS)
+    f, sigma, counts, cpu = (peers.PACKAGES | special_cases)[package](*data, chains, DRAWS)
     sources = pd.get_dummies(indicators.columns.str.split("\t").str[0]).to_numpy(float)
     return f, sigma, counts @ sources, cpu
 

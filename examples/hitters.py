@@ -15,7 +15,7 @@ def main(**sampling):
     with pm.Model():
         mu = pgp.GibbsBART("mu", X[~test], y[~test])
         pm.Normal("y", mu, pm.HalfNormal("sigma"), observed=y[~test])
-        idata = pm.sample(random_seed=0, **sampling)
+        idata = pm.sample(random_seed=0, **{"chains": 4} | sampling)
 
     print(pgp.inclusion(idata).round(2))
     print("Selected:", pgp.select(idata))

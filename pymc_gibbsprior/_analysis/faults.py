@@ -30,8 +30,8 @@ def remedy(fitted: Fitted, statistics: Statistics, factor: float) -> str:
         f"They need about {rounded:,} more draws each, if none is stuck: use "
         f"pymc_gibbsprior.extend(idata, model, draws={rounded}), or sample with more `sweeps`."
     )
-    ratio = statistics["held_out_ratio"][:, -1].mean() if "held_out_ratio" in statistics else 1.0
-    if ratio > _MOST_HELD_OUT_RATIO and fitted.shape[1] >= _ENOUGH_DRAWS:
+    ratio = statistics["held_out_ratio"].mean().item() if "held_out_ratio" in statistics else 1.0
+    if ratio > _MOST_HELD_OUT_RATIO:
         advice += (
             f" But the error on new rows is at least {ratio:.1f} times the fitted sigma, so the "
             "likely cause is the noise model: f is fitting outliers, repeated rows or clusters. "

@@ -88,12 +88,13 @@ def joined(old: xr.DataTree, chains: Sequence[Sequence[Run]]) -> xr.DataTree:
             _by_chain([[run.statistics[i] for run in runs] for runs in chains])
             for i in range(n_steps)
         ]
-        found = {str(name): _statistic(str(name), steps) for name in statistics.data_vars}
-        n_draws = len(next(iter(values.values()))[0])
-        for name, new in found.items():
-            shape = (len(chains), n_draws, *statistics[name].shape[2:])
-            values[name] = new if new.shape == shape else np.full(shape, np.nan)
-        result["sample_stats"] = _lengthened(statistics, values)
+        shape = next(iter(values.values())).shape[:2]
+        new = {}
+        for name, array in statistics.data_vars.items():
+            found = _statistic(str(name), steps)
+            expected = (*shape, *array.shape[2:])
+            new[str(name)] = found if found.shape == expected else np.full(expected, np.nan)
+        result["sample_stats"] = _lengthened(statistics, new)
     return result
 
 

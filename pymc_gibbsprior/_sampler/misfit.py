@@ -13,6 +13,7 @@ _WIDEST = 2.5  # the spread that a fit implies for Y, over the sd that Y has
 _NARROWEST = 0.1
 _FAR = 5.0  # from the center, in those spreads
 _MOST_LEVERAGE = 0.9  # a few hundred draws cannot measure one that is higher
+_ENOUGH_DRAWS = 50
 
 
 def is_off_scale(chain: Chain, curvature: Fit) -> bool:
@@ -42,7 +43,7 @@ class Residuals(Memory):
     squares: Fit | float = 0.0
 
     def add(self, gradient: Fit, curvature: Fit) -> float:
-        """Take in a draw, and estimate the error on a new row over the sd of the noise.
+        """Take in a draw, and estimate the error on a new row over the sd of the noise, or NaN.
 
         The variance of a row's residual is its leverage, and leaving the row out divides its
         mean residual by one less that. Splits that the row alone supports make this too low.
@@ -51,6 +52,8 @@ class Residuals(Memory):
         self.n_draws += 1
         self.total = self.total + residuals
         self.squares = self.squares + residuals * residuals
+        if self.n_draws < _ENOUGH_DRAWS:
+            return math.nan
         mean = self.total / self.n_draws
         leverage = np.minimum(self.squares / self.n_draws - mean * mean, _MOST_LEVERAGE)
         errors = mean / (1 - leverage)

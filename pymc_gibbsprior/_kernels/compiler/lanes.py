@@ -1,7 +1,8 @@
 """Portable SIMD values for the loops over rows.
 
-LLVM leaves loops that mix bytes and floats scalar, or nearly so. Written in these terms they
-run on whatever vector unit the machine has. Arrays must be contiguous, and `padded`.
+They run on whatever vector unit the machine has, and add in one order on all of them, which
+LLVM's own vectoriser does only with fastmath. `benchmarks/machinery.py` measures them against plain
+loops. Arrays must be contiguous, and `padded`.
 """
 
 import math

@@ -1,7 +1,8 @@
 """Passing a named tuple of arrays between kernels as one pointer.
 
-Numba passes a tuple by value, which for the sampler's state is some 300 words in each call.
-That costs more than a move does, and multiplies the time to compile.
+Numba passes a tuple by value, which for the sampler's state is some 300 words in each call and
+is slower to compile. Its own `structref` needs reference counts, which slow a sweep by about half.
+`benchmarks/machinery.py` measures both.
 """
 
 from typing import Any
