@@ -50,8 +50,8 @@ def flat(array):
 
 def replan(step, **changes):
     """Change the work of every kind of draw that a step makes."""
-    plans = step._sampler.plans
-    step._sampler.plans = {key: plan._replace(**changes) for key, plan in plans.items()}
+    schedule = step._sampler.schedule
+    schedule.plans = {key: plan._replace(**changes) for key, plan in schedule.plans.items()}
 
 
 def chain_from_prior(variable, X, seed=0, **kwargs):

@@ -236,7 +236,7 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         gaussian = self._conditional.is_gaussian and self._asked_path == "auto"
         self.path = "gaussian" if gaussian else "general"
         self._sampler = Sampler(ensemble, rows, self._settings, gaussian)
-        self.sweeps = self._sampler.sweeps
+        self.sweeps = self._sampler.schedule.sweeps
         self._load_kernels(point)
 
     def _load_kernels(self, point: Point) -> None:

@@ -1,0 +1,75 @@
+"""Which plan each draw of a chain follows, before and after tuning has chosen its work."""
+
+import math
+
+from .._kernels.moves.table import Plan, Tally
+from .._kernels.structure.urn import Urn
+from .effort import Effort, Settings, Work
+from .ensemble import Ensemble
+from .pace import Pace
+from .warmup import Warmup
+
+_WATCHED_SHARE = 0.85  # of tuning. The rest runs with the work that is then chosen
+_ENOUGH_WATCHED = 20  # draws
+_FIRST_TRANSFER_RATE = 0.04  # what is assumed until then
+
+
+class Schedule:
+    """The plans for both paths, in tuning and after it."""
+
+    def __init__(self, ensemble: Ensemble, n_rows: int, settings: Settings, gaussian: bool) -> None:
+        self._ensemble = ensemble
+        self._table_size = (n_rows, ensemble.candidates.n_variables)
+        self._settings = settings
+        self._expects_gaussian = gaussian
+        self.plans = {
+            (is_gaussian, tuning): self._first_plan(is_gaussian, tuning)
+            for is_gaussian in (True, False)
+            for tuning in (True, False)
+        }
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget what has been measured and chosen."""
+        self.pace: Pace | None = None
+        self.chosen: Work | None = None
+
+    def _effort(self, is_gaussian: bool) -> Effort:
+        return self._ensemble.kind.gaussian if is_gaussian else self._ensemble.kind.general
+
+    def _first_plan(self, is_gaussian: bool, tuning: bool) -> Plan:
+        """Plan a draw. A quadratic that turns out convex keeps the Gaussian path's sweeps."""
+        settings = self._settings
+        default = self._effort(self._expects_gaussian).default_sweeps(tuning, *self._table_size)
+        visits = math.ceil((settings.tuning_batch if tuning else settings.batch) * self._ensemble.m)
+        effort = self._effort(is_gaussian)
+        work = Work(settings.sweeps or default, effort.transfers(_FIRST_TRANSFER_RATE, visits))
+        return effort.plan(work, visits, settings.particles, self._table_size[1] > 0)
+
+    def plan(self, is_gaussian: bool, tuning: bool) -> Plan:
+        """Return the plan of the next draw."""
+        plan = self.plans[is_gaussian, tuning]
+        if self.chosen is None:
+            return plan
+        transfers = self.chosen.transfers if plan.transfers else 0
+        sweeps = plan.sweeps if self._settings.sweeps else self.chosen.sweeps
+        return plan._replace(sweeps=sweeps, transfers=transfers)
+
+    @property
+    def sweeps(self) -> int:
+        """The sweeps for each draw after tuning, as far as they have been chosen."""
+        return self.plan(self._expects_gaussian, False).sweeps
+
+    def watch(self, urn: Urn, tally: Tally, plan: Plan, warmup: Warmup) -> None:
+        """Take in a tuning draw. Measure the pace once tempering is over, and then choose."""
+        if warmup.progress < 1 or self.chosen is not None:
+            return
+        if self.pace is None:
+            self.pace = Pace.start(urn)
+            return
+        self.pace.observe(urn, tally, plan.sweeps)
+        is_due = warmup.iteration >= _WATCHED_SHARE * warmup.n_tune
+        if is_due and self.pace.n_draws >= _ENOUGH_WATCHED:
+            effort = self._effort(self._expects_gaussian)
+            work = effort.choose(self.pace, *self._table_size, plan.visits)
+            self.chosen = work._replace(sweeps=warmup.earlier_sweeps or work.sweeps)
