@@ -48,3 +48,13 @@ def test_each_ensemble_is_shown_with_its_own_log_likelihood(in_zarr):
         log_likelihood, _ = axes(pgp.plot_chains(idata, name))
         np.testing.assert_allclose(log_likelihood.lines[0].get_ydata(), expected)
         assert isinstance(pgp.plot_inclusion(idata, name), az.PlotCollection)
+
+
+def test_markers_on_bokeh_are_no_wider_than_on_matplotlib():
+    with pm.Model():
+        pgp.GibbsBART("mu", X, y, m=5)
+        idata = sample(5, tune=5)
+    [axis] = axes(pgp.plot_inclusion(idata))
+    plot = pgp.plot_inclusion(idata, backend="bokeh").viz["plot"]["inclusion"].item()
+    widths = [r.glyph.size for r in plot.renderers if hasattr(r.glyph, "marker")]
+    np.testing.assert_allclose(np.square(widths), [c.get_sizes()[0] for c in axis.collections])

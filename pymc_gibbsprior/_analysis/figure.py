@@ -42,6 +42,8 @@ class Figure:
 
     def draw(self, panel: str, visual: Callable[..., Any], data: Any = 0.0, **kwargs: Any) -> None:
         """Apply one of arviz-plots' visuals to a panel."""
+        if "size" in kwargs and self.collection.backend == "bokeh":
+            kwargs["size"] **= 0.5  # it takes a marker's width, and the others its area
         self._drawn += 1
         label = f"{visual.__name__}_{self._drawn}"
         keep = not visual.__name__.startswith("set_")  # those return no single artist
