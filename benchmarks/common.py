@@ -11,6 +11,7 @@ import tarfile
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import arviz as az
@@ -28,7 +29,12 @@ threadpool_limits(1)
 logging.getLogger("pymc").setLevel(logging.CRITICAL)
 warnings.filterwarnings("ignore", "The chains disagree")
 
-LEARNERS = {"GibbsBART": pgp.GibbsBART, "GibbsMARS": pgp.GibbsMARS, "pymc-bart": pmb.BART}
+LEARNERS = {
+    "GibbsBART": pgp.GibbsBART,
+    "soft": partial(pgp.GibbsBART, soft=True),
+    "GibbsMARS": pgp.GibbsMARS,
+    "pymc-bart": pmb.BART,
+}
 
 
 def friedman(X):

@@ -20,7 +20,7 @@ from scipy import special, stats
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.model_selection import cross_val_predict
 
-OURS = ["GibbsBART", "GibbsMARS"]
+OURS = ["GibbsBART", "soft", "GibbsMARS"]
 KEYS = ["part", "package", "table"]
 DRAWS = 1000
 

@@ -58,6 +58,38 @@ def _indicator(x, categorical, p_missing):
     return np.zeros(0, np.bool_)
 
 
+def ramp_guides(X):
+    """Return for each column its cuts' places on the rank scale, their values, and its unit.
+
+    Wild cuts are left out, and far ends are added, along which a rank is worth one unit.
+    """
+    guides = numba.typed.List()
+    for x in X.T:
+        seen = x[~np.isnan(x)]
+        distinct, away = np.unique(seen), np.abs(seen - np.median(seen))
+        fence = 5 * np.sort(away[away > 0])[int(0.9 * ((away > 0).sum() - 1))]
+        unit = np.sqrt(12) * seen[away <= fence].std()
+        cuts = (distinct[1:] + distinct[:-1]) / 2
+        tame = np.abs(cuts - np.median(seen)) <= fence
+        places, cuts = ((np.arange(len(cuts)) + 0.5) / len(cuts))[tame], cuts[tame]
+        places = np.r_[places[0] - 9, places, places[-1] + 9]
+        values = np.r_[cuts[0] - 9 * unit, cuts, cuts[-1] + 9 * unit]
+        guides.append((places, values, unit, len(distinct) - 1))
+    return guides
+
+
+@numba.njit(cache=True)
+def _ramp(x, cut, in_ranks, guide):
+    """Return a ramp of random width about a cut, and NaN for missing values."""
+    places, values, unit, n_cuts = guide
+    width = 0.1 * 15 ** np.random.random()
+    middle = (np.floor(cut * n_cuts) + 0.5) / n_cuts
+    if in_ranks:
+        points = np.interp(middle + width * np.linspace(-0.5, 0.5, 5), places, values)
+        return np.interp(x, points, np.linspace(1.0, 0.0, 5))
+    return np.clip(0.5 - (x - np.interp(middle, places, values)) / (width * unit), 0, 1)
+
+
 @numba.njit(cache=True)
 def _hinge(x, robust):
     """Return a random hinge. A robust one may be reflected, and sees x between two fences."""
@@ -75,7 +107,9 @@ def _hinge(x, robust):
 
 
 @numba.njit(cache=True)
-def _ensembles(seed, cumulative, X, ranks, categorical, p_missing, m, k, alpha, beta, basis):
+def _ensembles(
+    seed, cumulative, shares, X, ranks, guides, categorical, p_missing, m, k, alpha, beta, basis
+):
     np.random.seed(seed)
     uniform = np.random.random
     size, (n, p) = len(cumulative), X.shape
@@ -97,7 +131,10 @@ def _ensembles(seed, cumulative, X, ranks, categorical, p_missing, m, k, alpha, 
                 if len(gate) == 0 and basis == 0:
                     cut = low[j] + uniform() * (high[j] - low[j])
                     left_high[j] = right_low[j] = cut
-                    gate = np.where(np.isnan(x), uniform() < 0.5, ranks[:, j] <= cut) * 1.0
+                    gate, kind = (ranks[:, j] <= cut) * 1.0, uniform()
+                    if kind > shares[s, 0] and guides[j][3] > 1:
+                        gate = _ramp(x, cut, kind < shares[s, 0] + shares[s, 1], guides[j])
+                    gate = np.where(np.isnan(x), 1.0 * (uniform() < 0.5), gate)
                 elif len(gate) == 0:
                     gate = _hinge(x, basis == 2)
                 todo.append((depth + 1, weight * gate, low, left_high))
@@ -113,6 +150,7 @@ class Draws:
     scale: np.ndarray
     active: np.ndarray  # D
     log_weight: np.ndarray
+    shares: np.ndarray  # of steps, ramps in ranks and ramps in values
 
 
 def prior_draws(
@@ -141,18 +179,21 @@ def prior_draws(
     for j, x in enumerate(X.T):
         distinct = np.unique(x[~np.isnan(x)])
         ranks[:, j] = np.searchsorted(distinct, x) / max(len(distinct) - 1, 1)
+    shares = rng.dirichlet(np.ones(3), size) if basis == "soft" else np.tile([1.0, 0, 0], (size, 1))
     f, counts = _ensembles(
         rng.integers(2**31),
         np.cumsum(p @ (members / members.sum(0)).T, axis=1),
+        shares,
         X,
         ranks,
+        ramp_guides(X),
         np.isin(np.arange(X.shape[1]), categorical),
         0.2 * np.isnan(X).any(0),
         m,
         outputs or 1,
         alpha,
         beta,
-        ["trees", "hinges", "reflected"].index(basis),
+        {"trees": 0, "soft": 0, "hinges": 1, "reflected": 2}[basis],
     )
     if basis == "reflected":  # s² is shared out as if each factor halved a product's square
         more = alpha * (1.0 + np.arange(200)) ** -beta
@@ -167,7 +208,7 @@ def prior_draws(
     log_weight = np.zeros(size)
     if weights is not None and not prior.get("uniform"):
         log_weight = np.log(set_reweighting(counts > 0, weights))
-    return Draws(f if outputs else f[:, 0], counts, s, d, log_weight)
+    return Draws(f if outputs else f[:, 0], counts, s, d, log_weight, shares)
 
 
 def statistics(f, counts, scale=None, **extra):

@@ -36,6 +36,19 @@ def test_lanes_do_what_numpy_does(low, high):
     assert first == 8
 
 
+@numba.njit
+def clip_differences(values, out):
+    differences = lanes.subtract(lanes.load(values, 0), lanes.splat(0.5))
+    raised = lanes.maximum(differences, lanes.splat(0.0))
+    lanes.store(out, 0, lanes.minimum(raised, lanes.splat(1.0)))
+
+
+def test_lanes_clip_nan_to_the_bound():
+    values, out = np.r_[np.nan, np.inf, -np.inf, np.linspace(0, 2, 29)], np.zeros(32)
+    clip_differences(values, out)
+    np.testing.assert_array_equal(out, np.fmin(np.fmax(values - 0.5, 0), 1))
+
+
 def test_lanes_refuse_an_array_with_gaps():
     with pytest.raises(numba.TypingError):
         use_every_operation(np.zeros(80, np.uint8), np.zeros(80)[::2], 0, 1, np.zeros(80))
@@ -85,6 +98,13 @@ def test_a_second_dispatcher_finds_the_first_ones_code_on_disk():
     second = entry(run_by_reference)
     second(state)
     assert (second.stats.cache_hits.total(), second.stats.cache_misses.total()) == (1, 0)
+
+
+def test_a_cache_that_names_a_class_which_has_moved_is_passed_over(monkeypatch):
+    entry(run_by_reference)(Whole(3.0, Part(np.zeros(2))))
+    upgraded = entry(run_by_reference)
+    monkeypatch.delitem(globals(), "Part")
+    assert upgraded._cache._cache_file._load_index() == {}
 
 
 def test_the_cache_follows_the_code_and_not_its_comments():

@@ -27,6 +27,7 @@ MESSY[[0, 2, 5], 2] = np.nan
 SHAPE = {"m": 2, "alpha": 0.9, "beta": 1.5}
 BASES = {
     "trees": (pgp.GibbsBART, {}),
+    "soft": (pgp.GibbsBART, {"soft": True}),
     "hinges": (pgp.GibbsMARS, {"reflect": False, "robust": False}),
     "reflected": (pgp.GibbsMARS, {}),
 }
@@ -58,6 +59,8 @@ def run(path="auto", expect=None, moves=None, draws=3000, **options):
 def compare(idata, oracle, loglik=0.0, name="mu", group="posterior", **extra):
     draws = idata[group]
     scale = flat(draws[f"{name}_scale"]) if f"{name}_scale" in draws else None
+    if f"{name}_kinds" in draws:
+        extra[f"{name}_kinds"] = oracle.shares
     ours = {key: flat(draws[key]) for key in extra}
     sampled = statistics(flat(draws[name]), flat(pgp.split_counts(idata, name)), scale, **ours)
     expected = statistics(oracle.f, oracle.counts, oracle.scale, **extra)

@@ -83,7 +83,10 @@ def to_pymc_bart(
     codes, rows = fitted.read(X)
     names = fitted.schema.encoding.names
     if fitted.first.header.learner != HARD_TREES:
-        raise ValueError("pymc-bart's format holds trees only, not GibbsMARS. Use our own plots.")
+        raise ValueError(
+            "pymc-bart's format holds hard trees only, not soft trees or GibbsMARS. "
+            "Use our own plots."
+        )
     for j, column in enumerate(fitted.schema.encoding.columns):
         if column.is_unordered or np.isnan(codes[:, j]).any():
             raise ValueError(_cannot_hold(column.name))

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._checks import listing, warn
-from .._kernels.compiler.lanes import padded
-from .._kernels.structure.rules import COLUMN, MISSING_BIN, Grid, Rows
+from .._kernels.compiler.lanes import padded, zeros
+from .._kernels.structure.grid import COLUMN, MISSING_BIN, Grid, Rows
 from .encoding import Encoding, Matrix
 from .features import Features
 from .partners import find_partners
@@ -57,6 +57,7 @@ def find_candidates(
         record["unit"] = survey.unit
         record["low_fence"] = survey.low_fence
         record["high_fence"] = survey.high_fence
+        record["first_tame"], record["last_tame"] = survey.tame_points
         record["n_levels"] = len(column.levels) if column.is_unordered else 0
         record["p_missing"] = has_gaps * (P_MISSING_RULE if spreads else 1.0)
         record["lowest"] = values[0] if len(values) else np.nan
@@ -116,7 +117,8 @@ def read_rows(codes: Matrix, grid: Grid, needs_values: bool) -> Rows:
             if len(points) >= MISSING_BIN:  # knots, whose bins only steer the proposals
                 places = places * (MISSING_BIN - 1) // len(points)
             bins[column["row"], : len(codes)] = np.where(np.isnan(values), MISSING_BIN, places)
-    values = np.array(codes.T if needs_values else codes.T[:0], order="C")
+    values = zeros((codes.shape[1] * needs_values, bins.shape[1]))
+    values[:, : len(codes)] = codes.T[: len(values)]
     return Rows(bins, levels, values)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from .._kernels.structure.rules import PARTNER, Partners
+from .._kernels.structure.grid import PARTNER, Partners
 from .encoding import Matrix
 
 _N_PARTNERS = 6

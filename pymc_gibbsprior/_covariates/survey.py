@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from .._kernels.arrays import Floats
-from .._kernels.structure.rules import MISSING_BIN
+from .._kernels.structure.grid import MISSING_BIN
 
 type Sorted = Annotated[Floats, "values"]  # increasing, with none missing and not all equal
 
@@ -17,12 +17,19 @@ _LEAST_UNIT = 1e-300  # a slope must be finite
 
 
 class Survey(NamedTuple):
-    """A column's cuts or knots and, for hinges, their unit and where they level off."""
+    """A column's cuts or knots and, for hinges and ramps, its unit and where it turns wild."""
 
     points: Floats
     unit: float = 1.0
     low_fence: float = -math.inf
     high_fence: float = math.inf
+
+    @property
+    def tame_points(self) -> tuple[int, int]:
+        """The first and the last of the points within the fences, or else a nearest one."""
+        first = min(int(np.searchsorted(self.points, self.low_fence)), len(self.points) - 1)
+        last = int(np.searchsorted(self.points, self.high_fence, side="right")) - 1
+        return first, max(first, last)
 
 
 def median(values: Sorted) -> float:
@@ -47,19 +54,30 @@ def for_plain_hinges(values: Sorted) -> Survey:
 
 
 def for_robust_hinges(values: Sorted) -> Survey:
-    """Fence off the wild values, and take a unit from the rest.
+    """Take quantiles within the fences, and a unit from the values there.
+
+    With this unit a hinge's square has mean 1/2 over the rows and knots, as an indicator's has.
+    """
+    unit, low_fence, high_fence = _unit_and_fences(values, math.sqrt(2))
+    return Survey(_quantiles(values.clip(low_fence, high_fence)), unit, low_fence, high_fence)
+
+
+def for_ramps(values: Sorted) -> Survey:
+    """Take the thresholds, and as the unit the range of a uniform column with the same sd."""
+    return Survey(for_thresholds(values).points, *_unit_and_fences(values, math.sqrt(12)))
+
+
+def _unit_and_fences(values: Sorted, n_sds: float) -> tuple[float, float, float]:
+    """Fence off the wild values, and take a multiple of the sd of the rest.
 
     Rows at the median do not count in the reach, so a column that is mostly zeros has one too.
-    With this unit a hinge's square has mean 1/2 over the rows and knots, as an indicator's has.
     """
     middle = median(values)
     distances = np.abs(values - middle)
     reach = float(np.quantile(distances[distances > 0], BULK, method="lower"))
     inside = values[distances <= FENCE * reach]
-    unit = max(math.sqrt(2) * reach * float(np.std((inside - middle) / reach)), _LEAST_UNIT)
-    low_fence = middle - FENCE * reach
-    high_fence = middle + FENCE * reach
-    return Survey(_quantiles(values.clip(low_fence, high_fence)), unit, low_fence, high_fence)
+    unit = max(n_sds * reach * float(np.std((inside - middle) / reach)), _LEAST_UNIT)
+    return unit, middle - FENCE * reach, middle + FENCE * reach
 
 
 def _quantiles(values: Sorted) -> Floats:

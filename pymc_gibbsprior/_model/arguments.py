@@ -64,7 +64,7 @@ def build_ensemble(
     kind: LearnerKind, given: Arguments, table: pd.DataFrame, model: pm.Model
 ) -> tuple[Ensemble, Matrix]:
     """Return the prior that the arguments describe, and X as numbers. The model is unchanged."""
-    _check_name(model, given.name)
+    _check_name(model, given.name, kind)
     _check_prior(given.prior)
     check_flags(learn_scale=given.learn_scale)
     n_rows = len(table)
@@ -127,10 +127,11 @@ def _shape_of_size(size: Any, shape: Any, n_rows: int) -> tuple[Any, ...]:
     return *(checks.check_integer("size", k, 1, checks.MAX_OUTPUTS) for k in sizes), n_rows
 
 
-def _check_name(model: pm.Model, name: str) -> None:
+def _check_name(model: pm.Model, name: str, kind: LearnerKind) -> None:
     if not isinstance(name, str):
         raise TypeError(f"`name` must be a string, not {type(name).__name__}.")
-    for suffix in ("", "_forest", "_size", "_scale", "_X", "_key", "_schema"):
+    suffixes = ["", "_forest", "_size", "_scale", "_X", "_key", "_schema"]
+    for suffix in suffixes + ["_kinds"] * kind.is_soft:
         if model.name_for(name + suffix) in model.named_vars:
             raise ValueError(f"{name!r} needs the name {name + suffix!r}, which already exists.")
 

@@ -17,7 +17,7 @@ from .._covariates.encoding import recode
 from .._kernels.arrays import Codes, Fit, Floats, Integers
 from .._kernels.compiler.jit import SOURCE_DIGEST
 from .._kernels.stored.evaluate import predict
-from .._kernels.stored.vector import N_LEADING, StoredVector, leading_fields, read_forest
+from .._kernels.stored.vector import StoredVector, leading_fields, read_forest
 from .private_api import register_numba
 
 # PyTensor caches compiled graphs under this number. Raise the last term if an Op here changes.
@@ -73,18 +73,18 @@ class DropCache(FlatOp):
 
 
 class ReadHeader(FlatOp):
-    """Return the numbers that a stored forest opens with, up to its centers and scales."""
+    """Return the first numbers of a stored forest."""
 
-    __props__ = ("n_outputs",)
+    __props__ = ("count",)
 
-    def __init__(self, n_outputs: int) -> None:
-        self.n_outputs = n_outputs
+    def __init__(self, count: int) -> None:
+        self.count = count
 
     def make_node(self, forest: Variable) -> Apply:
         return Apply(self, [forest], [pt.dvector()])
 
     def function(self) -> Any:
-        count = N_LEADING + 2 * self.n_outputs
+        count = self.count
 
         def read_header(forest: StoredVector) -> Floats:
             fields: Floats = leading_fields(forest, count)

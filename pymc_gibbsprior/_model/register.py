@@ -15,6 +15,8 @@ from .data import add_data, covariates_of, data_key
 from .forest_rv import ForestRV, WithCachedFit
 from .ops import EnsembleView, Predict, ReadHeader, strip_views
 
+_KIND_NAMES = ("step", "ramp in ranks", "ramp in values")
+
 
 def add_ensemble(kind: LearnerKind, given: Arguments) -> Variable:
     """Check every argument, and only then add the variables to the model. Return f."""
@@ -57,7 +59,7 @@ def _register(
     fit = fit[0] if schema.outputs is None else fit
     f = pm.Deterministic(name, as_xtensor(fit, dims) if has_dims else fit, dims=dims)
     f.owner.op = EnsembleView()
-    header = ReadHeader(k)(forest)
+    header = ReadHeader(stored.N_LEADING + 2 * k)(forest)
     pm.Deterministic(f"{name}_size", header[stored.N_USED].astype("int64"))
     if ensemble.learn_scale:
         first = stored.N_LEADING + k
@@ -65,4 +67,8 @@ def _register(
             pm.Deterministic(f"{name}_scale", header[first])
         else:
             pm.Deterministic(f"{name}_scale", header[first : first + k], dims=dims and dims[:1])
+    if ensemble.kind.is_soft:
+        place = stored.kind_shares_at(k)
+        model.add_coord("split_kind", _KIND_NAMES)
+        pm.Deterministic(f"{name}_kinds", ReadHeader(place.stop)(forest)[place], dims="split_kind")
     return f

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._prior import GibbsPrior
-from .._sampler.learners import TREES, hinges
+from .._sampler.learners import SOFT, TREES, hinges
 from .arguments import Arguments, check_flags
 from .register import add_ensemble
 
@@ -57,6 +57,9 @@ class GibbsBART:
         the rows, and the sampler warns if it is reached.
     response : {"constant"}
         For models written for pymc-bart. Use `GibbsMARS` in place of linear leaves.
+    soft : bool
+        If True, a split on an ordered column may be a ramp as well as a step, so f can be smooth.
+        ``{name}_kinds`` has the learned shares of steps, ramps in ranks and ramps in values.
     """
 
     def __new__(
@@ -80,13 +83,15 @@ class GibbsBART:
         dims: str | Sequence[str] | None = None,
         max_splits: int | None = None,
         response: str = "constant",
+        soft: bool = False,
     ) -> Any:
+        check_flags(soft=soft)
         if response != "constant":
             raise ValueError(
                 f"`response={response!r}` is not supported: the leaves are constant. "
-                "For a piecewise linear f, use GibbsMARS."
+                "For a smooth f, use `soft=True` or GibbsMARS."
             )
-        return add_ensemble(TREES, Arguments.among(locals()))
+        return add_ensemble(SOFT if soft else TREES, Arguments.among(locals()))
 
 
 class GibbsMARS:

@@ -12,7 +12,7 @@ from .._kernels.learners.interface import compute_fit, new_quadratic
 from .._kernels.moves import scale
 from .._kernels.moves.general import new_request
 from .._kernels.stored.vector import StoredVector
-from .._kernels.structure.rules import Rows
+from .._kernels.structure.grid import Rows
 from .ensemble import Ensemble
 
 _ROUNDING = 1e-10
@@ -44,7 +44,7 @@ class Chain:
         self.grid = ensemble.candidates.grid
         self.forest, self.urn = ensemble.load(vector)
         self.state = ensemble.kind.new_state(self.forest, self.grid, rows)
-        self.n_rows = rows.values.shape[1]
+        self.n_rows = rows.n_rows
         shape = (len(ensemble.center), padded(self.n_rows))
         self.quadratic = new_quadratic(shape)
         self.request = new_request(shape)
@@ -128,6 +128,7 @@ class Chain:
             "coefficients": self.forest.coefficients[:n_slots, :n_nodes],
             "subsets": self.forest.subsets[:n_slots, :n_nodes],
             "levels": self.forest.levels,
+            "kinds": self.forest.kinds,
             "slots": self.forest.slots,
             "outputs": self.forest.outputs,
             "totals": self.urn.totals,

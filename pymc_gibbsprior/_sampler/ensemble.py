@@ -66,7 +66,7 @@ class Ensemble:
     def capacity(self) -> int:
         """The length of a stored vector."""
         leaf = 1 + len(self.center)
-        split = max(split_length(self.kind.rule.gate, 0), split_length(SUBSET, self.max_levels))
+        split = max(self.kind.split_length, split_length(SUBSET, self.max_levels))
         side = 1 if self.kind.right_side_void else leaf
         return stored.capacity(len(self.center), self.m * leaf + self.max_splits * (split + side))
 
@@ -91,6 +91,7 @@ class Ensemble:
             learn_scale=self.learn_scale,
             cap=self.cap,
             has_level=self.has_level,
+            kinds=self.kind.cut_kinds,
         )
 
     def new_urn(self, rng: np.random.Generator | None = None) -> Urn:
@@ -120,6 +121,7 @@ class Ensemble:
             scale=scale,
             level=np.zeros(len(self.center)),
             schema_checksum=self.schema.checksum,
+            kind_shares=tuple(self.kind.cut_kinds["share"]),
         )
 
     def store(self, forest: Forest, urn: Urn, statistic: float, offset: int, out: Vector) -> None:
@@ -128,7 +130,7 @@ class Ensemble:
         length = convert.write_records(forest, self.candidates.grid, records)
         scale = (self.variance_share * forest.outputs["precision"]) ** -0.5
         header = self.header(np.minimum(scale, self.cap), urn)  # which only rounding passes
-        header = header._replace(level=forest.levels["value"])
+        header = header._replace(level=forest.levels["value"], kind_shares=forest.kinds["share"])
         n_splits = urn.totals["n_splits"][0]
         stored.write_forest(header, records[:length], n_splits, statistic, offset, out)
 
@@ -156,6 +158,7 @@ class Ensemble:
             forest.outputs["precision"] = 1 / (self.variance_share * scale**2)
         if self.has_level:
             forest.levels["value"] = header.level
+        forest.kinds["share"] = header.kind_shares
         return forest, urn
 
     def start(self) -> Vector:

@@ -2,17 +2,24 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
 
 from .._covariates import survey
 from .._covariates.grid import OrderedRule
 from .._kernels.learners.hinges import new_hinges
 from .._kernels.learners.interface import Learner
+from .._kernels.learners.soft import new_soft_trees
 from .._kernels.learners.trees import new_trees
-from .._kernels.stored.records import GRAMMARS, HARD_TREES, HINGE_PRODUCTS
-from .._kernels.structure.forest import Forest
-from .._kernels.structure.gates import BELOW, CAPPED_UP, HINGE_UP
-from .._kernels.structure.rules import Grid, Rows
+from .._kernels.stored.records import GRAMMARS, HARD_TREES, HINGE_PRODUCTS, SOFT_TREES, split_length
+from .._kernels.structure.forest import KIND, Forest, Kinds
+from .._kernels.structure.gates import BELOW, CAPPED_UP, HINGE_UP, RAMP_BELOW
+from .._kernels.structure.grid import Grid, Rows
 from .effort import Effort
+
+_RANK_PIECES = 4
+_WIDTHS = (0.1, 1.5)
 
 
 @dataclass(frozen=True)
@@ -20,12 +27,33 @@ class LearnerKind:
     """A learner's number in the stored format, its gates, its kernels and its defaults."""
 
     code: int
-    rule: OrderedRule  # its gate also sets the length of a split's stored record
+    rule: OrderedRule
     needs_values: bool  # whether its kernels read X itself, and not just the bins
     new_state: Callable[[Forest, Grid, Rows], Learner]
     gaussian: Effort
     general: Effort
     factor_square: float = 1.0  # what a split does to a learner's mean square, which s allows for
+    ramp_concentration: float = 0.0  # in the Dirichlet prior on the kinds of cut; steps have 1
+
+    @cached_property
+    def cut_kinds(self) -> Kinds:
+        """Steps, ramps in ranks and ramps in values, with their mean shares."""
+        kinds = np.zeros(3, KIND)
+        kinds["concentration"] = 1.0, self.ramp_concentration, self.ramp_concentration
+        kinds["n_pieces"] = 0, _RANK_PIECES, 1
+        kinds["narrowest"], kinds["widest"] = _WIDTHS
+        kinds["share"] = kinds["concentration"] / kinds["concentration"].sum()
+        return kinds
+
+    @property
+    def is_soft(self) -> bool:
+        """Whether a cut can be a ramp."""
+        return self.code == SOFT_TREES
+
+    @property
+    def split_length(self) -> int:
+        """The longest stored record of a split on an ordered column."""
+        return split_length(RAMP_BELOW if self.is_soft else self.rule.gate, _RANK_PIECES + 1)
 
     @property
     def right_side_void(self) -> bool:
@@ -64,6 +92,17 @@ TREES = LearnerKind(
         most_transfers=4,
         transfer_cost=0.08,
     ),
+)
+
+_RAMP_MOVES = {"kind": 10, "width": 10}
+SOFT = LearnerKind(
+    code=SOFT_TREES,
+    rule=OrderedRule(survey.for_ramps, BELOW, p_twin=0.5),
+    needs_values=True,
+    new_state=new_soft_trees,
+    gaussian=replace(TREES.gaussian, moves={**TREES.gaussian.moves, **_RAMP_MOVES}),
+    general=replace(TREES.general, moves={**TREES.general.moves, **_RAMP_MOVES}),
+    ramp_concentration=1.0,
 )
 
 # On a product, insert, remove and change are the supplement's BIRTH, DEATH and SWAP.

@@ -12,7 +12,7 @@ from .._kernels.arrays import Fit
 from .._kernels.moves.screening import log_scores
 from .._kernels.moves.table import Tally, new_tally
 from .._kernels.stored.vector import StoredVector
-from .._kernels.structure.rules import Rows
+from .._kernels.structure.grid import Rows
 from .chain import Chain, Snapshot
 from .collapse import bearable_shares, noise_has_collapsed
 from .density import Density, QuadraticDensity, Target
@@ -56,7 +56,7 @@ class Sampler:
     def __init__(self, ensemble: Ensemble, rows: Rows, settings: Settings, gaussian: bool) -> None:
         self.ensemble = ensemble
         self.rows = rows
-        self.schedule = Schedule(ensemble, rows.values.shape[1], settings, gaussian)
+        self.schedule = Schedule(ensemble, rows.n_rows, settings, gaussian)
         self.reset(0)
 
     def reset(self, n_tune: int, starts_apart: bool = False) -> None:

@@ -38,6 +38,16 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _INNER = _OPTIONS | {"_nrt": False, "pipeline_class": InnerCompiler}
 
 
+class _Index(IndexDataCacheFile):  # type: ignore[misc]
+    """Numba unpickles an index before it sees that it is stale, and its classes may be gone."""
+
+    def _load_index(self) -> Any:
+        try:
+            return super()._load_index()
+        except (AttributeError, ImportError):
+            return {}
+
+
 class _Cache(FunctionCache):  # type: ignore[misc]
     """A cache that follows the code of all the kernels.
 
@@ -47,7 +57,7 @@ class _Cache(FunctionCache):  # type: ignore[misc]
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         name = f"{function.__module__}.{function.__name__}.{sys.implementation.cache_tag}"
-        self._cache_file = IndexDataCacheFile(self._cache_path, name, SOURCE_DIGEST)
+        self._cache_file = _Index(self._cache_path, name, SOURCE_DIGEST)
 
 
 def entry[F: Callable[..., Any]](function: F) -> F:

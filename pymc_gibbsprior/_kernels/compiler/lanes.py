@@ -98,6 +98,16 @@ def _binary(on_floats: str, on_bytes: str) -> Any:
     return intrinsic(typer)
 
 
+def _extreme(symbol: str) -> Any:
+    def typer(_: Any, a: Any, b: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return builder.select(builder.fcmp_ordered(symbol, *arguments), *arguments)
+
+        return a(a, a), generate
+
+    return intrinsic(typer)
+
+
 def _comparison(symbol: str) -> Any:
     def typer(_: Any, a: Any, b: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -109,7 +119,10 @@ def _comparison(symbol: str) -> Any:
 
 
 add = _binary("fadd", "add")  # bytes wrap round
+subtract = _binary("fsub", "sub")
 multiply = _binary("fmul", "mul")
+maximum = _extreme(">")  # of floats; the second if the first is NaN
+minimum = _extreme("<")
 equal = _comparison("==")  # of bytes
 at_most = _comparison("<=")
 both = _binary("", "and_")  # of masks

@@ -18,7 +18,7 @@ from ..compiler.jit import implements, inline, inner
 from ..compiler.lanes import WIDTH, load, multiply, padded, store, zeros
 from ..structure.forest import Forest, spare_slot
 from ..structure.gates import GATES, HINGE, LEVELS
-from ..structure.rules import Grid, Rows, hinge_shape
+from ..structure.grid import Grid, Rows, hinge_shape
 from . import interface as learner
 from .interface import Quadratic
 from .vectors import add_multiple, add_rows, dot, dot_rows
@@ -49,7 +49,7 @@ def new_hinges(forest: Forest, grid: Grid, rows: Rows) -> Hinges:
     """Allocate the state, which is stale until `learner.rebuild` has run."""
     n_places = len(forest.slots) - 1 + int(forest.settings["has_level"][0])
     k = len(forest.outputs)
-    n_rows = rows.values.shape[1]
+    n_rows = rows.n_rows
     basis = zeros((len(forest.slots) + 1, padded(n_rows)))
     basis[-1, :n_rows] = 1.0
     return Hinges(
@@ -87,7 +87,7 @@ def _prior_precision(forest: Forest, slot: int, output: int) -> float:
 @inner
 def _evaluate(state: Hinges, slot: int) -> None:
     forest = state.forest
-    product = state.basis[slot][: state.rows.values.shape[1]]
+    product = state.basis[slot][: state.rows.levels.shape[1]]
     for row in range(len(product)):
         product[row] = 1.0
     for i in range(forest.slots[slot].size // 2):

@@ -7,7 +7,7 @@ from ..compiler.jit import inline, inner
 from ..compiler.lanes import WIDTH, between, equal, load, splat, store, where
 from ..structure.forest import has_cut
 from ..structure.gates import GATES, LEAF, SUBSET
-from ..structure.rules import MISSING_BIN, cut_bin
+from ..structure.grid import MISSING_BIN, cut_bin
 from .interface import Learner
 
 

@@ -9,12 +9,13 @@ import math
 from numpy.random import Generator
 
 from ..arrays import Floats
-from ..compiler.jit import inline
+from ..compiler.jit import dispatched, inline
 from ..compiler.lanes import WIDTH, between, bits, both, load, lowest_bit, splat, store, where
 from ..moves.sites import SPLITS, pick_site
 from ..structure.chance import accepts, pick
 from ..structure.forest import has_cut, index, spare_slot
-from ..structure.rules import cut_bin
+from ..structure.gates import STEP
+from ..structure.grid import cut_bin
 from .interface import Learner, Quadratic
 from .routing import route
 
@@ -32,18 +33,17 @@ def _route_to_other_side(state: Learner, t: int, i: int) -> None:
     route(state, t, i + 1, nodes[i].end, other)
 
 
-@inline
-def _fill_profile(
+@dispatched
+def add_crossings(
     state: Learner, quadratic: Quadratic, t: int, i: int, first: int, last: int
 ) -> None:
-    """Find the log-likelihood of the cuts `first` to `last` of split i, up to a constant."""
+    """Add to the profile what each bin after `first`, up to `last`, gains by going left at i."""
+    _route_to_other_side(state, t, i)
     forest = state.forest
     profile = state.profile
     node = forest.nodes[t, i]
     own = state.leaf_of[t]
     other = state.leaf_of[spare_slot(forest)]
-    for cut in range(first, last + 1):
-        profile[cut] = 0.0
     bins = state.rows.bins[state.grid.columns[node.column].row]
     for output in range(len(forest.outputs)):
         gradient = quadratic.gradient[output]
@@ -58,6 +58,17 @@ def _fill_profile(
                 right = forest.coefficients[t, max(own[row], other[row]), output].trial
                 slope = gradient[row] - curvature[row] * (left + right) / 2
                 profile[bins[row]] += (left - right) * slope
+
+
+@inline
+def _fill_profile(
+    state: Learner, quadratic: Quadratic, t: int, i: int, first: int, last: int
+) -> None:
+    """Find the log-likelihood of the cuts `first` to `last` of split i, up to a constant."""
+    profile = state.profile
+    for cut in range(first, last + 1):
+        profile[cut] = 0.0
+    add_crossings(state, quadratic, t, i, first, last)
     for cut in range(first, last):
         profile[cut + 1] += profile[cut]
 
@@ -76,8 +87,9 @@ def _draw_from_slice(profile: Floats, first: int, last: int, now: int, rng: Gene
     return chosen if count else now
 
 
-@inline
-def _move_crossed_rows(state: Learner, t: int, i: int, first_bin: int, last_bin: int) -> None:
+@dispatched
+def follow_cut(state: Learner, t: int, i: int, first_bin: int, last_bin: int) -> None:
+    """Move the rows of the bins that the cut of split i has crossed."""
     node = state.forest.nodes[t, i]
     own = state.leaf_of[t]
     other = state.leaf_of[spare_slot(state.forest)]
@@ -93,18 +105,17 @@ def slide_cut(state: Learner, quadratic: Quadratic, t: int, rng: Generator) -> b
     forest = state.forest
     i = pick_site(forest, t, SPLITS, rng)
     node = forest.nodes[t, i]
-    if not has_cut(node):
+    if not has_cut(node) or node.kind != STEP:
         return False
     column = state.grid.columns[node.column]
     # With more rows, a cut is held more tightly, and each bin takes longer to read.
-    window = min(max(int(256 / math.sqrt(state.leaf_of.shape[1] + 1)) + 1, 4), 16)
+    window = min(max(int(256 / math.sqrt(state.rows.bins.shape[1] + 1)) + 1, 4), 16)
     now = cut_bin(column, node)
     start = now - pick(window, rng)
     first = max(start, 0)
     last = min(start + window, column.n_points) - 1
     if first == last:
         return False
-    _route_to_other_side(state, t, i)
     _fill_profile(state, quadratic, t, i, first, last)
     cut = _draw_from_slice(state.profile, first, last, now, rng)
     if cut == now:
@@ -118,5 +129,5 @@ def slide_cut(state: Learner, quadratic: Quadratic, t: int, rng: Generator) -> b
         node.position = old_position
         forest.slots[t].log_prior = old_log_prior
         return False
-    _move_crossed_rows(state, t, i, min(cut, now) + 1, max(cut, now))
+    follow_cut(state, t, i, min(cut, now) + 1, max(cut, now))
     return True

@@ -15,7 +15,6 @@ from ..compiler.lanes import (
     equal,
     load,
     multiply,
-    padded,
     splat,
     store,
     total,
@@ -23,14 +22,14 @@ from ..compiler.lanes import (
 )
 from ..structure.forest import MAX_SPLITS, Forest, spare_slot
 from ..structure.gates import LEAF
-from ..structure.rules import MISSING_BIN, Grid, Rows
+from ..structure.grid import MISSING_BIN, Grid, Rows
 from . import interface as learner
 from .interface import Quadratic
 from .routing import route
 from .slide import slide_cut
 
 _BLOCK = 32 * WIDTH  # rows that stay in the cache while each leaf takes its turn
-_OVERRELAXATION = -0.8  # the correlation of a leaf's score with its next
+OVERRELAXATION = -0.8  # the correlation of a leaf's score with its next
 _LISTED = np.dtype([("leaf", "i8"), ("value", "f8")])
 
 
@@ -51,7 +50,7 @@ def new_trees(forest: Forest, grid: Grid, rows: Rows) -> Trees:
         forest,
         grid,
         rows,
-        leaf_of=np.zeros((len(forest.slots), padded(rows.values.shape[1])), np.uint8),
+        leaf_of=np.zeros((len(forest.slots), rows.values.shape[1]), np.uint8),
         listed=np.zeros(MAX_SPLITS + 1, _LISTED),
         profile=np.zeros(MISSING_BIN + 1),
     )
@@ -265,7 +264,7 @@ def _relax(state: Trees, t: int, rng: Generator) -> bool:
     Given the other trees, the scores are standard normal whatever the structure, so the ones
     that a move has carried along are as good as any.
     """
-    _draw_leaves(state.forest, t, _OVERRELAXATION, rng)
+    _draw_leaves(state.forest, t, OVERRELAXATION, rng)
     return True
 
 

@@ -9,6 +9,7 @@ from ..learners import interface as learner
 from ..learners.interface import Learner, Quadratic
 from ..structure.chance import accepts, pick
 from ..structure.forest import spare_slot
+from ..structure.ramps import update_shares
 from ..structure.urn import Urn, update_concentration
 from .local import has_room, propose, replace_learner
 from .scale import update_scale
@@ -45,6 +46,7 @@ def gaussian_sweeps(
             learner.attach(ensemble, density, t, has_trial)
         learner.end_sweep(ensemble, rng)
         update_scale(ensemble.forest, rng)
+        update_shares(ensemble.forest, ensemble.grid, rng)
         update_concentration(counts, rng)
 
 

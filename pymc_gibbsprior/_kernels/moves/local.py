@@ -14,12 +14,15 @@ from ..compiler.jit import inline, inner
 from ..structure import urn as polya
 from ..structure.chance import pick
 from ..structure.forest import MAX_NODES, Forest, copy_learner, log_cut_density, spare_slot
+from ..structure.gates import STEP
+from ..structure.grid import Grid
 from ..structure.growth import enter_urn, grow, leave_urn
-from ..structure.rules import Grid, draw_rule, nudge_rule
+from ..structure.ramps import change_kind, has_kind, nudge_width
+from ..structure.rules import draw_rule, nudge_rule
 from ..structure.urn import Urn
 from .sites import LEAVES, NOT_VOID, SPLITS, STUBS, TWIGS, count_sites, nth_site, pick_site
 from .surgery import graft_at, log_shape_ratio, pivot_at, prune_at
-from .table import GRAFT, KEEP, NUDGE, PIVOT, PRUNE, REDRAW, REGROW, TABLE
+from .table import GRAFT, KEEP, NUDGE, PIVOT, PRUNE, RECAST, REDRAW, REGROW, RESIZE, TABLE
 
 type Proposal = tuple[float, int]
 
@@ -107,6 +110,19 @@ def _nudge(forest: Forest, grid: Grid, t: int, rng: Generator) -> Proposal:
 
 
 @inline
+def _reshape(forest: Forest, grid: Grid, t: int, keep_kind: bool, rng: Generator) -> Proposal:
+    """Change the width of a ramp, or the kind of any cut."""
+    if forest.slots[t].size == 1:
+        return NO_MOVE
+    i = pick_site(forest, t, SPLITS, rng)
+    copy_learner(forest, t, spare_slot(forest))
+    node = forest.nodes[spare_slot(forest), i]
+    if keep_kind:
+        return (0.0, i) if node.kind != STEP and nudge_width(forest, node, rng) else NO_MOVE
+    return (change_kind(forest, node, rng), i) if has_kind(forest, grid, node) else NO_MOVE
+
+
+@inline
 def _pivot(forest: Forest, t: int, rng: Generator) -> Proposal:
     """Exchange a split with its parent.
 
@@ -147,6 +163,8 @@ def propose(forest: Forest, grid: Grid, urn: Urn, t: int, move: int, rng: Genera
         return _pivot(forest, t, rng)
     if proposer == REGROW:
         return _regrow(forest, grid, urn, t, rng)
+    if proposer in (RECAST, RESIZE):
+        return _reshape(forest, grid, t, proposer == RESIZE, rng)
     if proposer == KEEP:
         copy_learner(forest, t, spare_slot(forest))
         return 0.0, 0

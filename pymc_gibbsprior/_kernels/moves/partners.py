@@ -4,7 +4,7 @@ from numpy.random import Generator
 
 from ..compiler.jit import inline, inner
 from ..structure.chance import pick
-from ..structure.rules import Grid
+from ..structure.grid import Grid
 from ..structure.urn import Urn, draw_by_proposal
 
 

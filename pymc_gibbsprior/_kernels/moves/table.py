@@ -8,7 +8,7 @@ import numpy as np
 from ..arrays import Integers, Records
 
 # What writes a move's candidate. The sweeps make the moves that have none.
-NO_PROPOSER, GRAFT, PRUNE, REDRAW, NUDGE, PIVOT, REGROW, KEEP = range(8)
+NO_PROPOSER, GRAFT, PRUNE, REDRAW, NUDGE, PIVOT, REGROW, KEEP, RECAST, RESIZE = range(10)
 
 
 class Move(NamedTuple):
@@ -33,6 +33,8 @@ MOVES = {
     "refresh": Move(KEEP, "refresh", False),
     "slide": Move(NO_PROPOSER, "slide", False),
     "transfer": Move(NO_PROPOSER, "transfer", False),
+    "kind": Move(RECAST, "kind", False),
+    "width": Move(RESIZE, "width", False),
 }
 NUMBER_OF = {name: number for number, name in enumerate(MOVES)}
 PARTICLE = NUMBER_OF["particle"]

@@ -28,7 +28,9 @@ from ..structure.forest import (
     spare_slot,
 )
 from ..structure.gates import GATES, MISSINGNESS, THRESHOLD
-from ..structure.rules import Grid, draw_rule
+from ..structure.grid import Grid
+from ..structure.ramps import kind_chance
+from ..structure.rules import draw_rule
 from ..structure.urn import Urn
 from .local import replace_learner
 from .partners import are_opposed, draw_partner, partner_chance
@@ -104,17 +106,18 @@ def _is_one_ordered_column(grid: Grid, variable: int) -> bool:
 
 
 @inline
-def _kind_chance(column: Record, node: Record) -> float:
-    """Return the prior chance that a rule on an ordered column is of this node's family."""
+def _rule_chance(forest: Forest, grid: Grid, node: Record) -> float:
+    """Return the prior chance that a rule on an ordered column has this one's family and kind."""
+    p_missing = grid.columns[node.column].p_missing
     is_missingness = GATES[node.gate].family == MISSINGNESS
-    return float(column.p_missing if is_missingness else 1 - column.p_missing)
+    return float(p_missing if is_missingness else 1 - p_missing) * kind_chance(forest, grid, node)
 
 
 @inner
 def _relabel(forest: Forest, grid: Grid, t: int, i: int, target: int, rng: Generator) -> float:
     """Write learner t with split i on another variable, and return the step's log prior ratio.
 
-    Between two ordered columns a cut keeps its rank. Any other rule is drawn afresh.
+    Between two ordered columns a cut keeps its rank, kind and width. Other rules are drawn afresh.
     """
     spare = spare_slot(forest)
     old = forest.nodes[t, i]
@@ -124,15 +127,14 @@ def _relabel(forest: Forest, grid: Grid, t: int, i: int, target: int, rng: Gener
         draw_rule(forest, grid, spare, i, target, rng)
         log_ratio = log_cut_density(forest.nodes[t], i) - log_cut_density(forest.nodes[spare], i)
         return log_ratio + log_shape_ratio(forest, t, 0)
-    before = grid.columns[old.column]
-    if before.p_twin > 0 and are_opposed(grid, old.variable, target):
+    if grid.columns[old.column].p_twin > 0 and are_opposed(grid, old.variable, target):
         if GATES[old.gate].family == THRESHOLD:
             mirror_at(forest, t, i)
         new.gate = GATES[old.gate].twin
         new.position = 1 - old.position
     new.variable = target
     new.column = grid.members[grid.first_member[target]]
-    odds = _kind_chance(grid.columns[new.column], new) / _kind_chance(before, old)
+    odds = _rule_chance(forest, grid, new) / _rule_chance(forest, grid, old)
     return float(np.log(odds) + log_shape_ratio(forest, t, 0))
 
 

@@ -1,21 +1,54 @@
 """Between the sampler's state and the records of its nodes."""
 
+import math
+
 import numpy as np
 
-from ..arrays import Records
+from ..arrays import Record, Records
 from ..compiler.jit import entry, inline
 from ..structure import urn as polya
 from ..structure.forest import Forest, cut_range, has_cut, index, link, spare_slot
-from ..structure.gates import GATES, HINGE, LEAF, LEVELS, MISSINGNESS, THRESHOLD
-from ..structure.rules import Grid, cut_bin, hinge_shape
+from ..structure.gates import (
+    BELOW,
+    BELOW_OR_MISSING,
+    GATES,
+    HINGE,
+    IN_RANKS,
+    IN_VALUES,
+    LEAF,
+    LEVELS,
+    MISSINGNESS,
+    RAMP,
+    RAMP_BELOW,
+    RAMP_OR_MISSING,
+    STEP,
+    THRESHOLD,
+)
+from ..structure.grid import Grid, cut_bin, hinge_shape
+from ..structure.ramps import has_kind, ramp_point
 from ..structure.urn import Urn
 from . import records as field
 from .records import WORD_BITS, NodeRecords, Outline, split_length, subset_bit
+
+_ROUNDING = 1e-12  # a column's unit may differ in its last bits between machines
+
+
+@inline
+def _write_ramp(forest: Forest, grid: Grid, node: Record, record: NodeRecords) -> int:
+    n_points = forest.kinds[node.kind].n_pieces + 1
+    record[field.GATE] = RAMP_OR_MISSING if GATES[node.gate].missing_left else RAMP_BELOW
+    record[field.N_POINTS] = n_points
+    record[field.WIDTH] = node.width
+    for k in range(n_points):
+        record[field.POINTS + k] = ramp_point(forest, grid, node, k)
+    return int(field.POINTS + n_points)
 
 
 @inline
 def _write_split(forest: Forest, grid: Grid, t: int, i: int, record: NodeRecords) -> int:
     node = forest.nodes[t, i]
+    if node.kind != STEP:
+        return _write_ramp(forest, grid, node, record)
     column = grid.columns[node.column]
     gate = GATES[node.gate]
     record[field.GATE] = node.gate
@@ -79,6 +112,29 @@ def _position(grid: Grid, nodes: Records, i: int, value: float) -> float:
 
 
 @inline
+def _read_ramp(forest: Forest, grid: Grid, nodes: Records, i: int, record: NodeRecords) -> bool:
+    """Load a ramp at the cut that gives its ends, and say whether there is one."""
+    node = nodes[i]
+    n_pieces = int(record[field.N_POINTS]) - 1
+    node.gate = BELOW_OR_MISSING if GATES[node.gate].missing_left else BELOW
+    node.kind = IN_VALUES if n_pieces == 1 else IN_RANKS
+    node.width = record[field.WIDTH]
+    if not has_kind(forest, grid, node) or n_pieces != forest.kinds[node.kind].n_pieces:
+        return False
+    start = record[field.POINTS]
+    stop = record[field.POINTS + n_pieces]
+    low, high = cut_range(nodes, i, node.column)
+    n_cuts = grid.columns[node.column].n_points
+    for cut in range(int(low * n_cuts), math.ceil(high * n_cuts)):
+        node.position = (max(low, cut / n_cuts) + min(high, (cut + 1) / n_cuts)) / 2
+        miss = abs(ramp_point(forest, grid, node, 0) - start)
+        miss += abs(ramp_point(forest, grid, node, n_pieces) - stop)
+        if miss <= _ROUNDING * (stop - start):
+            return True
+    return False
+
+
+@inline
 def _read_split(forest: Forest, grid: Grid, t: int, i: int, record: NodeRecords) -> bool:
     """Load a rule, and say whether the prior allows it."""
     node = forest.nodes[t, i]
@@ -86,6 +142,7 @@ def _read_split(forest: Forest, grid: Grid, t: int, i: int, record: NodeRecords)
     node.variable = column.variable
     node.gate = int(record[field.GATE])
     node.position = 0.5
+    node.kind = STEP
     family = GATES[node.gate].family
     if column.variable < 0:
         return False
@@ -95,6 +152,8 @@ def _read_split(forest: Forest, grid: Grid, t: int, i: int, record: NodeRecords)
         for level in range(column.n_levels + 1):
             forest.subsets[t, i, level] = subset_bit(record, 0, level)
         return True
+    if family == RAMP:
+        return _read_ramp(forest, grid, forest.nodes[t], i, record)
     if family == MISSINGNESS:
         return bool(column.n_levels == 0 and column.p_missing > 0)
     if node.gate != column.gate and not (column.p_twin and GATES[node.gate].twin == column.gate):

@@ -80,6 +80,12 @@ def capacity(n_outputs: int, longest_records: int) -> int:
     return 2 + common + max(common // 10, 2 * added)
 
 
+def kind_shares_at(n_outputs: int) -> slice:
+    """Return where the present version has the shares of the kinds."""
+    stop = N_LEADING + 3 * n_outputs + _N_ADDED
+    return slice(stop - _N_KINDS, stop)
+
+
 def write_forest(
     header: Header,
     records: NodeRecords,

@@ -23,7 +23,9 @@ NODE = np.dtype(
         ("column", "i8"),  # or LEAF or VOID
         ("variable", "i8"),  # the column's entry in the urn
         ("position", "f8"),  # of a cut or knot, in (0, 1)
-        ("gate", "i8"),
+        ("width", "f8"),  # of a ramp
+        ("gate", "i4"),
+        ("kind", "i4"),  # STEP, but for a ramp
         ("depth", "i8"),  # this and the next two are stale until `index` has run
         ("parent", "i8"),
         ("end", "i8"),  # the first node after this one's subtree
@@ -47,6 +49,15 @@ _OUTPUT = np.dtype(
         ("level_precision", "f8"),
     ]
 )
+KIND = np.dtype(
+    [
+        ("concentration", "f8"),  # of the Dirichlet prior on the shares; 0 rules the kind out
+        ("n_pieces", "i8"),
+        ("narrowest", "f8"),  # of the log-uniform prior on widths
+        ("widest", "f8"),
+        ("share", "f8"),
+    ]
+)
 _DEPTH = np.dtype([("p_split", "f8"), ("log_split", "f8"), ("log_leaf", "f8")])
 _SETTINGS = np.dtype(
     [
@@ -60,6 +71,7 @@ _SETTINGS = np.dtype(
 )
 
 type Nodes = Annotated[Records, NODE, "nodes"]
+type Kinds = Annotated[Records, KIND, "kinds"]
 type ByDepth = Annotated[Floats, "depths"]
 
 
@@ -72,6 +84,7 @@ class Forest(NamedTuple):
     slots: Annotated[Records, _SLOT, "slots"]
     outputs: Annotated[Records, _OUTPUT, "outputs"]
     levels: Annotated[Records, _COEFFICIENT, "outputs"]  # 0 unless f has a level
+    kinds: Kinds
     branching: Annotated[Records, _DEPTH, "depths"]
     settings: Annotated[Records, _SETTINGS, "1"]
 
@@ -93,6 +106,7 @@ def new_forest(
     learn_scale: bool,
     cap: PerOutput,
     has_level: bool,
+    kinds: Kinds,
 ) -> Forest:
     """Make m constant learners, all zero. s starts at `scale`, or at its cap if that is lower."""
     nodes = np.zeros((2 * m + 1, MAX_NODES), NODE)
@@ -112,6 +126,7 @@ def new_forest(
         slots=np.array([(1, math.log1p(-rho[0]))] * (m + 1), _SLOT),
         outputs=outputs,
         levels=np.zeros(len(scale), _COEFFICIENT),
+        kinds=kinds.copy(),
         branching=np.array([(p, math.log(p), math.log1p(-p)) for p in rho], _DEPTH),
         settings=np.array([settings], _SETTINGS),
     )

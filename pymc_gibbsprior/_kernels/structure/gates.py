@@ -9,6 +9,7 @@ LEAF = -1
 VOID = -2
 
 THRESHOLD, MISSINGNESS, LEVELS, HINGE, RAMP = range(5)  # the families
+STEP, IN_RANKS, IN_VALUES = range(3)  # the kinds of cut; only the stored form has gates for ramps
 
 BELOW = 0
 BELOW_OR_MISSING = 1

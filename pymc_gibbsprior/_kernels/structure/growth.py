@@ -7,7 +7,8 @@ from ..compiler.jit import inner
 from . import urn as polya
 from .forest import MAX_NODES, Forest, added_terminal, index, link, make_terminal, spare_slot
 from .gates import LEAF
-from .rules import Grid, draw_rule
+from .grid import Grid
+from .rules import draw_rule
 from .urn import Urn
 
 

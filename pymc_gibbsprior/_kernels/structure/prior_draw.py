@@ -5,14 +5,17 @@ from numpy.random import Generator
 from ..arrays import Integers
 from ..compiler.jit import entry
 from .forest import Forest, copy_learner, spare_slot
+from .grid import Grid
 from .growth import enter_urn, grow
-from .rules import Grid, draw_rule
+from .ramps import update_shares
+from .rules import draw_rule
 from .urn import Urn
 
 
 @entry
 def grow_forest(forest: Forest, grid: Grid, urn: Urn, rng: Generator) -> None:
     """Fill a new forest and urn from the prior, with the variables unweighted."""
+    update_shares(forest, grid, rng)
     for t in range(spare_slot(forest)):
         while not grow(forest, grid, urn, rng):
             pass

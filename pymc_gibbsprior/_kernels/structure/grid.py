@@ -1,0 +1,84 @@
+"""The cuts and knots that the columns allow, and the rows as the kernels read them."""
+
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..arrays import Bytes, Floats, Integers, Record, Records
+from ..compiler.jit import inline
+from .gates import GATES
+
+MISSING_BIN = 255
+
+COLUMN = np.dtype(
+    [
+        ("start", "i8"),  # of the column's run in `Grid.points`
+        ("n_points", "i8"),
+        ("n_levels", "i8"),  # 0 for an ordered column
+        ("row", "i8"),  # in `Rows.bins` or `Rows.levels`
+        ("variable", "i8"),  # the column's entry in the urn; -1 if it is no candidate
+        ("p_missing", "f8"),  # the chance that a rule asks only whether the value is missing
+        ("gate", "i8"),  # of its other rules, if it is ordered
+        ("p_twin", "f8"),  # the chance that such a rule has that gate's twin instead
+        ("unit", "f8"),  # the run over which a hinge rises by 1, or a ramp of width 1 falls
+        ("low_fence", "f8"),  # hinges are flat beyond the fences
+        ("high_fence", "f8"),
+        ("first_tame", "i8"),  # the points within the fences, which place the ramps
+        ("last_tame", "i8"),
+        ("lowest", "f8"),  # this and the next two are of the training values
+        ("highest", "f8"),
+        ("median", "f8"),
+    ]
+)
+PARTNER = np.dtype(
+    [
+        ("variable", "i8"),
+        ("chance", "f8"),  # that a transfer chooses it by this entry; 0 in an empty one
+        ("is_opposed", "?"),  # whether the correlation is negative
+    ],
+    align=True,
+)
+type Partners = Annotated[Records, PARTNER, "variables, places"]
+
+
+class Grid(NamedTuple):
+    """What rules the columns allow. Fixed when the variable is created."""
+
+    columns: Annotated[Records, COLUMN, "columns"]
+    points: Annotated[Floats, "points"]  # each column's thresholds or quantiles, end to end
+    members: Annotated[Integers, "candidate columns"]  # sorted by their entry in the urn
+    first_member: Annotated[Integers, "variables + 1"]  # where each entry starts in `members`
+    partners: Partners  # which only steer the proposals
+
+
+class Rows(NamedTuple):
+    """The rows that are being fitted."""
+
+    bins: Annotated[Bytes, "ordered columns, padded rows"]  # MISSING_BIN if missing
+    levels: Annotated[NDArray[np.uint16], "categorical columns, rows"]  # code + 1, or 0 if missing
+    values: Annotated[Floats, "columns, padded rows"]  # with no columns, if the learner needs none
+
+    @property
+    def n_rows(self) -> int:
+        """Their number, without the padding."""
+        return self.levels.shape[1]
+
+
+@inline
+def cut_bin(column: Record, node: Record) -> int:
+    """Return the last bin to the left of a cut."""
+    return int(node.position * column.n_points)
+
+
+@inline
+def hinge_shape(grid: Grid, node: Record) -> tuple[float, float, float]:
+    """Return the numbers of the hinge min(max(0, slope (x - knot)), ceiling), knot first."""
+    column = grid.columns[node.column]
+    at = node.position * (column.n_points - 1)
+    below = grid.points[column.start + int(at)]
+    above = grid.points[column.start + int(at) + 1]
+    knot = below + (at - int(at)) * (above - below)
+    slope = GATES[node.gate].sign / column.unit
+    fence = column.high_fence if slope > 0 else column.low_fence
+    return knot, slope, slope * (fence - knot)

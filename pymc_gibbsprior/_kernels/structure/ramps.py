@@ -1,0 +1,103 @@
+"""The kinds of cut in a soft tree: their prior, where a ramp stands, and changes to it.
+
+A ramp is centred on its cut. It falls from 1 to 0 in equal parts, linearly between its points.
+"""
+
+import math
+
+import numpy as np
+from numpy.random import Generator
+
+from ..arrays import Record
+from ..compiler.jit import inline, inner
+from .forest import Forest, has_cut, spare_slot
+from .gates import IN_VALUES, STEP
+from .grid import Grid, cut_bin
+
+
+@inline
+def has_kind(forest: Forest, grid: Grid, node: Record) -> bool:
+    """Say whether a split could be a ramp. Between two values there is nothing to smooth."""
+    is_soft = forest.kinds[IN_VALUES].concentration > 0
+    return bool(is_soft and has_cut(node) and grid.columns[node.column].n_points > 1)
+
+
+@inline
+def kind_chance(forest: Forest, grid: Grid, node: Record) -> float:
+    """Return the prior probability of a split's kind, given the rest of its rule."""
+    if has_kind(forest, grid, node):
+        return float(forest.kinds[node.kind].share)
+    return 1.0 if node.kind == STEP else 0.0
+
+
+@inline
+def _quantile(grid: Grid, column: Record, at: float) -> float:
+    """Interpolate between the cuts. Past the last tame one, go on by a unit for the full range."""
+    tame = min(max(at, column.first_tame), column.last_tame)
+    below = grid.points[column.start + int(tame)]
+    above = grid.points[column.start + min(int(tame) + 1, column.last_tame)]
+    value = min(below + (tame - int(tame)) * (above - below), above)
+    return float(value + (at - tame) / column.n_points * column.unit)
+
+
+@inner
+def ramp_point(forest: Forest, grid: Grid, node: Record, k: int) -> float:
+    """Return the value at which k of a ramp's pieces are past."""
+    column = grid.columns[node.column]
+    offset = node.width * (k / forest.kinds[node.kind].n_pieces - 0.5)
+    in_values = node.kind == IN_VALUES
+    at = cut_bin(column, node) + (0.0 if in_values else offset * column.n_points)
+    return float(_quantile(grid, column, at) + (offset * column.unit if in_values else 0.0))
+
+
+@inner
+def draw_kind(forest: Forest, node: Record, excluded: int, rng: Generator) -> None:
+    """Draw a kind by the shares, but for one or none (-1), and a width from its prior."""
+    kinds = forest.kinds
+    left = rng.random() * (1 - (kinds[excluded].share if excluded >= 0 else 0.0))
+    for kind in range(len(kinds)):
+        if kind != excluded and left >= 0:
+            node.kind = kind
+            left -= kinds[kind].share
+    own = kinds[node.kind]
+    node.width = own.narrowest * math.exp(rng.random() * math.log(own.widest / own.narrowest))
+
+
+@inline
+def change_kind(forest: Forest, node: Record, rng: Generator) -> float:
+    """Give a cut another kind, and return the log ratio. A ramp that stays one keeps its width."""
+    old_kind = node.kind
+    old_width = node.width
+    draw_kind(forest, node, old_kind, rng)
+    if old_kind != STEP:
+        node.width = old_width
+    odds = (1 - forest.kinds[old_kind].share) / (1 - forest.kinds[node.kind].share)
+    return float(np.log(odds))
+
+
+@inline
+def nudge_width(forest: Forest, node: Record, rng: Generator) -> bool:
+    """Change a ramp's log width, symmetrically. Return False if that leaves the prior's support."""
+    node.width *= math.exp(math.exp(-2 * rng.random()) * rng.standard_normal())
+    return bool(forest.kinds[node.kind].narrowest < node.width < forest.kinds[node.kind].widest)
+
+
+@inner
+def update_shares(forest: Forest, grid: Grid, rng: Generator) -> None:
+    """Draw the kinds' shares from their Dirichlet conditional."""
+    kinds = forest.kinds
+    if kinds[IN_VALUES].concentration == 0:
+        return
+    for kind in range(len(kinds)):
+        kinds[kind].share = kinds[kind].concentration
+    for t in range(spare_slot(forest)):
+        for i in range(forest.slots[t].size):
+            node = forest.nodes[t, i]
+            if node.column >= 0 and has_kind(forest, grid, node):
+                kinds[node.kind].share += 1
+    total = 0.0
+    for kind in range(len(kinds)):
+        kinds[kind].share = rng.standard_gamma(kinds[kind].share)
+        total += kinds[kind].share
+    for kind in range(len(kinds)):
+        kinds[kind].share /= total
