@@ -28,7 +28,7 @@ if __name__ == "__main__":
     options = arguments(
         __doc__,
         settings=["A", "B", "C"],
-        learners=["GibbsBART", "GibbsMARS"],
+        learners=["GibbsBART", "soft", "GibbsMARS"],
         seeds=10,
         chains=4,
         draws=1000,

@@ -133,7 +133,7 @@ def dbarts(X, y, test, chains, draws, trees=50, burn=None, timed=True):
     return values[..., :n], values[..., n], values[..., n + 1 :], out[-1]
 
 
-PACKAGES = {name: partial(ours, name) for name in ("GibbsBART", "GibbsMARS")}
+PACKAGES = {name: partial(ours, name) for name in ("GibbsBART", "soft", "GibbsMARS")}
 PACKAGES |= {"pymc-bart": pymc_bart, "stochtree": stochtree, "bartz": bartz, "dbarts": dbarts}
 
 

@@ -10,7 +10,13 @@ import pymc_gibbsprior as pgp
 from pymc_gibbsprior._covariates.grid import read_rows
 from pymc_gibbsprior._sampler.chain import Chain
 
+
+def soft_trees(*args, **kwargs):
+    return pgp.GibbsBART(*args, soft=True, **kwargs)
+
+
 LEARNERS = [pgp.GibbsBART, pgp.GibbsMARS]
+EVERY_LEARNER = [*LEARNERS, soft_trees]
 
 
 def friedman(X):

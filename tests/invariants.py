@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from pymc_gibbsprior._kernels.structure.gates import GATES, LEAF, THRESHOLD, VOID
+from pymc_gibbsprior._kernels.structure.gates import GATES, LEAF, STEP, THRESHOLD, VOID
 
 
 def check_chain(chain):
@@ -41,7 +41,11 @@ def _check_subtree(chain, nodes, i, parent, depth, ranges):
         (low, high), cut = ranges.get(column, (0, 1)), node["position"]
         assert low < cut < high
         log_prior -= math.log(high - low)
+        kind = chain.forest.kinds[node["kind"]]
+        assert node["kind"] == STEP or kind["narrowest"] <= node["width"] <= kind["widest"]
         sides = [ranges | {column: (low, cut)}, ranges | {column: (cut, high)}]
+    else:
+        assert node["kind"] == STEP
     end = i + 1
     for side in sides:
         end, below = _check_subtree(chain, nodes, end, i, depth + 1, side)

@@ -82,7 +82,7 @@ def ramp_guides(X):
 def _ramp(x, cut, in_ranks, guide):
     """Return a ramp of random width about a cut, and NaN for missing values."""
     places, values, unit, n_cuts = guide
-    width = 0.1 * 15 ** np.random.random()
+    width = 0.4 * (1.5 / 0.4) ** np.random.random()
     middle = (np.floor(cut * n_cuts) + 0.5) / n_cuts
     if in_ranks:
         points = np.interp(middle + width * np.linspace(-0.5, 0.5, 5), places, values)
@@ -116,30 +116,34 @@ def _ensembles(
     f, counts = np.zeros((size, k, n)), np.zeros((size, p))
     for s in range(size):
         for _ in range(m):
-            todo = [(0, np.ones(n), np.zeros(p), np.ones(p))]
+            todo = [(0, np.ones(n), np.zeros(p), np.ones(p), True)]
             while todo:
-                depth, weight, low, high = todo.pop()
+                depth, weight, low, high, only_ramps = todo.pop()
                 if uniform() >= alpha * (1.0 + depth) ** -beta:
                     for o in range(k):
-                        f[s, o] += weight * np.random.normal() / np.sqrt(m)
+                        sd = 3.0 if only_ramps and depth else 1.0
+                        f[s, o] += weight * sd * np.random.normal() / np.sqrt(m)
                     continue
                 j = min(np.searchsorted(cumulative[s], uniform()), p - 1)
                 counts[s, j] += 1
                 x = X[:, j].copy()
                 gate = _indicator(x, categorical[j], p_missing[j]) * 1.0
                 left_high, right_low = high.copy(), low.copy()
+                is_ramp = False
                 if len(gate) == 0 and basis == 0:
                     cut = low[j] + uniform() * (high[j] - low[j])
                     left_high[j] = right_low[j] = cut
                     gate, kind = (ranks[:, j] <= cut) * 1.0, uniform()
-                    if kind > shares[s, 0] and guides[j][3] > 1:
+                    is_ramp = kind > shares[s, 0] and guides[j][3] > 1
+                    if is_ramp:
                         gate = _ramp(x, cut, kind < shares[s, 0] + shares[s, 1], guides[j])
                     gate = np.where(np.isnan(x), 1.0 * (uniform() < 0.5), gate)
                 elif len(gate) == 0:
                     gate = _hinge(x, basis == 2)
-                todo.append((depth + 1, weight * gate, low, left_high))
+                only_ramps &= is_ramp
+                todo.append((depth + 1, weight * gate, low, left_high, only_ramps))
                 if basis == 0:
-                    todo.append((depth + 1, weight * (1 - gate), right_low, high))
+                    todo.append((depth + 1, weight * (1 - gate), right_low, high, only_ramps))
     return f, counts
 
 

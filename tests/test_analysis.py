@@ -9,7 +9,7 @@ import pandas as pd
 import pymc as pm
 import pytest
 import xarray as xr
-from helpers import LEARNERS, fit, flat, friedman, regression, sample, step_data
+from helpers import EVERY_LEARNER, fit, flat, friedman, regression, sample, step_data
 from scipy import special
 
 import pymc_gibbsprior as pgp
@@ -26,12 +26,12 @@ MIXED = pd.DataFrame(
 )
 
 
-@pytest.fixture(scope="module", params=LEARNERS)
+@pytest.fixture(scope="module", params=EVERY_LEARNER)
 def friedman_fit(request):
     return fit(TABLE, Y, request.param, draws=200, m=50)
 
 
-@pytest.fixture(scope="module", params=LEARNERS)
+@pytest.fixture(scope="module", params=EVERY_LEARNER)
 def two_outputs(request):
     with pm.Model():
         request.param(

@@ -3,7 +3,7 @@
 import numba
 import numpy as np
 import pytest
-from helpers import LEARNERS, chain_from_prior, step_data
+from helpers import EVERY_LEARNER, chain_from_prior, step_data
 from scipy import stats
 
 import pymc_gibbsprior as pgp
@@ -122,7 +122,7 @@ def test_a_menu_must_hold_each_moves_reverse_as_often():
     assert all(MOVES[move.reverse].reverse == name for name, move in MOVES.items())
 
 
-@pytest.mark.parametrize("variable", LEARNERS)
+@pytest.mark.parametrize("variable", EVERY_LEARNER)
 def test_a_stored_forest_survives_a_round_trip_through_a_chain(variable):
     rng = np.random.default_rng(0)
     X = rng.random((300, 3))
@@ -141,7 +141,8 @@ def test_a_stored_forest_survives_a_round_trip_through_a_chain(variable):
 
 @pytest.mark.parametrize("n", [33, 64, 2100])
 @pytest.mark.parametrize("constant", [True, False])
-def test_the_running_gradient_of_trees_is_that_of_the_stored_forest(n, constant):
+@pytest.mark.parametrize("soft", [False, True])
+def test_the_running_gradient_of_trees_is_that_of_the_stored_forest(n, constant, soft):
     """All moves keep each row's leaf and gradient up to date, and never recompute them."""
     rng = np.random.default_rng(0)
     X = rng.random((n, 3))
@@ -149,7 +150,7 @@ def test_the_running_gradient_of_trees_is_that_of_the_stored_forest(n, constant)
     linear = np.array([np.sin(6 * X[:, 0]), X[:, 1] * X[:, 2]]) + rng.standard_normal((2, n))
     X[rng.random(X.shape) < 0.1] = np.nan
     options = {"m": 5, "shape": (2, n), "beta": 1.0, "split_rules": {1: "SubsetSplit"}}
-    chain, vector = chain_from_prior(pgp.GibbsBART, X, **options)
+    chain, vector = chain_from_prior(pgp.GibbsBART, X, soft=soft, **options)
     curvature = np.array([np.ones(n), np.full(n, 2.0) if constant else rng.random(n)])
     tally = new_tally()
     menu = new_menu(dict.fromkeys(MOVES.keys() - {"slide", "transfer"}, 1))

@@ -4,7 +4,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
-from helpers import LEARNERS, friedman, sample, step_data
+from helpers import LEARNERS, friedman, sample, soft_trees, step_data
 from pytensor.graph import graph_replace
 from scipy import special
 
@@ -157,7 +157,8 @@ def assert_found(idata, truth):
 @pytest.mark.parametrize(
     ("learner", "name"),
     [(pgp.GibbsBART, name) for name in REAL_SIZE]
-    + [(pgp.GibbsMARS, name) for name in ("normal", "logit", "large counts", "quantile")],
+    + [(pgp.GibbsMARS, name) for name in ("normal", "logit", "large counts", "quantile")]
+    + [(soft_trees, name) for name in ("logit", "large counts")],
 )
 def test_a_fit_at_a_real_size(learner, name):
     covariates, truth, rng = real_size()

@@ -11,7 +11,7 @@ import pymc as pm
 import pymc.dims as pmd
 import pytest
 import xarray as xr
-from helpers import LEARNERS, fit, regression, sample, step_data
+from helpers import EVERY_LEARNER, fit, regression, sample, step_data
 from pymc.backends.zarr import ZarrTrace
 from pymc.model.transform.optimization import freeze_dims_and_data
 
@@ -124,7 +124,7 @@ def test_sampling_straight_into_zarr(callback):
     )
 
 
-@pytest.mark.parametrize("learner", LEARNERS)
+@pytest.mark.parametrize("learner", EVERY_LEARNER)
 def test_several_outputs_with_dims(learner):
     with pm.Model(coords={"side": ["up", "down"], "obs": np.arange(40)}) as model:
         mu = learner("mu", X, [y, 100 - y], m=10, dims=("side", "obs"))

@@ -8,7 +8,7 @@ import pandas as pd
 import pymc as pm
 import pymc_bart as pmb
 import pytest
-from helpers import fit, flat, sample, step_data
+from helpers import fit, flat, sample, soft_trees, step_data
 from pymc_bart.utils import _get_posterior_sampler, _posterior_sampler_cache
 from scipy import special
 
@@ -108,6 +108,7 @@ def test_their_plots_run_on_our_trees():
     ("table", "learner", "message"),
     [
         (X, pgp.GibbsMARS, "trees only"),
+        (X, soft_trees, "not soft trees"),
         (pd.DataFrame({"kind": ["a", "b"] * 20}), pgp.GibbsBART, "'kind' is categorical"),
         (np.where(X > 0.9, np.nan, X), pgp.GibbsBART, "missing values"),
     ],

@@ -106,7 +106,12 @@ def prior_draw(learner, **options):
 
 @pytest.mark.parametrize(
     ("learner", "options"),
-    [(pgp.GibbsBART, {}), (pgp.GibbsMARS, {}), (pgp.GibbsMARS, {"robust": False})],
+    [
+        (pgp.GibbsBART, {}),
+        (pgp.GibbsBART, {"soft": True}),
+        (pgp.GibbsMARS, {}),
+        (pgp.GibbsMARS, {"robust": False}),
+    ],
 )
 def test_a_draw_reads_as_documented(learner, options):
     assert_reads_as_documented(*prior_draw(learner, **options))

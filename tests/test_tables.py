@@ -11,7 +11,7 @@ import pyarrow as pa
 import pymc as pm
 import pytest
 import xarray as xr
-from helpers import LEARNERS, fit, regression, sample, step_data
+from helpers import EVERY_LEARNER, fit, regression, sample, step_data
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -35,7 +35,7 @@ def encoded(table, **kwargs):
     return model["mu_X"].get_value()
 
 
-@pytest.mark.parametrize("learner", LEARNERS)
+@pytest.mark.parametrize("learner", EVERY_LEARNER)
 def test_pandas_polars_and_an_array_give_the_same_draws(learner):
     gaps = [None if i % 7 == 0 else i % 9 for i in range(40)]
     columns = {"x": X[:, 0], "kind": KINDS, "gaps": gaps, "flag": X[:, 1] > 0.5}
@@ -146,7 +146,7 @@ def columns_of(n):
 @pytest.mark.filterwarnings("ignore:These columns are constant")
 @settings(max_examples=25)
 @given(
-    st.sampled_from(LEARNERS),
+    st.sampled_from(EVERY_LEARNER),
     st.integers(2, 35).flatmap(lambda n: st.lists(columns_of(n), min_size=1, max_size=4)),
 )
 def test_predictions_on_the_training_table_equal_the_trace(learner, columns):
@@ -165,7 +165,7 @@ def test_an_increasing_transform_does_not_change_a_fit_of_trees(n):
     )
 
 
-@pytest.mark.parametrize("learner", LEARNERS)
+@pytest.mark.parametrize("learner", EVERY_LEARNER)
 def test_missingness_and_hundreds_of_levels_are_signal(learner):
     rng = np.random.default_rng(0)
     level, gone = rng.integers(200, size=2000), rng.random(2000) < 0.3
@@ -271,7 +271,7 @@ def test_pm_data_takes_names_from_its_coords_and_keeps_its_own_codes():
     np.testing.assert_allclose(result.posterior_predictive["mu"], expected, atol=1e-10)
 
 
-@pytest.mark.parametrize("learner", LEARNERS)
+@pytest.mark.parametrize("learner", EVERY_LEARNER)
 def test_columns_that_cannot_be_used_have_probability_zero(learner):
     table = pd.DataFrame(X, columns=list("abc")).assign(one=1.0, none=np.nan, same="s")
     with warnings.catch_warnings(record=True) as caught:

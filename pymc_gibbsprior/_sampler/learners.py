@@ -19,7 +19,7 @@ from .._kernels.structure.grid import Grid, Rows
 from .effort import Effort
 
 _RANK_PIECES = 4
-_WIDTHS = (0.1, 1.5)
+_WIDTHS = (0.4, 1.5)
 
 
 @dataclass(frozen=True)
@@ -94,14 +94,25 @@ TREES = LearnerKind(
     ),
 )
 
-_RAMP_MOVES = {"kind": 10, "width": 10}
+_SOFT_MOVES = _TREE_MOVES | {"kind": 20, "width": 6}
 SOFT = LearnerKind(
     code=SOFT_TREES,
     rule=OrderedRule(survey.for_ramps, BELOW, p_twin=0.5),
     needs_values=True,
     new_state=new_soft_trees,
-    gaussian=replace(TREES.gaussian, moves={**TREES.gaussian.moves, **_RAMP_MOVES}),
-    general=replace(TREES.general, moves={**TREES.general.moves, **_RAMP_MOVES}),
+    gaussian=replace(
+        TREES.gaussian,
+        moves=_SOFT_MOVES | {"shift": 8, "prior": 1, "particle": 1},
+        tries=3,
+        tuning_sweeps=2,
+        sweeps=7,
+        most_sweeps=18,
+        usual_slowness=0.6,
+        stiff_rate=0.16,
+        fewest=3,
+        slides=0.5,
+    ),
+    general=replace(TREES.general, moves=_SOFT_MOVES | {"shift": 14, "prior": 4, "refresh": 8}),
     ramp_concentration=1.0,
 )
 

@@ -12,8 +12,8 @@ from numpy.random import Generator
 
 from ..arrays import Floats, PaddedFit, PaddedRows, Record, Records
 from ..compiler.jit import implements, inline, inner
-from ..compiler.lanes import WIDTH, add, load, multiply, splat, store, total, zeros
-from ..structure.forest import MAX_SPLITS, Forest, Nodes, spare_slot
+from ..compiler.lanes import WIDTH, add, load, multiply, splat, store, total
+from ..structure.forest import MAX_SPLITS, Forest, Nodes, spare_slot, tightness
 from ..structure.gates import STEP
 from ..structure.grid import MISSING_BIN, Grid, Rows
 from . import interface as learner
@@ -47,24 +47,21 @@ class SoftTrees(NamedTuple):
     solved: Annotated[Records, _LEAF, "leaves, sides, outputs"]
     log_marginal: Annotated[Floats, "sides"]
     values: Annotated[Floats, "leaves"]  # scratch
-    weighted: PaddedRows  # scratch
     profile: Annotated[Floats, "cuts"]  # scratch
 
 
 def new_soft_trees(forest: Forest, grid: Grid, rows: Rows) -> SoftTrees:
     """Allocate the state. It keeps nothing from one update to the next."""
-    n_padded = rows.values.shape[1]
     by_leaf = (MAX_SPLITS + 1, 2, len(forest.outputs))
     return SoftTrees(
         forest,
         grid,
         rows,
-        weights=new_weights(forest, n_padded),
+        weights=new_weights(forest, rows.values.shape[1]),
         pairs=np.zeros((MAX_SPLITS + 1, *by_leaf), _PAIR),
         solved=np.zeros(by_leaf, _LEAF),
         log_marginal=np.zeros(2),
         values=np.zeros(MAX_SPLITS + 1),
-        weighted=zeros((n_padded,)),
         profile=np.zeros(MISSING_BIN + 1),
     )
 
@@ -77,6 +74,12 @@ def _side(state: SoftTrees, slot: int) -> int:
 @inline
 def _leaf(state: SoftTrees, slot: int, a: int, output: int) -> Record:
     return state.forest.coefficients[slot, state.weights.leaves[_side(state, slot), a], output]
+
+
+@inline
+def _prior_precision(state: SoftTrees, slot: int, a: int, output: int) -> float:
+    leaf = state.weights.leaves[_side(state, slot), a]
+    return float(state.forest.outputs[output].precision * tightness(state.forest, slot, leaf))
 
 
 @inline
@@ -93,15 +96,25 @@ def _can_overlap(nodes: Nodes, i: int, j: int) -> bool:
     return bool(nodes[fork].kind != STEP)
 
 
+@inline
+def _overlap(quadratic: Quadratic, output: int, one: PaddedRows, other: PaddedRows) -> float:
+    curvature = quadratic.curvature[output]
+    first_distinct = quadratic.first_distinct[output]
+    sums = splat(0.0)
+    for row in range(0, len(one), WIDTH):
+        product = multiply(load(one, row), load(other, row))
+        sums = add(sums, multiply(product, load(curvature, max(row, first_distinct))))
+    return float(total(sums))
+
+
 @inner
 def _sum_leaf(
     state: SoftTrees, quadratic: Quadratic, slot: int, output: int, a: int, resume: int
 ) -> None:
     """Find a leaf's linear term, and its overlaps: with those up to it, and from `resume` on."""
     side = _side(state, slot)
-    leaves = state.weights.leaves[side]
-    own = state.weights.pool[leaf_vector(state.weights, side, a)]
-    weighted = state.weighted
+    weights = state.weights
+    own = weights.pool[leaf_vector(weights, side, a)]
     gradient = quadratic.gradient[output]
     curvature = quadratic.curvature[output]
     first_distinct = quadratic.first_distinct[output]
@@ -109,19 +122,18 @@ def _sum_leaf(
     for row in range(0, len(own), WIDTH):
         weight = load(own, row)
         product = multiply(weight, load(curvature, max(row, first_distinct)))
-        store(weighted, row, product)
         square = add(square, multiply(product, weight))
         linear = add(linear, multiply(weight, load(gradient, row)))
     _leaf(state, slot, a, output).linear = total(linear)
     state.pairs[a, a, side, output].overlap = total(square)
-    for b in range(state.weights.n_leaves[side]):
-        if not a <= b < resume:
-            overlap = 0.0
-            if _can_overlap(state.forest.nodes[slot], leaves[a], leaves[b]):
-                overlap = dot_rows(
-                    weighted, state.weights.pool[leaf_vector(state.weights, side, b)]
-                )
-            _pair(state, side, output, a, b).overlap = overlap
+    leaves = weights.leaves[side]
+    for b in range(weights.n_leaves[side]):
+        if a <= b < resume:
+            continue
+        overlap = 0.0
+        if _can_overlap(state.forest.nodes[slot], leaves[a], leaves[b]):
+            overlap = _overlap(quadratic, output, own, weights.pool[leaf_vector(weights, side, b)])
+        _pair(state, side, output, a, b).overlap = overlap
 
 
 @inner
@@ -132,8 +144,8 @@ def _factorise(state: SoftTrees, slot: int) -> None:
     twice = 0.0
     determinant = 1.0  # its log is taken only when it nears underflow
     for output in range(len(state.forest.outputs)):
-        prior = state.forest.outputs[output].precision
         for a in range(state.weights.n_leaves[side]):
+            prior = _prior_precision(state, slot, a, output)
             unexplained = pairs[a, a, side, output].overlap
             linear = _leaf(state, slot, a, output).linear
             for b in range(a):
@@ -343,8 +355,8 @@ def _log_weight(state: SoftTrees, t: int, slot: int) -> float:
     side = _side(state, slot)
     twice = 0.0
     for output in range(len(state.forest.outputs)):
-        prior = state.forest.outputs[output].precision
         for a in range(state.weights.n_leaves[side]):
+            prior = _prior_precision(state, slot, a, output)
             leaf = _leaf(state, slot, a, output)
             value = leaf.value if slot == t else leaf.trial
             variance = state.solved[a, side, output].inverse_diagonal ** 2

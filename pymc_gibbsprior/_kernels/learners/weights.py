@@ -1,7 +1,7 @@
 """The weight of each row in each node of a soft tree.
 
 Weights are kept for two trees only: the one being updated, and the candidate. The two share the
-vectors of the nodes that a move leaves alone.
+vectors of the nodes that a move leaves alone. The root's are all 1, so few of them are read.
 """
 
 from typing import Annotated, NamedTuple
@@ -89,7 +89,7 @@ def _share_by_ramp(
             rise = multiply(subtract(x, splat(pieces[k].start)), splat(pieces[k].slope))
             passed = add(passed, minimum(maximum(rise, splat(0.0)), splat(1 / n_pieces)))
         passed = where(equal(load(bins, row), splat(MISSING_BIN)), if_missing, passed)
-        weight = load(whole, row)
+        weight = load(whole, row * (node.depth > 0))
         to_right = multiply(weight, passed)
         store(left, row, subtract(weight, to_right))
         store(right, row, to_right)
@@ -104,7 +104,7 @@ def _share_by_step(
     bins = state.rows.bins[column.row]
     for row in range(0, len(whole), WIDTH):
         goes_left = between(load(bins, row), low, high)
-        weight = load(whole, row)
+        weight = load(whole, row * (node.depth > 0))
         store(left, row, where(goes_left, weight, splat(0.0)))
         store(right, row, where(goes_left, splat(0.0), weight))
 

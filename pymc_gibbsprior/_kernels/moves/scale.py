@@ -3,7 +3,7 @@
 from numpy.random import Generator
 
 from ..compiler.jit import entry, inline, inner
-from ..structure.forest import Forest, spare_slot
+from ..structure.forest import Forest, spare_slot, tightness
 from ..structure.gates import LEAF
 
 SCALE_DOF = 4.0  # of the half-t prior on s
@@ -24,7 +24,7 @@ def update_scale(forest: Forest, rng: Generator) -> None:
                 if forest.nodes[t, i].column == LEAF:
                     value = forest.coefficients[t, i, output].value
                     count += 1
-                    squares += value * value
+                    squares += tightness(forest, t, i) * value * value
         mixing_rate = SCALE_DOF * own.precision * share + 1 / (own.prior_scale * own.prior_scale)
         mixing = rng.standard_gamma((SCALE_DOF + 1) / 2) / mixing_rate
         rate = SCALE_DOF * mixing + squares / share / 2
@@ -50,19 +50,20 @@ def level_prior(forest: Forest, output: int) -> tuple[float, float]:
 
     The precision is 0 if no learner can carry a shift.
     """
-    n_learners = n_leaves = 0
-    total = 0.0
+    n_learners = 0
+    total_weight = total = 0.0
     for t in range(spare_slot(forest)):
         if _covers_all_rows(forest, t):
             n_learners += 1
             for i in range(forest.slots[t].size):
                 if forest.nodes[t, i].column == LEAF:
-                    n_leaves += 1
-                    total += forest.coefficients[t, i, output].value
+                    weight = tightness(forest, t, i)
+                    total_weight += weight
+                    total += weight * forest.coefficients[t, i, output].value
     if n_learners == 0:
         return 0.0, 0.0
     prior = forest.outputs[output].precision
-    return -prior * total / n_learners, prior * n_leaves / (n_learners * n_learners)
+    return -prior * total / n_learners, prior * total_weight / (n_learners * n_learners)
 
 
 @entry

@@ -13,10 +13,13 @@ import numpy as np
 
 from ..arrays import Bytes, Floats, PerOutput, Record, Records
 from ..compiler.jit import inline, inner
-from .gates import GATES, LEAF, SUBSET, THRESHOLD, VOID
+from .gates import GATES, LEAF, STEP, SUBSET, THRESHOLD, VOID
 
 MAX_SPLITS = 127  # in one learner, so that a node's number fits a byte
 MAX_NODES = 2 * MAX_SPLITS + 1
+# The factor on the prior sd of a leaf that ramps alone lead to. Such a leaf cannot single out a few
+# rows, and smooth shapes take larger coefficients than steps do.
+RAMP_GAIN = 3.0
 
 NODE = np.dtype(
     [
@@ -207,6 +210,16 @@ def cut_range(nodes: Nodes, i: int, column: int) -> tuple[float, float]:
                 low = max(low, nodes[parent].position)
         i = parent
     return low, high
+
+
+@inline
+def tightness(forest: Forest, slot: int, leaf: int) -> float:
+    """Return a leaf's prior precision over the usual one."""
+    nodes = forest.nodes[slot]
+    i = leaf
+    while i > 0 and nodes[nodes[i].parent].kind != STEP:
+        i = nodes[i].parent
+    return 1 / (RAMP_GAIN * RAMP_GAIN) if i == 0 < leaf else 1.0
 
 
 @inner

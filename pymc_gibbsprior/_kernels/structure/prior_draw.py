@@ -4,7 +4,7 @@ from numpy.random import Generator
 
 from ..arrays import Integers
 from ..compiler.jit import entry
-from .forest import Forest, copy_learner, spare_slot
+from .forest import Forest, copy_learner, spare_slot, tightness
 from .grid import Grid
 from .growth import enter_urn, grow
 from .ramps import update_shares
@@ -23,7 +23,7 @@ def grow_forest(forest: Forest, grid: Grid, urn: Urn, rng: Generator) -> None:
         enter_urn(forest, urn, t)
         for i in range(forest.slots[t].size):
             for output in range(len(forest.outputs)):
-                sd = forest.outputs[output].precision ** -0.5
+                sd = (forest.outputs[output].precision * tightness(forest, t, i)) ** -0.5
                 forest.coefficients[t, i, output].value = sd * rng.standard_normal()
 
 
