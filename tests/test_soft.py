@@ -90,6 +90,7 @@ def test_transfers_with_weights_between_columns_that_have_ramps_and_one_that_has
     compare(idata, oracle, normal_loglik(oracle.f))
 
 
+@pytest.mark.filterwarnings("ignore:The fit shows that Y is not on the scale")
 def test_two_outputs_with_a_cap_a_level_and_a_wild_value():
     hint = np.array([Y, 1 - Y / 2])
     options = {"center": hint.mean(1), "scale": hint.std(1), "learn_scale": True, "cap": 0.75}
@@ -152,12 +153,11 @@ def posterior_mean(idata, name="mu"):
 def test_a_wild_value_changes_neither_the_selection_nor_the_other_rows():
     rng = np.random.default_rng(0)
     clean = rng.random((200, 10))
-    y = friedman(clean) + rng.standard_normal(200)
+    y = friedman(clean) / 3 + 0.5 * rng.standard_normal(200)
     wild = clean.copy()
     wild[0, 3], wild[1, 0], wild[2, 8] = 1e9, -9999, 1e30
     fits = [sample(150, tune=250, model=regression(x, y, soft_trees, m=30)) for x in (clean, wild)]
-    assert set(pgp.select(fits[0], threshold=0.99)) >= {0, 1, 2, 3, 4}
-    assert set(pgp.select(fits[1], threshold=0.99)) >= {0, 1, 2, 3, 4}
+    assert set(pgp.select(fits[0])) == set(pgp.select(fits[1])) == {0, 1, 2, 3, 4}
     assert np.std((posterior_mean(fits[0]) - posterior_mean(fits[1]))[3:]) < 0.1 * y.std()
 
 
@@ -193,9 +193,9 @@ def test_a_saved_trace_predicts_goes_on_and_cross_validates(tmp_path):
     assert len(np.unique(flat(longer.posterior["mu_kinds"])[:, 0])) == 60
     np.testing.assert_allclose(pgp.predict(longer, data), longer.posterior["mu"], atol=1e-9)
     with model:
-        pgp.set_covariates(data[:7])
+        pgp.set_covariates("mu", data[:7])
         new = pm.sample_posterior_predictive(longer, var_names=["mu"], predictions=True)
-        pgp.set_covariates(data)
+        pgp.set_covariates("mu", data)
     np.testing.assert_allclose(new.predictions["mu"], longer.posterior["mu"][..., :7], atol=1e-9)
     with pytest.raises(ValueError, match="different model"):
         pgp.extend(longer, regression(data, y), draws=10)

@@ -130,7 +130,8 @@ class Ensemble:
         length = convert.write_records(forest, self.candidates.grid, records)
         scale = (self.variance_share * forest.outputs["precision"]) ** -0.5
         header = self.header(np.minimum(scale, self.cap), urn)  # which only rounding passes
-        header = header._replace(level=forest.levels["value"], kind_shares=forest.kinds["share"])
+        shares = tuple(forest.kinds["share"].tolist())
+        header = header._replace(level=forest.levels["value"], kind_shares=shares)
         n_splits = urn.totals["n_splits"][0]
         stored.write_forest(header, records[:length], n_splits, statistic, offset, out)
 

@@ -1,5 +1,7 @@
 """Updates that touch all the coefficients at once: their scale s, and their level."""
 
+import math
+
 from numpy.random import Generator
 
 from ..compiler.jit import entry, inline, inner
@@ -7,6 +9,20 @@ from ..structure.forest import Forest, spare_slot, tightness
 from ..structure.gates import LEAF
 
 SCALE_DOF = 4.0  # of the half-t prior on s
+
+
+@inner
+def log_leaf_prior(forest: Forest, slot: int) -> float:
+    """Return the log prior density of a learner's coefficients, up to a constant for each leaf."""
+    twice = 0.0
+    for i in range(forest.slots[slot].size):
+        if forest.nodes[slot, i].column == LEAF:
+            factor = tightness(forest, slot, i)
+            for output in range(len(forest.outputs)):
+                value = forest.coefficients[slot, i, output].value
+                precision = factor * forest.outputs[output].precision
+                twice += math.log(factor) - precision * value * value
+    return 0.5 * twice
 
 
 @inner

@@ -34,6 +34,7 @@ from ..structure.rules import draw_rule
 from ..structure.urn import Urn
 from .local import replace_learner
 from .partners import are_opposed, draw_partner, partner_chance
+from .scale import log_leaf_prior
 from .surgery import log_shape_ratio, mirror_at
 
 _ALL_AT_ONCE = 0.5  # the chance of asking for all of a variable's splits
@@ -196,6 +197,7 @@ def begin_held_transfer(forest: Forest, grid: Grid, urn: Urn, rng: Generator) ->
         log_ratio += _relabel(learners, columns, t, i, transfer.target, rng)
         if not log_ratio > -np.inf:
             break
+        log_ratio += log_leaf_prior(learners, spare_slot(learners)) - log_leaf_prior(learners, t)
         back_up(learners, t)
         replace_learner(learners, counts, t)
     return log_ratio

@@ -62,7 +62,7 @@ class Rows(NamedTuple):
     @property
     def n_rows(self) -> int:
         """Their number, without the padding."""
-        return self.levels.shape[1]
+        return int(self.levels.shape[1])
 
 
 @inline
