@@ -60,6 +60,12 @@ def replan(step, **changes):
     schedule.plans = {key: plan._replace(**changes) for key, plan in schedule.plans.items()}
 
 
+def without_blocks(step):
+    """Have a step of the general path make single proposals alone."""
+    step._sampler._learn_blocks = lambda *arguments: None
+    return step
+
+
 def chain_from_prior(variable, X, seed=0, **kwargs):
     """Return a chain that stands at a draw from the prior, and that draw."""
     with pm.Model() as model:

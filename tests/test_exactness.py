@@ -4,7 +4,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
-from helpers import flat, replan, sample
+from helpers import flat, replan, sample, without_blocks
 from oracle import assert_agree, chain_mean, prior_draws, statistics, weighted_mean
 from pytensor.compile.ops import wrap_py
 from scipy import special, stats
@@ -46,8 +46,11 @@ def normal_loglik(f):
     return stats.norm.logpdf(Y, f, 0.8).sum(-1)
 
 
-def run(path="auto", expect=None, moves=None, draws=3000, **options):
+def run(path="auto", expect=None, moves=None, draws=3000, blocks=None, **options):
+    """Unless asked, a general path that is forced has no blocks, and one that is chosen has."""
     step = pgp.PGBARTGibbs(path=path, **{"sweeps": 12} | options)
+    if not (path == "auto" if blocks is None else blocks):
+        without_blocks(step)
     if expect is not None:
         assert step.path == expect
     if moves is not None:
@@ -131,7 +134,7 @@ def test_transfers_on_both_paths(basis, name):
     for path, sweeps in (("auto", 40), ("general", 4)):
         with pm.Model():
             normal(ensemble(basis, data=ALIKE, split_rules={3: "SubsetSplit"}, **shape, **ours))
-            step = pgp.PGBARTGibbs(path=path, sweeps=sweeps)
+            step = without_blocks(pgp.PGBARTGibbs(path=path, sweeps=sweeps))
             replan(step, tries=2, transfers=6)
             idata = sample(3000, tune=30, chains=1, step=step)
         assert idata.sample_stats["accept_transfer"].mean() > 0.1
@@ -319,7 +322,7 @@ def test_general_likelihoods(plain, basis, name):
     observe, loglik = LIKELIHOODS[name]
     with pm.Model():
         observe(ensemble(basis))
-        idata = run(expect="general", draws=2400, sweeps=5)
+        idata = run("general", draws=2400, sweeps=5, blocks=name in ("poisson", "coupled"))
     compare(idata, plain[basis], loglik(plain[basis].f))
 
 
@@ -365,7 +368,7 @@ def test_two_outputs(basis, path):
         else:
             pm.Normal("y", f[0], pt.exp(f[1]), observed=Y)
             loglik = stats.norm.logpdf(Y, first, np.exp(second.clip(-30, 30))).sum(1)
-        idata = run(expect=path, sweeps=20)
+        idata = run(expect=path, sweeps=20, blocks=basis == "trees")
     compare(idata, oracle, loglik)
 
 

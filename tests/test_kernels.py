@@ -153,7 +153,7 @@ def test_the_running_gradient_of_trees_is_that_of_the_stored_forest(n, constant,
     chain, vector = chain_from_prior(pgp.GibbsBART, X, soft=soft, **options)
     curvature = np.array([np.ones(n), np.full(n, 2.0) if constant else rng.random(n)])
     tally = new_tally()
-    menu = new_menu(dict.fromkeys(MOVES.keys() - {"slide", "transfer"}, 1))
+    menu = new_menu(dict.fromkeys(MOVES.keys() - {"slide", "transfer", "block"}, 1))
     target = Target(QuadraticDensity(0.0, linear, curvature), curvature, 1.0)
     sweep(chain, target, Plan(400, 5, 2, 3, np.sort(menu), 1.0, 3), tally, rng)
     assert tally["accepted"][SLIDE] > 10

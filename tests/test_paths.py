@@ -18,6 +18,10 @@ def normal(mean, sigma=1.0):
     return pm.Normal("y", mean, sigma, observed=y)
 
 
+def student(location, sigma=1.0):
+    return pm.StudentT("y", 4, mu=location, sigma=sigma, observed=y)
+
+
 GAUSSIAN = {
     "linear terms": lambda f: normal(
         2 * f - X @ pm.Normal("b", shape=3), pm.HalfNormal("s", shape=6)[INDEX]
@@ -46,15 +50,38 @@ GENERAL = {
     "condition on f": lambda f: normal(pt.switch(f > 100, 0, f)),
     "multivariate": lambda f: pm.MvNormal("y", f, np.eye(12) + 1, observed=y),
     "truncated": lambda f: pm.TruncatedNormal("y", f, 1, lower=-50, observed=y),
+    "student, clipped": lambda f: student(pt.clip(f, -1000, 1000)),
+    "student, coupled": lambda f: student(f + 0.1 * f[0]),
+    "student, squared": lambda f: student(f**2),
+    "student, in sigma": lambda f: student(f, 1 + f**2),
+    "student, in nu": lambda f: pm.StudentT("y", 3 + f**2, mu=f, observed=y),
+    "student, beside a potential": lambda f: (student(f), pm.Potential("p", -(f**4))),
+    "student, with weights": lambda f: pm.Potential(
+        "y", X[:, 0] * pm.logp(pm.StudentT.dist(4, mu=f), y)
+    ),
+    "student, censored": lambda f: pm.Censored(
+        "y", pm.StudentT.dist(4, mu=f), None, y.max(), observed=y
+    ),
+    "student, transformed": lambda f: pm.StudentT(
+        "y", 4, mu=f, transform=pm.distributions.transforms.log, initval=np.ones(12)
+    ),
+    "quantile, in q": lambda f: pm.AsymmetricLaplace("y", mu=0, b=1, q=pt.sigmoid(f), observed=y),
 }
+LATENT = {
+    "student": lambda f: student(2 * f[INDEX] + pm.Normal("e", shape=6)[INDEX], pm.HalfNormal("s")),
+    "student, broadcast": lambda f: pm.StudentT("y", 4, mu=f[:, None], observed=X),
+    "quantile": lambda f: pm.AsymmetricLaplace("y", mu=f, b=1, q=0.9, observed=y),
+    "both": lambda f: (student(f), pm.AsymmetricLaplace("z", mu=-f, b=1, kappa=2, observed=y)),
+}
+PATHS = {"gaussian": GAUSSIAN, "latent": LATENT, "general": GENERAL}
 
 
-@pytest.mark.parametrize("name", [*GAUSSIAN, *GENERAL])
+@pytest.mark.parametrize("name", [*GAUSSIAN, *LATENT, *GENERAL])
 def test_the_path_is_chosen_by_proof(name):
     with pm.Model():
-        (GAUSSIAN | GENERAL)[name](pgp.GibbsBART("mu", X, y, m=3))
+        (GAUSSIAN | LATENT | GENERAL)[name](pgp.GibbsBART("mu", X, y, m=3))
         step = pgp.PGBARTGibbs()
-    assert step.path == ("gaussian" if name in GAUSSIAN else "general")
+    assert name in PATHS[step.path]
 
 
 def test_a_convex_quadratic_takes_the_general_path():

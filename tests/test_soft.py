@@ -133,7 +133,7 @@ def test_simulation_based_calibration():
         y = rng.normal(predict(read_forest(truth), data))
         density = QuadraticDensity(0.0, y, np.ones_like(y))
         sampler.reset(10)
-        chain, draws = sampler.resume(vector, density), []
+        chain, draws = sampler.resume(vector), []
         for i in range(-10, 18):
             sampler.draw(chain, density, density, i < 0, rng)
             if i >= 0 and i % 2:

@@ -11,6 +11,7 @@ from . import tables
 type Vector = NDArray[np.float64]
 
 CAP = 0.75  # on s, in sds of Y
+CLASS_CAP = 3.0  # on s, where Y holds classes
 
 
 def read_response(Y: Any, X: Any, n_rows: int, n_outputs: int) -> Vector:
@@ -45,13 +46,15 @@ def read_response(Y: Any, X: Any, n_rows: int, n_outputs: int) -> Vector:
 
 
 def scale_cap(Y: Vector | None, scale: Any, n_outputs: int) -> Vector:
-    """Return the most that s may be in each output: infinity, unless the sd of Y set its scale.
+    """Return the most that a learned s can be, which is finite where Y has set its scale.
 
-    The labels of classes, like a Y of 0s and 1s, say nothing of how far the scores may vary.
+    Classes that can be told apart perfectly would otherwise raise s without end.
     """
-    if Y is None or scale is not None or _are_class_labels(Y, n_outputs):
+    if Y is None or scale is not None:
         return np.full(n_outputs, np.inf)
-    caps = np.where(_is_binary(Y), np.inf, CAP * Y.std(axis=1))
+    are_classes = _is_binary(Y) | _are_class_labels(Y, n_outputs)
+    spread = Y.std(axis=1)
+    caps = np.where(are_classes, np.maximum(CLASS_CAP, spread), CAP * spread)
     return np.broadcast_to(caps, n_outputs).copy()
 
 

@@ -57,7 +57,7 @@ class Conditional:
         values = {v: point[v.name] for v in self.inputs} | {terms.fit: self.zero}
         self.is_gaussian = is_separable_quadratic(own_terms, terms.fit, values)
         center = ensemble.center[:, None]
-        self._step = self.zero + (center + ensemble.scale[:, None] - center)  # as f rounds it
+        self.step = self.zero + (center + ensemble.scale[:, None] - center)  # as f rounds it
         self._compile(compile_kwargs)
         self._check_shapes(point)
 
@@ -74,7 +74,7 @@ class Conditional:
         Return None if it is not finite or has a convex term, which cannot be integrated out.
         """
         constant, linear = density(self.zero)
-        curvature = (linear - density(self._step)[1]) / self._step
+        curvature = (linear - density(self.step)[1]) / self.step
         if math.isfinite(curvature.sum() + constant) and curvature.min(initial=0) >= 0:
             return QuadraticDensity(float(constant), linear, curvature)
         return None

@@ -74,17 +74,24 @@ def enclosing_argument(function: Callable[..., Any], name: str) -> tuple[bool, A
     return False, None
 
 
+def steps_being_set_up() -> list[BlockedStep]:
+    """From inside `setup_chain`, return all the chain's steps, in their order."""
+    steps = []
+    for call in running_calls():
+        if call.frame.f_code is CompoundStep.setup_chain.__code__:
+            steps = list(flatten_steps(call.argument("self")))
+    return steps
+
+
 def quieten_hamiltonian_steps() -> None:
     """From inside `setup_chain`, keep the chain's NUTS steps from reporting overflows.
 
     While NUTS looks for its step size beside a changing f, its energy often overflows. It takes
     that for a divergence, so NumPy's warning says nothing. No filter outlasts the step.
     """
-    for call in running_calls():
-        if call.frame.f_code is CompoundStep.setup_chain.__code__:
-            for step in flatten_steps(call.argument("self")):
-                if isinstance(step, BaseHMC):
-                    step.astep = functools.partial(_step_quietly, step)
+    for step in steps_being_set_up():
+        if isinstance(step, BaseHMC):
+            step.astep = functools.partial(_step_quietly, step)
 
 
 def _step_quietly(step: BaseHMC, position: Any) -> Any:

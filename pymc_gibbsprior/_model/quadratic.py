@@ -50,6 +50,25 @@ def is_separable_quadratic(
 
     `point` holds a value for f and each other variable. It only supplies shapes.
     """
+    return _find_forms(terms, f, point) is not None
+
+
+def linear_entries(
+    variable: Variable, f: Variable, point: Mapping[Variable, NDArray[Any]]
+) -> NDArray[np.int64] | None:
+    """Return the entry of f that each of a variable's is a line in, or None if that is not proved.
+
+    Where the line is flat, the entry is 0.
+    """
+    form = (_find_forms([variable], f, point) or {}).get(variable)
+    if form is None or (form.degree > 1).any() or (form.entry == _MANY).any():
+        return None
+    return np.maximum(form.entry, 0)
+
+
+def _find_forms(
+    terms: Sequence[Variable], f: Variable, point: Mapping[Variable, NDArray[Any]]
+) -> dict[Variable, _Form] | None:
     value_of = _evaluator(point)
     entries = np.arange(point[f].size).reshape(point[f].shape)
     forms = {f: _Form(np.ones_like(entries), entries)}
@@ -63,8 +82,8 @@ def is_separable_quadratic(
                     if form is not None and form.degree.any():
                         forms[node.outputs[0]] = form
     except _NotProvedError:
-        return False
-    return True
+        return None
+    return forms
 
 
 def _evaluator(point: Mapping[Variable, NDArray[Any]]) -> Callable[[Variable], Any]:

@@ -1,31 +1,33 @@
-"""A move along the ridge between the level of f and an intercept that is added to it."""
+"""Moves along the ridges between the level of f and whatever can cancel a shift of it."""
 
+import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
-from bartrs import PGBART
-from numpy.typing import NDArray
-from pytensor.graph import ancestors
 
+from .._kernels.arrays import Floats, PerOutput
 from .._sampler.chain import Chain
 from .._sampler.density import accepts
-from .conditional import Conditional, Point, compile_function
+from .conditional import Conditional, Point
+from .counterweights import Counterweight, FreeVariable, OtherEnsemble, movable_values
 
-_TRIES = 8
+_PROBE = 0.3  # the shift that tests a ridge, in units of `scale`
+_SMALL = 1e-5  # and the one that measures a slope
+_WINDOW = 6.0  # of the slice, in sds of the level's prior
+_MOST_SHRINKS = 30
 
 
 class _Ridge(NamedTuple):
-    name: str
-    output: int
-    direction: NDArray[np.float64]  # the variable moves against f by this much
+    outputs: PerOutput  # 1 for those that are shifted, and 0 for the rest
+    counterweight: Counterweight
+    ratio: float | None  # its move over the shift of f; None if that depends on other variables
 
 
 class Ridges:
-    """The variables that can cancel a constant shift of f.
+    """The ridges of one ensemble.
 
     They are found numerically, which is safe: the move is accepted by the whole density.
     """
@@ -38,83 +40,142 @@ class Ridges:
         compile_kwargs: Mapping[str, Any],
     ) -> None:
         self._conditional = conditional
-        candidates = _candidates(conditional, model, point)
-        self._ridges = [ridge for ridge in candidates if self._is_flat(ridge, point)]
-        if self._ridges:
-            names = {ridge.name for ridge in self._ridges}
-            moved = {v for v in conditional.inputs if v.name in names}
-            terms = [t for t in conditional.terms.others if moved & set(ancestors([t]))]
-            total = pt.add(0.0, 0.0, *(term.sum() for term in terms))
-            inputs = [v for v in model.value_vars if v in set(ancestors([total]))]
-            self._names = [v.name for v in inputs]
-            self._log_prior = compile_function(inputs, total, compile_kwargs)
-            self._log_prior(*(point[name] for name in self._names))
+        scale = conditional.ensemble.scale[:, None]
+        self._fit = conditional.zero + 0.1 * scale * np.cos(np.arange(len(conditional.codes)))
+        self._start = point
+        values = movable_values(conditional, model)
+        # At the initial point an sd of 1 or an effect of 0 could make a ridge look simpler.
+        self._point = dict(point) | {v.name: _uneven(point[v.name]) for v in values}
+        if not math.isfinite(self._log_likelihood(self._point)):
+            self._point = dict(point)
+        candidates = [
+            FreeVariable(value, direction, conditional, model, point, compile_kwargs)
+            for value in values
+            for direction in _directions(model, value, point, len(scale))
+        ]
+        self._own = self._find(candidates)
+        common = _Ridge(np.ones(len(scale)), Counterweight(), 0.0)
+        if len(scale) > 1 and self._is_flat(common):
+            self._own.append(common)
+        for ridge in self._own:  # so that forked chains do not each compile it
+            ridge.counterweight.log_prior(point)(0.0)
+        self._shared: list[_Ridge] = []
 
-    def _is_flat(self, ridge: _Ridge, point: Point) -> bool:
-        scale = self._conditional.ensemble.scale[ridge.output]
-        fit = self._conditional.zero + 0.1 * scale * np.cos(np.arange(len(self._conditional.codes)))
-        density = self._conditional.given(point)
-        shifted = fit.copy()
-        shifted[ridge.output] += 0.3 * scale
-        before = float(density(fit)[0])
-        alone = float(density(shifted)[0])
-        together = float(self._conditional.given(_moved(point, ridge, 0.3 * scale))(shifted)[0])
-        return abs(together - before) < 1e-6 * abs(alone - before)
+    def meet(self, earlier_steps: Sequence[Any]) -> None:
+        """Look for ridges with the ensembles of some other steps."""
+        inputs = {value.name for value in self._conditional.inputs}
+        self._shared = self._find(
+            [
+                OtherEnsemble(step, output, self._start)
+                for step in earlier_steps
+                if step.var_names[0] in inputs
+                for output in range(len(step.ensemble.center))
+            ]
+        )
+
+    def _log_likelihood(self, point: Point, shift: PerOutput | None = None) -> float:
+        fit = self._fit if shift is None else self._fit + shift[:, None]
+        with np.errstate(all="ignore"):
+            return float(self._conditional.given(point)(fit)[0])
+
+    def _find(self, counterweights: Sequence[Counterweight]) -> list[_Ridge]:
+        ridges: list[_Ridge] = []
+        for outputs, counterweight in itertools.product(np.eye(len(self._fit)), counterweights):
+            options = (_Ridge(outputs, counterweight, ratio) for ratio in (-1.0, 1.0, None))
+            with np.errstate(all="ignore"):
+                ridges += itertools.islice(filter(self._is_flat, options), 1)
+        return ridges
+
+    def _size(self, outputs: PerOutput) -> float:
+        return float(self._conditional.ensemble.scale[outputs > 0].min())
+
+    def _is_flat(self, ridge: _Ridge) -> bool:
+        before = self._log_likelihood(self._point)
+        ratio = self._ratio(ridge, self._point)
+        amount = math.copysign(_PROBE * self._size(ridge.outputs), ratio)
+        moved = ridge.counterweight.moved(self._point, ratio * amount) if ratio else self._point
+        first_output = np.eye(len(ridge.outputs))[ridge.outputs.argmax()]
+        alone = self._log_likelihood(self._point, amount * first_output)
+        together = self._log_likelihood(moved, amount * ridge.outputs)
+        return abs(together - before) < 1e-5 * abs(alone - before)
+
+    def _ratio(self, ridge: _Ridge, point: Point) -> float:
+        """Return how far the counterweight goes, the same all along the ridge, or else 0."""
+        if ridge.ratio is not None:
+            return ridge.ratio
+        point = ridge.counterweight.reference(point)
+        step = _SMALL * self._size(ridge.outputs)
+        by_f = [self._log_likelihood(point, s * ridge.outputs) for s in (-step, step)]
+        by_it = [self._log_likelihood(ridge.counterweight.moved(point, s)) for s in (-step, step)]
+        ratio = np.divide(by_f[0] - by_f[1], by_it[1] - by_it[0])
+        return float(ratio) if np.isfinite(ratio) else 0.0
 
     def slide(self, chain: Chain, point: Point, rng: np.random.Generator) -> Point:
         """Move along each ridge, and return the new point."""
-        for ridge in self._ridges:
-            amount = self._walk_on_prior(chain, point, ridge, rng)
-            if amount:
-                trial = chain.fit.copy()
-                moved = _moved(point, ridge, amount)
-                trial[ridge.output] += amount
-                log_ratio = float(self._conditional.given(moved)(trial)[0])
-                log_ratio -= float(self._conditional.given(point)(chain.fit)[0])
-                if accepts(log_ratio, rng):
-                    chain.shift(ridge.output, amount)
-                    point = moved
+        if not (self._own or self._shared):
+            return point
+        log_likelihood = float(self._conditional.given(point)(chain.fit)[0])
+        for ridge in self._own + self._shared:
+            with np.errstate(all="ignore"):
+                ratio = self._ratio(ridge, point)
+                amount = _propose(ridge, ratio, chain, point, rng)
+                if not amount:
+                    continue
+                density = self._conditional.given(ridge.counterweight.moved(point, ratio * amount))
+                proposed = float(density(chain.fit + amount * ridge.outputs[:, None])[0])
+            if accepts(proposed - log_likelihood, rng):
+                for output in np.flatnonzero(ridge.outputs).tolist():
+                    chain.shift(output, amount)
+                point = ridge.counterweight.commit(point, ratio * amount)
+                log_likelihood = proposed
         return point
 
-    def _walk_on_prior(
-        self, chain: Chain, point: Point, ridge: _Ridge, rng: np.random.Generator
-    ) -> float:
-        """Propose a shift, by Metropolis steps on the part of the density that f is not in."""
-        linear, precision = chain.level_prior(ridge.output)
-        if not precision:
-            return 0.0
 
-        def log_prior(amount: float) -> float:
-            moved = _moved(point, ridge, amount)
-            others = float(self._log_prior(*(moved[name] for name in self._names)))
-            return others + linear * amount - precision * amount**2 / 2
+def _propose(
+    ridge: _Ridge, ratio: float, chain: Chain, point: Point, rng: np.random.Generator
+) -> float:
+    """Draw a shift of f, by a slice step on the part of the density that f is not in."""
+    outputs = np.flatnonzero(ridge.outputs).tolist()
+    priors = np.array([chain.level_prior(output) for output in outputs])
+    if not priors[:, 1].all():
+        return 0.0
+    linear, precision = priors.sum(axis=0)
+    others = ridge.counterweight.log_prior(point)
 
-        amount = 0.0
-        current = log_prior(0.0)
-        steps = 3 * np.exp(-3 * rng.random(_TRIES)) * rng.standard_normal(_TRIES) / precision**0.5
-        for step, threshold in zip(steps, rng.standard_exponential(_TRIES), strict=True):
-            if (proposed := log_prior(amount + step)) - current > -threshold:
-                amount = amount + step
-                current = proposed
-        return amount
+    def log_prior(amount: float) -> float:
+        return float(others(ratio * amount) + amount * (linear - precision * amount / 2))
+
+    return _slice_step(log_prior, _WINDOW / math.sqrt(precision), rng)
 
 
-def _moved(point: Point, ridge: _Ridge, amount: float) -> Point:
-    return {**point, ridge.name: np.asarray(point[ridge.name] - amount * ridge.direction)}
+def _uneven(value: Floats) -> Floats:
+    return np.asarray(value + 0.137 * np.cos(np.arange(value.size)).reshape(value.shape))
 
 
-def _candidates(conditional: Conditional, model: pm.Model, point: Point) -> list[_Ridge]:
-    """List each untransformed variable as a whole and, with several outputs, entry by entry."""
-    k = len(conditional.zero)
-    ridges = []
-    for variable in conditional.inputs:
-        # A pymc-bart variable only mirrors its step's trees, and its log-density is no prior.
-        if PGBART.competence(model.values_to_rvs[variable], False):
-            continue
-        if variable.dtype == "float64" and not variable.name.endswith("__"):
-            shape = point[variable.name].shape
-            for output in range(k):
-                ridges.append(_Ridge(variable.name, output, np.ones(shape)))
-                if k > 1 and math.prod(shape) == k:
-                    ridges.append(_Ridge(variable.name, output, np.eye(k)[output].reshape(shape)))
-    return ridges
+def _slice_step(
+    log_density: Callable[[float], float], window: float, rng: np.random.Generator
+) -> float:
+    """Take a slice-sampling step from 0, in a window that shrinks."""
+    level = log_density(0.0) - rng.standard_exponential()
+    low = -window * rng.random()
+    high = low + window
+    for _ in range(_MOST_SHRINKS if math.isfinite(level) else 0):
+        amount = rng.uniform(low, high)
+        if log_density(amount) > level:
+            return amount
+        low, high = (amount, high) if amount < 0 else (low, amount)
+    return 0.0
+
+
+def _directions(model: pm.Model, value: Any, point: Point, n_outputs: int) -> Iterator[Any]:
+    """Yield a variable as a whole and, if it has an entry for each output, entry by entry."""
+    shape = point[value.name].shape
+    variable = model.values_to_rvs[value]
+    if model.rvs_to_transforms[variable] is not None:
+        own_shape = model.replace_rvs_by_values([variable.shape])[0]
+        given = {v: point[v.name] for v in model.value_vars}
+        if tuple(own_shape.eval(given, mode="FAST_COMPILE", on_unused_input="ignore")) != shape:
+            return  # on a simplex, or with a sum of zero, there is no room for a shift
+    yield np.ones(shape)
+    if n_outputs > 1 and math.prod(shape) == n_outputs:
+        yield from np.eye(n_outputs).reshape(n_outputs, *shape)

@@ -1,5 +1,6 @@
 """The step method, which adapts the sampler to PyMC."""
 
+import itertools
 import logging
 import math
 import os
@@ -20,7 +21,6 @@ from pytensor.graph import Variable
 
 from .._checks import check_integer, check_real, warn
 from .._covariates.grid import read_rows
-from .._kernels.arrays import Floats
 from .._kernels.moves.table import MOVES
 from .._sampler.chain import Chain
 from .._sampler.effort import Settings
@@ -29,7 +29,13 @@ from .._sampler.misfit import Residuals, is_off_scale
 from .._sampler.sampler import Report, Sampler, SamplerState
 from .conditional import Conditional, Point
 from .forest_rv import forest_values, is_forest
-from .private_api import ShowsModelSize, enclosing_argument, quieten_hamiltonian_steps
+from .mixtures import Mixtures
+from .private_api import (
+    ShowsModelSize,
+    enclosing_argument,
+    quieten_hamiltonian_steps,
+    steps_being_set_up,
+)
 from .ridge import Ridges
 from .start import Jitter, Start
 
@@ -63,14 +69,15 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         Sweeps for each draw. By default each chain chooses late in tuning, from how fast the
         variables come and go. Raise it when chains disagree: it makes the trace no larger.
     path : {"auto", "general"}
-        "auto" takes the Gaussian path if the density is proved quadratic and separable in f.
+        "auto" takes the Gaussian path if the density is proved quadratic and separable in f,
+        and the latent path if it is proved a Student-t or asymmetric Laplace about a line in f.
     initial_point, compile_kwargs, blocked, rng
         As for PyMC's other steps.
 
     Attributes
     ----------
-    path : {"gaussian", "general"}
-        The path that was chosen. ``sample_stats["gaussian_path"]`` has it too.
+    path : {"gaussian", "latent", "general"}
+        The path that was chosen. `sample_stats` has it too, in `gaussian_path` and `latent_path`.
     sweeps : int
         The sweeps for each draw after tuning, unless that chooses: see ``sample_stats["sweeps"]``.
     """
@@ -88,6 +95,7 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         "model_size": (np.int64, []),
         "ensemble_loglik": (np.float64, []),
         "gaussian_path": (bool, []),
+        "latent_path": (bool, []),
         "sweeps": (np.int64, []),
         "off_scale": (bool, []),
         "held_out_ratio": (np.float64, []),
@@ -164,6 +172,8 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         self._warn_if_not_traced()
         self._read_start()
         quieten_hamiltonian_steps()
+        earlier = itertools.takewhile(lambda step: step is not self, steps_being_set_up())
+        self._ridges.meet([step for step in earlier if isinstance(step, PGBARTGibbs)])
         self._reset(get_random_generator(rng, copy=False), tune, draws)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -171,18 +181,21 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         return dict(super().__getstate__())
 
     def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
-        """Update the ensemble, and any intercept that shares a ridge with it."""
-        name = self.var_names[0]
+        """Update the ensemble, and whatever shares a ridge with it."""
         if self._is_to_jitter:
             self._is_to_jitter = False
             point = self._jitter(point, self._start, self.rng)
         density = self._conditional.given(point)
         exact = self._conditional.quadratic(density) if self.path == "gaussian" else None
-        chain = self._sampler.resume(point[name][1 : 1 + int(point[name][0])], density)
-        report = self._sampler.draw(chain, density, exact, bool(self.tune), self.rng)
+        augmenter = self._mixtures.given(point) if self._mixtures else None
+        chain = self._chain_at(point)
+        report = self._sampler.draw(chain, density, exact, bool(self.tune), self.rng, augmenter)
         point = self._ridges.slide(chain, point, self.rng)
-        value = self._write_value(chain, len(point[name]))
-        return {**point, name: value}, [self._statistics(chain, report)]
+        return self._with_chain(point, chain), [self._statistics(chain, report)]
+
+    def _chain_at(self, point: Point) -> Chain:
+        value = point[self.var_names[0]]
+        return self._sampler.resume(value[1 : 1 + int(value[0])])
 
     def _continue_with(self, sweeps: int | None) -> None:
         """Have the chain that was just set up go on from the end of an earlier one."""
@@ -204,6 +217,7 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
             "model_size": chain.size,
             "ensemble_loglik": report.log_likelihood,
             "gaussian_path": report.is_gaussian,
+            "latent_path": report.is_latent,
             "sweeps": report.sweeps,
             "off_scale": off_scale,
             "held_out_ratio": held_out_ratio,
@@ -231,11 +245,15 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         with self._pymc_model as model:
             self._conditional = Conditional(model, self.vars[0], ensemble, point, options)
             self._ridges = Ridges(self._conditional, model, point, options)
+            is_auto = self._asked_path == "auto"
+            gaussian = is_auto and self._conditional.is_gaussian
+            self._mixtures = None
+            if is_auto and not gaussian:
+                self._mixtures = Mixtures.prove(self._conditional, model, point, options)
         codes = self._conditional.codes
         rows = read_rows(codes, ensemble.candidates.grid, ensemble.kind.needs_values)
-        gaussian = self._conditional.is_gaussian and self._asked_path == "auto"
-        self.path = "gaussian" if gaussian else "general"
-        self._sampler = Sampler(ensemble, rows, self._settings, gaussian)
+        self.path = "gaussian" if gaussian else "latent" if self._mixtures else "general"
+        self._sampler = Sampler(ensemble, rows, self._settings, self.path != "general")
         self.sweeps = self._sampler.schedule.sweeps
         self._load_kernels(point)
 
@@ -265,8 +283,9 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
             start.warn_if_impossible()
         self._start = start
 
-    def _write_value(self, chain: Chain, length: int) -> Floats:
-        """Return the value that `WithCachedFit` describes."""
+    def _with_chain(self, point: Point, chain: Chain) -> Point:
+        """Return the point, with the value that `WithCachedFit` describes."""
+        length = len(point[self.var_names[0]])
         value = np.full(length, np.nan)
         value[0] = self.ensemble.capacity
         stop = 1 + self.ensemble.capacity
@@ -274,7 +293,7 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         cached = chain.fit[:, : self._conditional.terms.n_training_rows]
         if stop + cached.size == length:
             value[stop:] = (cached + self.ensemble.center[:, None]).ravel()
-        return value
+        return {**point, self.var_names[0]: value}
 
     def _warn_if_not_traced(self) -> None:
         """Warn once for each call of `pm.sample`."""

@@ -1,5 +1,6 @@
 """Rewriting a model's log-density in terms of one ensemble's f."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,8 @@ class Terms(NamedTuple):
     """The terms of a log-density, with f on all the tables as one input."""
 
     fit: Variable  # f - center, as (outputs, rows)
+    forest: Variable  # the value variable
+    predictions: list[Variable]  # f on each table, in terms of `fit`
     with_fit: dict[str, Variable]
     others: list[Variable]
     tables: list[Variable]
@@ -47,7 +50,12 @@ def find_terms(model: pm.Model, value: Variable, ensemble: Ensemble) -> Terms:
     codes, sizes = _read_tables(tables, ensemble)
     fit = pt.tensor("fit", dtype="float64", shape=(len(ensemble.center), None))
     center = pytensor.shared(ensemble.center[:, None], shape=(len(ensemble.center), 1))
-    terms = _put_in_place_of_predictions(fit + center, tables, sizes, terms)
+    f = fit + center
+    bounds = itertools.pairwise(np.cumsum([0, *sizes]).tolist())
+    predictions = [f] if len(tables) == 1 else [f[:, start:stop] for start, stop in bounds]
+    matrices = [table.X for table in tables]
+    rewritten = _replace_predictions(list(terms.values()), value, matrices, predictions)
+    terms = dict(zip(terms, rewritten, strict=True))
     if direct := [name for name, term in terms.items() if value in value_ancestors([term])]:
         raise ValueError(
             f"{direct[0]!r} depends on the forest, size or scale of {ensemble.name!r}. "
@@ -56,9 +64,11 @@ def find_terms(model: pm.Model, value: Variable, ensemble: Ensemble) -> Terms:
     with_fit = {name: term for name, term in terms.items() if fit in value_ancestors([term])}
     return Terms(
         fit=fit,
+        forest=value,
+        predictions=predictions,
         with_fit=with_fit,
         others=[term for name, term in terms.items() if name not in with_fit],
-        tables=[table.X for table in tables],
+        tables=matrices,
         codes=codes,
         n_training_rows=sizes[0] if tables and is_on_training_rows(tables[0].nodes[0]) else 0,
     )
@@ -98,17 +108,22 @@ def _read_tables(tables: list[Table], ensemble: Ensemble) -> tuple[Codes, list[i
     return encoding.codes(stacked), [len(matrix) for matrix in matrices]
 
 
-def _put_in_place_of_predictions(
-    f: Variable, tables: list[Table], sizes: list[int], terms: dict[str, Variable]
-) -> dict[str, Variable]:
-    ends = np.cumsum(sizes).tolist()
+def in_terms_of_fit(graphs: list[Variable], terms: Terms) -> list[Variable]:
+    """Rewrite parts of the model's density, given on its value variables, as `terms` are."""
+    return _replace_predictions(graphs, terms.forest, terms.tables, terms.predictions)
+
+
+def _replace_predictions(
+    graphs: list[Variable], forest: Variable, tables: list[Variable], predictions: list[Variable]
+) -> list[Variable]:
     replacements = {
-        node.outputs[0]: f if len(tables) == 1 else f[:, end - size : end]
-        for table, size, end in zip(tables, sizes, ends, strict=True)
-        for node in table.nodes
+        node.outputs[0]: prediction
+        for node in toposort(graphs)
+        if isinstance(node.op, Predict) and forest in ancestors(node.inputs[:1])
+        for X, prediction in zip(tables, predictions, strict=True)
+        if equal_computations([X], [node.inputs[1]])
     }
-    replaced = graph_replace(list(terms.values()), replacements, strict=False) if terms else []
-    return dict(zip(terms, _without_dims(replaced), strict=True))
+    return _without_dims(graph_replace(graphs, replacements, strict=False) if graphs else [])
 
 
 def _without_dims(terms: list[Variable]) -> list[Variable]:

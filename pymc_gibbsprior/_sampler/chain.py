@@ -35,6 +35,11 @@ class Snapshot:
         return [array.tobytes() for array in (self.fit, *plain, *fields)]
 
 
+def _raw(array: NDArray[Any]) -> NDArray[np.void]:
+    """View an array's items as bytes, which NumPy copies many times faster than records."""
+    return array.view((np.void, array.itemsize))
+
+
 class Chain:
     """The learners, the urn, and `fit`, which is f - center."""
 
@@ -112,12 +117,13 @@ class Chain:
     def snapshot(self) -> Snapshot:
         """Copy all that the chain's future depends on."""
         parts = self._changing_parts(self.forest.slots["size"].max())
-        return Snapshot({name: part.copy() for name, part in parts.items()}, self.fit.copy())
+        copies = {name: _raw(part).copy().view(part.dtype) for name, part in parts.items()}
+        return Snapshot(copies, self.fit.copy())
 
     def restore(self, snapshot: Snapshot) -> None:
         """Go back to a snapshot of this chain, or of another with the same ensemble and rows."""
         for name, part in self._changing_parts(snapshot.arrays["slots"]["size"].max()).items():
-            part[...] = snapshot.arrays[name]
+            _raw(part)[...] = _raw(snapshot.arrays[name])
         self.refresh_fit(is_stale=True)
         self.fit = snapshot.fit.copy()
 

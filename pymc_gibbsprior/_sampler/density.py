@@ -1,6 +1,7 @@
 """The log-likelihood, as the sampler sees it."""
 
 import math
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -26,6 +27,26 @@ class QuadraticDensity:
         return self.constant + np.vdot(self.linear + gradient, fit) / 2, gradient
 
 
+type Augmenter = Callable[[Fit, np.random.Generator], QuadraticDensity]
+"""Draws latent variables given f - center, and returns the density given them."""
+
+
+class Remembering:
+    """A `Density` that answers again for its latest fits without being evaluated."""
+
+    def __init__(self, density: Density) -> None:
+        self._density = density
+        self._answers: deque[tuple[bytes, Sequence[Any]]] = deque(maxlen=4)
+
+    def __call__(self, fit: Fit) -> Sequence[Any]:
+        key = fit.tobytes()
+        for known, answer in self._answers:
+            if known == key:
+                return answer
+        self._answers.append((key, self._density(fit)))
+        return self._answers[-1][1]
+
+
 @dataclass(slots=True)
 class Target:
     """What one draw samples from: a density, raised to a power that is 1 after tuning."""
@@ -33,6 +54,7 @@ class Target:
     density: Density
     curvature: Fit  # the density's own if it is quadratic, and otherwise its stand-in's
     power: float
+    augmenter: Augmenter | None = None  # which renews the two first, on the latent path
 
     @property
     def is_gaussian(self) -> bool:

@@ -20,9 +20,10 @@ def is_off_scale(chain: Chain, curvature: Fit) -> bool:
     """Say whether a response on the scale of f would look unlike the Y that set the cap.
 
     Its variance would be that of f, plus that of the noise, which is one over the curvature.
+    Classes have no scale of their own, and their cap is not below `scale`.
     """
     ensemble = chain.ensemble
-    for output in np.flatnonzero(ensemble.cap < np.inf) if chain.n_rows else ():
+    for output in np.flatnonzero(ensemble.cap < ensemble.scale) if chain.n_rows else ():
         weight = curvature[output].sum()
         noise = np.count_nonzero(curvature[output]) / weight if weight > 0 else 0.0
         mean = chain.fit[output].sum() / chain.n_rows

@@ -1,5 +1,6 @@
 """One chain of one ensemble, from its start through tuning to its last draw."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,20 +11,26 @@ from numpy.random import Generator
 
 from .._kernels.arrays import Fit
 from .._kernels.moves.screening import log_scores
-from .._kernels.moves.table import Tally, new_tally
+from .._kernels.moves.table import Plan, Tally, new_tally
 from .._kernels.stored.vector import StoredVector
 from .._kernels.structure.grid import Rows
+from . import blocks
+from .blocks import Stride, run_blocks
 from .chain import Chain, Snapshot
 from .collapse import bearable_shares, noise_has_collapsed
-from .density import Density, QuadraticDensity, Target
+from .density import Augmenter, Density, QuadraticDensity, Remembering, Target
 from .effort import Settings, Work
 from .ensemble import Ensemble
 from .pace import Pace
 from .proposal import ProposalTuner
 from .schedule import Schedule
+from .standin import Moments, fit_stand_in
 from .start import find_level, scatter
+from .sweeps import sweep_quadratic
 from .updates import UPDATES
 from .warmup import Warmup
+
+_ENOUGH_FOR_MOMENTS = 15  # draws of tuning
 
 
 class Report(NamedTuple):
@@ -35,6 +42,7 @@ class Report(NamedTuple):
     gradient: Fit
     curvature: Fit
     is_gaussian: bool
+    is_latent: bool
     collapsed: bool
 
 
@@ -47,7 +55,9 @@ class SamplerState:
     warmup: Warmup
     tuner: ProposalTuner | None
     pace: Pace | None
-    chosen: Work | None
+    chosen: dict[bool, Work] | None
+    moments: Moments | None
+    stride: Stride
 
 
 class Sampler:
@@ -65,6 +75,8 @@ class Sampler:
         self._starts_apart = starts_apart
         self._chain: Chain | None = None
         self._tuner: ProposalTuner | None = None
+        self._moments: Moments | None = None
+        self._stride = Stride()
         self.schedule.reset()
         self._last_stored = b""
 
@@ -80,9 +92,13 @@ class Sampler:
         self.schedule.plans = {key: plan._replace(sweeps=0) for key, plan in plans.items()}
         log_scores(self.rows.bins[:0], np.zeros((len(self.ensemble.center), 0)))
         yield
+        if self._chain is not None:  # no first draw has a block
+            flat = QuadraticDensity(0.0, 0 * self._chain.fit, 0 * self._chain.fit)
+            plan = self.schedule.plan(True, True)
+            sweep_quadratic(self._chain, flat, 1.0, plan, new_tally(), np.random.default_rng(0))
         self.schedule.plans = plans
 
-    def resume(self, vector: StoredVector, density: Density) -> Chain:
+    def resume(self, vector: StoredVector) -> Chain:
         """Return the chain, which starts anew if this is not the forest that it last stored."""
         if self._chain is None or vector.tobytes() != self._last_stored:
             self._chain = Chain(self.ensemble, self.rows, vector)
@@ -107,29 +123,62 @@ class Sampler:
         exact: QuadraticDensity | None,
         tuning: bool,
         rng: Generator,
+        augmenter: Augmenter | None = None,
     ) -> Report:
         """Run the updates once. `exact` is the density as a quadratic, if it is one."""
         if tuning and self.warmup.progress == 0:
             self._start(chain, density, exact, rng)
-        target, collapsed = self._target(chain, density, exact, tuning, rng)
-        plan = self.schedule.plan(target.is_gaussian, tuning)
+        given_latents = augmenter(chain.fit, rng) if augmenter else None
+        density = exact or Remembering(density)
+        target, collapsed = self._target(chain, density, exact or given_latents, tuning, rng)
+        target.augmenter = None if collapsed else augmenter
         tally = new_tally()
+        leading, plan = self._run_blocks(chain, target, tuning, tally, rng)
         for update in UPDATES:
             update(chain, target, plan, tally, rng)
-        log_likelihood, gradient = (density if collapsed else target.density)(chain.fit)
+        log_likelihood, gradient = density(chain.fit)
         if tuning and self._tuner is not None:
             self._tuner.observe(chain, gradient)
             self.warmup.learn_from(chain, tally)
-            self.schedule.watch(chain.urn, tally, plan, self.warmup)
+            self.schedule.watch(chain.urn, tally, leading, self.warmup)
+            if not target.is_gaussian:
+                self._learn_blocks(chain, gradient, tally)
         return Report(
             tally=tally,
-            sweeps=plan.sweeps,
+            sweeps=leading.sweeps,
             log_likelihood=float(log_likelihood),
             gradient=gradient,
             curvature=target.curvature,
-            is_gaussian=target.is_gaussian,
+            is_gaussian=target.is_gaussian and not augmenter,
+            is_latent=augmenter is not None,
             collapsed=collapsed,
         )
+
+    def _run_blocks(
+        self, chain: Chain, target: Target, tuning: bool, tally: Tally, rng: Generator
+    ) -> tuple[Plan, Plan]:
+        """Make any blocks. Return the plan that does most of the draw, and what is left to do."""
+        plan = self.schedule.plan(target.is_gaussian, tuning)
+        is_due = self.warmup.iteration >= _ENOUGH_FOR_MOMENTS and (tuning or self._stride.pays)
+        if target.is_gaussian or self._moments is None or not is_due:
+            return plan, plan
+        with np.errstate(all="ignore"):
+            stand_in = fit_stand_in(target.density, self._moments, target.curvature, rng)
+            if stand_in is None:
+                return plan, plan
+            in_blocks = self.schedule.plan(True, tuning)
+            run_blocks(chain, target, self._stride.divide(stand_in, in_blocks), tally, rng)
+        if not self._stride.pays:
+            return plan, plan
+        # A few single proposals free a chain that stands where the stand-in is too low.
+        return in_blocks, plan._replace(sweeps=1, visits=math.ceil(plan.visits / 20), transfers=0)
+
+    def _learn_blocks(self, chain: Chain, gradient: Fit, tally: Tally) -> None:
+        if self._moments is not None:
+            self._moments.observe(chain.fit, gradient, self.warmup.learning_rate / 4)
+            self._stride.learn_from(tally)
+        elif chain.n_rows and len(chain.fit) <= blocks.MOST_OUTPUTS:
+            self._moments = Moments(chain.fit.copy(), np.zeros_like(chain.fit))
 
     def _target(
         self,
@@ -171,6 +220,8 @@ class Sampler:
             self._tuner,
             self.schedule.pace,
             self.schedule.chosen,
+            self._moments,
+            self._stride,
         )
 
     @state.setter
@@ -184,6 +235,8 @@ class Sampler:
         self._tuner = state.tuner
         self.schedule.pace = state.pace
         self.schedule.chosen = state.chosen
+        self._moments = state.moments
+        self._stride = state.stride
 
     def __getstate__(self) -> dict[str, object]:
         """Leave out the chain, whose arrays must be aligned, and keep its snapshot."""

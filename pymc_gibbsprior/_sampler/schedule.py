@@ -32,15 +32,14 @@ class Schedule:
     def reset(self) -> None:
         """Forget what has been measured and chosen."""
         self.pace: Pace | None = None
-        self.chosen: Work | None = None
+        self.chosen: dict[bool, Work] | None = None  # for Gaussian sweeps, and for the others
 
     def _effort(self, is_gaussian: bool) -> Effort:
         return self._ensemble.kind.gaussian if is_gaussian else self._ensemble.kind.general
 
     def _first_plan(self, is_gaussian: bool, tuning: bool) -> Plan:
-        """Plan a draw. A quadratic that turns out convex keeps the Gaussian path's sweeps."""
         settings = self._settings
-        default = self._effort(self._expects_gaussian).default_sweeps(tuning, *self._table_size)
+        default = self._effort(is_gaussian).default_sweeps(tuning, *self._table_size)
         visits = math.ceil((settings.tuning_batch if tuning else settings.batch) * self._ensemble.m)
         effort = self._effort(is_gaussian)
         work = Work(settings.sweeps or default, effort.transfers(_FIRST_TRANSFER_RATE, visits))
@@ -51,8 +50,9 @@ class Schedule:
         plan = self.plans[is_gaussian, tuning]
         if self.chosen is None:
             return plan
-        transfers = self.chosen.transfers if plan.transfers else 0
-        sweeps = plan.sweeps if self._settings.sweeps else self.chosen.sweeps
+        work = self.chosen[is_gaussian]
+        transfers = work.transfers if plan.transfers else 0
+        sweeps = plan.sweeps if self._settings.sweeps else work.sweeps
         return plan._replace(sweeps=sweeps, transfers=transfers)
 
     @property
@@ -70,6 +70,8 @@ class Schedule:
         self.pace.observe(urn, tally, plan.sweeps)
         is_due = warmup.iteration >= _WATCHED_SHARE * warmup.n_tune
         if is_due and self.pace.n_draws >= _ENOUGH_WATCHED:
-            effort = self._effort(self._expects_gaussian)
-            work = effort.choose(self.pace, *self._table_size, plan.visits)
-            self.chosen = work._replace(sweeps=warmup.earlier_sweeps or work.sweeps)
+            self.chosen = {}
+            for is_gaussian in (True, False):
+                work = self._effort(is_gaussian).choose(self.pace, *self._table_size, plan.visits)
+                sweeps = warmup.earlier_sweeps or work.sweeps
+                self.chosen[is_gaussian] = work._replace(sweeps=sweeps)

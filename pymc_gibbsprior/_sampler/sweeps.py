@@ -13,19 +13,33 @@ from .density import QuadraticDensity, Target
 
 
 def sweep(chain: Chain, target: Target, plan: Plan, tally: Tally, rng: Generator) -> None:
-    """Update every learner's structure and coefficients, then s and DART's concentration."""
-    curvature = target.power * target.curvature
-    if isinstance(target.density, QuadraticDensity):
-        linear = target.power * target.density.linear
-        chain.set_quadratic(curvature, linear, linear - curvature * chain.fit)
-        gaussian_sweeps(chain.state, chain.urn, chain.quadratic, plan, tally, rng)
+    """Update every learner's structure and coefficients, and then the parameters of their prior."""
+    if target.augmenter is not None:
+        for _ in range(plan.sweeps):
+            target.density = quadratic = target.augmenter(chain.fit, rng)
+            target.curvature = quadratic.curvature
+            sweep_quadratic(chain, quadratic, target.power, plan._replace(sweeps=1), tally, rng)
+    elif isinstance(target.density, QuadraticDensity):
+        sweep_quadratic(chain, target.density, target.power, plan, tally, rng)
     else:
+        curvature = target.power * target.curvature
         with np.errstate(all="ignore"):
             chain.request.current.fit[:, : chain.n_rows] = chain.fit
             _evaluate(target, chain.request.current, chain.n_rows)
             gradient = chain.request.current.gradient[:, : chain.n_rows]
             chain.set_quadratic(curvature, gradient + curvature * chain.fit, gradient)
             _answer_requests(chain, target, plan, tally, rng)
+        chain.refresh_fit()
+
+
+def sweep_quadratic(
+    chain: Chain, density: QuadraticDensity, power: float, plan: Plan, tally: Tally, rng: Generator
+) -> None:
+    """Make the sweeps with the coefficients integrated out."""
+    curvature = power * density.curvature
+    linear = power * density.linear
+    chain.set_quadratic(curvature, linear, linear - curvature * chain.fit)
+    gaussian_sweeps(chain.state, chain.urn, chain.quadratic, plan, tally, rng)
     chain.refresh_fit()
 
 

@@ -41,6 +41,11 @@ class Warmup(Memory):
             return 1.0
         return min(1.0, self.iteration / (TEMPERED_SHARE * self.n_tune))
 
+    @property
+    def learning_rate(self) -> float:
+        """The weight of this draw in a running mean, which falls once tempering is over."""
+        return 1 / (3 + max(self.iteration - TEMPERED_SHARE * self.n_tune, 0) / 2)
+
     def power(self, chain: Chain, density: Density, curvature: Fit) -> float:
         """Return the likelihood's power, which lowers its precision to a rising ceiling.
 
@@ -68,9 +73,8 @@ class Warmup(Memory):
         typical = np.abs(self.measured).sum(axis=1, keepdims=True) / max(chain.fit.shape[1], 1)
         size = 1 / np.sqrt(4 * typical + 1 / leaf_sd**2)
         step = size * rng.choice([-1.0, 1.0], chain.fit.shape)
-        since_tempering = max(self.iteration - TEMPERED_SHARE * self.n_tune, 0)
-        rate = 1 / (3 + since_tempering / 2)
-        self.measured += rate * (secant_curvature(density, chain.fit, step) - self.measured)
+        change = secant_curvature(density, chain.fit, step) - self.measured
+        self.measured += self.learning_rate * change
         positive = np.maximum(self.measured, 0.0)
         total = self.measured.sum(axis=1)
         excess = positive.sum(axis=1)
@@ -82,7 +86,7 @@ class Warmup(Memory):
         """Count a draw. Shorten the proposals if too few are accepted, and else lengthen them."""
         self.iteration += 1
         asked = tally["evaluated"].sum()
-        accepted = tally["accepted"][tally["evaluated"] > 0].sum()
+        accepted = tally["confirmed"].sum()
         if self.curvature is None or not asked or not self.curvature.size:
             return
         prior = chain.forest.outputs["precision"].min() / self.curvature.shape[1]

@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.random import Generator
 
-from ..compiler.jit import entry, inline
+from ..compiler.jit import entry, inline, inner
 from ..compiler.reference import refer
 from ..learners import interface as learner
 from ..learners.interface import Learner, Quadratic
 from ..structure.chance import accepts, pick
-from ..structure.forest import spare_slot
+from ..structure.forest import hold_values, spare_slot
 from ..structure.ramps import update_shares
 from ..structure.urn import Urn, update_concentration
 from .local import has_room, propose, replace_learner
@@ -21,33 +21,71 @@ from .transfer import transfer_splits
 def gaussian_sweeps(
     state: Learner, urn: Urn, quadratic: Quadratic, plan: Plan, tally: Tally, rng: Generator
 ) -> None:
-    """Update the ensemble where `quadratic` is the log-likelihood."""
+    """Update the ensemble where `quadratic` is the log-likelihood.
+
+    Each update is reversible, so a plan that runs backwards is the reverse of one that does not.
+    """
     ensemble = refer(state)
     counts = refer(urn)
     density = refer(quadratic)
     m = spare_slot(ensemble.forest)
     t = pick(m, rng)
     for _ in range(plan.sweeps):
+        if plan.backwards:
+            _update_priors(ensemble, counts, rng)
         learner.begin_sweep(ensemble, density)
-        for _ in range(plan.transfers):
-            tally[TRANSFER].tried += 1
-            tally[TRANSFER].accepted += transfer_splits(ensemble, counts, density, rng)
-        for _ in range(plan.visits):
-            t = t + 1 if t + 1 < m else 0
-            learner.detach(ensemble, density, t)
-            learner.note_scores(ensemble, t)
-            for _ in range(plan.tries):
-                move = plan.moves[pick(len(plan.moves), rng)]
-                _move(ensemble, counts, density, t, move, plan.particles, tally, rng)
-            has_trial = learner.relax(ensemble, t, rng)
-            if ensemble.forest.slots[t].size > 1 and rng.random() < plan.slides:
-                tally[SLIDE].tried += 1
-                tally[SLIDE].accepted += learner.slide(ensemble, density, t, rng)
-            learner.attach(ensemble, density, t, has_trial)
+        first_visit = 0 if plan.backwards else plan.transfers
+        for turn in range(plan.transfers + plan.visits):
+            if first_visit <= turn < first_visit + plan.visits:
+                t = (t + (m - 1 if plan.backwards else 1)) % m
+                _visit(ensemble, counts, density, t, refer(plan), tally, rng)
+            else:
+                tally[TRANSFER].tried += 1
+                tally[TRANSFER].accepted += transfer_splits(ensemble, counts, density, rng)
         learner.end_sweep(ensemble, rng)
-        update_scale(ensemble.forest, rng)
-        update_shares(ensemble.forest, ensemble.grid, rng)
-        update_concentration(counts, rng)
+        if not plan.backwards:
+            _update_priors(ensemble, counts, rng)
+
+
+@inner
+def _update_priors(state: Learner, urn: Urn, rng: Generator) -> None:
+    """Update what is independent given the learners."""
+    update_scale(state.forest, rng)
+    update_shares(state.forest, state.grid, rng)
+    update_concentration(urn, rng)
+
+
+@inline
+def _visit(
+    state: Learner, urn: Urn, quadratic: Quadratic, t: int, plan: Plan, tally: Tally, rng: Generator
+) -> None:
+    learner.detach(state, quadratic, t)
+    if plan.backwards:
+        hold_values(state.forest, t)
+        has_slid = _slide(state, quadratic, t, plan.slides, tally, rng)
+        if has_slid:
+            learner.attach(state, quadratic, t, has_slid)  # for the sums are out of date
+            learner.detach(state, quadratic, t)
+    learner.note_scores(state, t)
+    for _ in range(plan.tries):
+        move = plan.moves[pick(len(plan.moves), rng)]
+        _move(state, urn, quadratic, t, move, plan.particles, tally, rng)
+    has_trial = learner.relax(state, t, rng)
+    if not plan.backwards:
+        _slide(state, quadratic, t, plan.slides, tally, rng)
+    learner.attach(state, quadratic, t, has_trial)
+
+
+@inner
+def _slide(
+    state: Learner, quadratic: Quadratic, t: int, chance: float, tally: Tally, rng: Generator
+) -> bool:
+    has_moved = False
+    if state.forest.slots[t].size > 1 and rng.random() < chance:
+        has_moved = learner.slide(state, quadratic, t, rng)
+        tally[SLIDE].tried += 1
+        tally[SLIDE].accepted += has_moved
+    return has_moved
 
 
 @inline

@@ -79,6 +79,7 @@ def general_sweeps(
                         refer(state), refer(quadratic), refer(request), t, structure, forward, rng
                     ):
                         tally[move].accepted += 1
+                        tally[move].confirmed += 1
                         _take_trial(refer(state), refer(urn), refer(quadratic), refer(request), t)
             learner.attach(refer(state), refer(quadratic), t, False)
         update_scale(refer(state).forest, rng)

@@ -35,11 +35,13 @@ MOVES = {
     "transfer": Move(NO_PROPOSER, "transfer", False),
     "kind": Move(RECAST, "kind", False),
     "width": Move(RESIZE, "width", False),
+    "block": Move(NO_PROPOSER, "block", False),
 }
 NUMBER_OF = {name: number for number, name in enumerate(MOVES)}
 PARTICLE = NUMBER_OF["particle"]
 SLIDE = NUMBER_OF["slide"]
 TRANSFER = NUMBER_OF["transfer"]
+BLOCK = NUMBER_OF["block"]
 IS_STRUCTURE = np.array([move.changes_structure for move in MOVES.values()])
 TABLE = np.array(
     [(move.proposer, move.anywhere) for move in MOVES.values()],
@@ -51,7 +53,8 @@ _COUNTS = np.dtype(
         ("tried", "i8"),
         ("accepted", "i8"),
         ("no_room", "i8"),  # refused because of `max_splits`
-        ("evaluated", "i8"),  # by the true likelihood, on the general path
+        ("evaluated", "i8"),  # by the true likelihood, as a single proposal
+        ("confirmed", "i8"),  # of those
     ]
 )
 type Tally = Annotated[Records, _COUNTS, "moves"]
@@ -68,6 +71,7 @@ class Plan(NamedTuple):
     moves: Menu
     slides: float  # the chance that a visit slides a cut, on the Gaussian path
     transfers: int  # in a sweep
+    backwards: bool = False  # whether the Gaussian path makes its updates in the opposite order
 
 
 def new_tally() -> Tally:

@@ -156,6 +156,15 @@ def make_terminal(forest: Forest, slot: int, i: int, terminal: int) -> None:
 
 
 @inline
+def hold_values(forest: Forest, slot: int) -> None:
+    """Make a learner's values its trial values."""
+    for i in range(forest.slots[slot].size):
+        for output in range(len(forest.outputs)):
+            coefficient = forest.coefficients[slot, i, output]
+            coefficient.trial = coefficient.value
+
+
+@inline
 def has_cut(node: Record) -> bool:
     """Say whether a split is a threshold, which narrows the cuts below it."""
     return bool(GATES[node.gate].family == THRESHOLD)

@@ -1,0 +1,113 @@
+"""A quadratic that stands in for the log-likelihood, where the posterior lies.
+
+It depends on what tuning has seen and on the model's other variables, but never on the present f.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from .._kernels.arrays import Fit, Floats
+from .density import Density, QuadraticDensity
+from .memory import Memory
+
+type Coupling = Annotated[Floats, "outputs, outputs, rows"]  # symmetric, with a diagonal of 0
+
+_NEWTON_STEPS = 5
+
+
+@dataclass(eq=False)
+class Moments(Memory):
+    """Running means of f - center, and of the square of what moves apart from its level."""
+
+    mean: Fit
+    variance: Fit
+    has_free_sum: bool = False  # whether, as in a softmax, only the outputs' differences count
+
+    def observe(self, fit: Fit, gradient: Fit, rate: float) -> None:
+        """Take in a draw, with some weight."""
+        if len(fit) > 1:
+            self.has_free_sum = bool(abs(gradient.sum(0)).sum() < 1e-9 * abs(gradient).sum())
+        change = fit - self.mean
+        self.mean = self.mean + rate * change
+        change -= change.mean(axis=1, keepdims=True)
+        if self.has_free_sum:
+            change -= change.mean(axis=0)
+        self.variance = self.variance + rate * (change * change - self.variance)
+
+
+class StandIn(NamedTuple):
+    """A quadratic in each row's outputs, expanded about `middle`."""
+
+    middle: Fit
+    slope: Fit
+    curvature: Fit
+    coupling: Coupling | None  # the mixed curvatures, if there are several outputs
+
+    def __call__(self, fit: Fit) -> float:
+        offset = fit - self.middle
+        pull = self.curvature * offset
+        if self.coupling is not None:
+            pull += (self.coupling * offset).sum(axis=1)
+        return float(np.vdot(self.slope - pull / 2, offset))
+
+    def separable(self, fit: Fit, power: float, rng: Generator) -> QuadraticDensity:
+        """Return its power, given a normal variable for each pair of outputs that parts them."""
+        slope = power * self.slope
+        curvature = power * self.curvature
+        if self.coupling is not None:
+            offset = fit - self.middle
+            strength = power * np.abs(self.coupling)
+            sign = np.sign(self.coupling)
+            pulls = strength * (offset[:, None] - sign * offset)
+            pulls += np.sqrt(strength) * rng.standard_normal(strength.shape)
+            pulls *= np.triu(np.ones(strength.shape[:2]))[..., None]
+            slope += pulls.sum(axis=1) - (sign * pulls).sum(axis=0)
+            curvature += strength.sum(axis=1)
+        return QuadraticDensity(0.0, slope + curvature * self.middle, curvature)
+
+
+def fit_stand_in(
+    density: Density, moments: Moments, rough_curvature: Fit, rng: Generator
+) -> StandIn | None:
+    """Match the mean slope and curvature under a normal with these moments, if they are finite.
+
+    It is three-point Gauss-Hermite quadrature, one output at a time. The steps' signs are random,
+    so that coupling between rows averages out.
+    """
+    sd = np.sqrt(moments.variance)
+    steps = math.sqrt(3) * sd * np.where(rng.random(sd.shape) < 0.5, 1.0, -1.0)
+    middle, central = _at_its_level(density, moments.mean, sd, rough_curvature)
+    slope = central.copy()
+    curvatures = np.zeros((len(sd), *sd.shape))
+    for output, step in enumerate(steps):
+        displacement = np.zeros_like(sd)
+        displacement[output] = step
+        above = density(middle + displacement)[1]
+        below = density(middle - displacement)[1]
+        slope += (above + below - 2 * central) / 6
+        np.divide(below - above, 2 * step, out=curvatures[output], where=step != 0)
+    if not math.isfinite(slope.sum() + curvatures.sum()):
+        return None
+    if len(sd) == 1:
+        return StandIn(middle, slope, np.maximum(curvatures[0], 0.0), None)
+    coupling = (curvatures + curvatures.swapaxes(0, 1)) / 2 * (1 - np.eye(len(sd)))[..., None]
+    own = -coupling.sum(axis=1) if moments.has_free_sum else curvatures.diagonal().T
+    return StandIn(middle, slope, np.maximum(own, 0.0, order="C"), coupling)
+
+
+def _at_its_level(density: Density, fit: Fit, sd: Fit, curvature: Fit) -> tuple[Fit, Fit]:
+    """Shift a fit to where an intercept or the cutpoints now want it, and return its gradient."""
+    precision = curvature.sum(axis=1, keepdims=True)
+    tolerance = sd.mean(axis=1, keepdims=True) / 2
+    gradient = density(fit)[1]
+    for _ in range(_NEWTON_STEPS):
+        shift = gradient.sum(axis=1, keepdims=True) / precision
+        if not (np.abs(shift) > tolerance).any():
+            break
+        fit = fit + shift
+        gradient = density(fit)[1]
+    return fit, gradient
