@@ -12,7 +12,7 @@ from test_exactness import COUNTS, GROUP, X, Y, compare, ensemble, oracle_for, r
 
 import pymc_gibbsprior as pgp
 from pymc_gibbsprior._kernels.moves.table import Plan, new_menu, new_tally
-from pymc_gibbsprior._sampler import latent
+from pymc_gibbsprior._sampler import latent, sampler
 from pymc_gibbsprior._sampler.density import QuadraticDensity
 from pymc_gibbsprior._sampler.standin import Moments, StandIn, fit_stand_in
 from pymc_gibbsprior._sampler.sweeps import sweep_quadratic
@@ -85,6 +85,22 @@ def test_each_family_with_group_effects_an_offset_and_a_multiplier(oracle, name,
     effect = np.random.default_rng(2).normal(0, 0.4, (len(oracle.f), 2))
     eta = MULTIPLIER * oracle.f + effect[:, GROUP] - 0.2
     compare(idata, oracle, loglik(eta).sum(1), effect=effect)
+
+
+def test_blocks_are_exact_under_a_stand_in_that_is_wrong(oracle, monkeypatch):
+    """A good stand-in is so close that leaving out the correction would not show."""
+
+    def biased(*arguments):
+        good = fit_stand_in(*arguments)
+        return good._replace(slope=good.slope + np.cos(np.arange(8)), curvature=good.curvature / 2)
+
+    monkeypatch.setattr(sampler, "fit_stand_in", biased)
+    observe, loglik = FAMILIES["negative binomial"]
+    with pm.Model():
+        observe(ensemble())
+        idata = run(expect="general", sweeps=8)
+    assert idata.sample_stats["accept_block"].mean() > 0.1
+    compare(idata, oracle, loglik(oracle.f).sum(1))
 
 
 @pytest.mark.parametrize("basis", ["trees", "soft", "reflected"])
