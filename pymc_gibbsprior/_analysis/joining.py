@@ -39,7 +39,8 @@ def ensembles_of(idata: xr.DataTree, model: pm.Model) -> list[Fitted]:
         if fitted.first.header.level.any() != ensemble.has_level:
             raise ValueError(
                 f"The trace has another prior on the scale of {ensemble.name!r} than the model. "
-                "Give the same Y and `scale`; for a trace from version 0.1, `scale=np.std(Y)`."
+                "Give the same Y and `scale`; for a trace from version 0.1, `scale=np.std(Y)`, "
+                "or `scale=1.5` if Y is 0s and 1s."
             )
         ensemble.load(fitted.vectors[0, -1].to_numpy())  # which refuses another model's forest
     return fits

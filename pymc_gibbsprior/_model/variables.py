@@ -28,6 +28,7 @@ class GibbsBART:
         Only sets the defaults of `center` and `scale`: its mean and sd; 0 and 1.5 if it holds
         just 0 and 1; 0 and 1 if it is left out. Give it on the scale of f: where its sd is the
         scale, a learned s stays below 0.75 times that, and f has a level with a wide prior.
+        Where it holds classes, s stays below 3 and f has such a level too.
     m : int
         The number of trees.
     alpha, beta : float
@@ -59,6 +60,7 @@ class GibbsBART:
         For models written for pymc-bart. Use `GibbsMARS` in place of linear leaves.
     soft : bool
         If True, a split on an ordered column may be a ramp as well as a step, so f can be smooth.
+        Leaves that ramps alone lead to have three times the prior sd of the others.
         ``{name}_kinds`` has the learned shares of steps, ramps in ranks and ramps in values.
     """
 

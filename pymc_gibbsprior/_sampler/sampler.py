@@ -14,8 +14,7 @@ from .._kernels.moves.screening import log_scores
 from .._kernels.moves.table import Plan, Tally, new_tally
 from .._kernels.stored.vector import StoredVector
 from .._kernels.structure.grid import Rows
-from . import blocks
-from .blocks import Stride, run_blocks
+from .blocks import MOST_OUTPUTS, Stride, run_blocks
 from .chain import Chain, Snapshot
 from .collapse import bearable_shares, noise_has_collapsed
 from .density import Augmenter, Density, QuadraticDensity, Remembering, Target
@@ -177,7 +176,7 @@ class Sampler:
         if self._moments is not None:
             self._moments.observe(chain.fit, gradient, self.warmup.learning_rate / 4)
             self._stride.learn_from(tally)
-        elif chain.n_rows and len(chain.fit) <= blocks.MOST_OUTPUTS:
+        elif chain.n_rows and len(chain.fit) <= MOST_OUTPUTS:
             self._moments = Moments(chain.fit.copy(), np.zeros_like(chain.fit))
 
     def _target(
