@@ -58,7 +58,8 @@ def extend(
         A fit with all its free variables, perhaps loaded from disk. It is not changed.
     model : Model, optional
         The model of the fit, or one built in the same way. By default, the one in context. Its
-        data and its ensembles are checked against the trace, but its other priors cannot be.
+        data are checked against the trace, and so are its ensembles, but for their `alpha`, `beta`
+        and `scale`. Its other priors cannot be.
     draws : int, optional
         The draws to add to each chain. With `mcse` it is the most to add, by default 10,000.
     mcse : float, optional
