@@ -89,7 +89,8 @@ FAMILIES = {  # the response, the likelihood, and its log-density
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_same_chains_give_the_same_score(family):
     response, observe, density = FAMILIES[family]
-    options = {"tune": 5, "chains": 1, "pgbart_gibbs": {"sweeps": 1}}
+    path = "general" if family in ("student", "quantile") else "auto"  # as their folds' is
+    options = {"tune": 5, "chains": 1, "pgbart_gibbs": {"sweeps": 1, "path": path}}
 
     def model_of(rows):
         with pm.Model() as model:
