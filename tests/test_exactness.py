@@ -323,6 +323,7 @@ def test_general_likelihoods(plain, basis, name):
     with pm.Model():
         observe(ensemble(basis))
         idata = run("general", draws=2400, sweeps=5, blocks=name in ("poisson", "coupled"))
+    assert idata.sample_stats["accept_block"].notnull().any() == (name == "poisson")
     compare(idata, plain[basis], loglik(plain[basis].f))
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pymc as pm
 import pytest
 from helpers import LEARNERS, flat, sample
+from scipy import stats
 
 import pymc_gibbsprior as pgp
 
@@ -99,7 +100,7 @@ def test_a_y_on_another_scale_gets_a_warning_that_a_scale_ends(case):
 
 @pytest.mark.parametrize(
     ("Y", "options", "scale"),
-    [(NOISE, {"scale": 2.0, "center": 0}, 2.0), (NOISE > 0, {}, 1.5), (None, {}, 1.0)],
+    [(NOISE, {"scale": 2.0, "center": 0}, 2.0), (NOISE > 0, {"scale": 1.5}, 1.5), (None, {}, 1.0)],
 )
 def test_without_the_sd_of_y_there_is_no_cap_and_no_level(Y, options, scale):
     with pm.Model():
@@ -110,3 +111,14 @@ def test_without_the_sd_of_y_there_is_no_cap_and_no_level(Y, options, scale):
     s = flat(prior["mu_scale"])
     assert np.mean(s > scale) == pytest.approx(0.374, abs=4 * 0.02)  # of a half-t with 4 df
     assert np.std(flat(prior["mu"])[:, 0] / s) == pytest.approx(1, abs=4 * 0.03)
+
+
+def test_classes_cut_the_prior_of_s_off_at_three():
+    with pm.Model():
+        pgp.GibbsBART("mu", X, NOISE > 0, m=3)
+        prior = pm.sample_prior_predictive(
+            600, random_seed=0, compile_kwargs={"mode": "FAST_COMPILE"}
+        ).prior
+    places = (stats.t.cdf(flat(prior["mu_scale"]) / 1.5, 4) - 0.5) / (stats.t.cdf(2, 4) - 0.5)
+    assert places.max() <= 1
+    assert stats.kstest(places, "uniform").pvalue > 1e-3

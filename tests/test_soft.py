@@ -229,7 +229,7 @@ def test_a_saved_trace_predicts_goes_on_and_cross_validates(tmp_path):
         new = pm.sample_posterior_predictive(longer, var_names=["mu"], predictions=True)
         pgp.set_covariates("mu", data)
     np.testing.assert_allclose(new.predictions["mu"], longer.posterior["mu"][..., :7], atol=1e-9)
-    with pytest.raises(ValueError, match="different model"):
+    with pytest.raises(ValueError, match="has 'mu_kinds', which the model does not"):
         pgp.extend(longer, regression(data, y), draws=10)
     scores = pgp.kfold(longer, model, k=2, draws=30, tune=50, chains=2, random_seed=1)
     assert scores.elpd > stats.norm.logpdf(y, y.mean(), y.std()).sum()

@@ -23,7 +23,7 @@ from .ensemble import Ensemble
 from .pace import Pace
 from .proposal import ProposalTuner
 from .schedule import Schedule
-from .standin import Moments, fit_stand_in
+from .standin import Moments, couples_rows, fit_stand_in
 from .start import find_level, scatter
 from .sweeps import sweep_quadratic
 from .updates import UPDATES
@@ -141,7 +141,7 @@ class Sampler:
             self.warmup.learn_from(chain, tally)
             self.schedule.watch(chain.urn, tally, leading, self.warmup)
             if not target.is_gaussian:
-                self._learn_blocks(chain, gradient, tally)
+                self._learn_blocks(chain, density, tally)
         return Report(
             tally=tally,
             sweeps=leading.sweeps,
@@ -172,12 +172,15 @@ class Sampler:
         # A few single proposals free a chain that stands where the stand-in is too low.
         return in_blocks, plan._replace(sweeps=1, visits=math.ceil(plan.visits / 20), transfers=0)
 
-    def _learn_blocks(self, chain: Chain, gradient: Fit, tally: Tally) -> None:
+    def _learn_blocks(self, chain: Chain, density: Density, tally: Tally) -> None:
         if self._moments is not None:
+            gradient = density(chain.fit)[1]
             self._moments.observe(chain.fit, gradient, self.warmup.learning_rate / 4)
             self._stride.learn_from(tally)
         elif chain.n_rows and len(chain.fit) <= MOST_OUTPUTS:
-            self._moments = Moments(chain.fit.copy(), np.zeros_like(chain.fit))
+            step = 0.01 * float(self.ensemble.scale.min())
+            if not couples_rows(density, chain.fit, step):
+                self._moments = Moments(chain.fit.copy(), np.zeros_like(chain.fit))
 
     def _target(
         self,

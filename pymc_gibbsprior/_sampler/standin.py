@@ -70,13 +70,26 @@ class StandIn(NamedTuple):
         return QuadraticDensity(0.0, slope + curvature * self.middle, curvature)
 
 
+def couples_rows(density: Density, fit: Fit, step: float) -> bool:
+    """Say whether moving the even rows changes the gradient of the odd ones.
+
+    A stand-in would then hold f back along directions that the density leaves free.
+    """
+    moved = fit.copy()
+    moved[:, ::2] += step
+    with np.errstate(all="ignore"):
+        before = density(fit)[1][:, 1::2]
+        after = density(moved)[1][:, 1::2]
+    return not np.allclose(before, after, rtol=1e-9, atol=0, equal_nan=True)
+
+
 def fit_stand_in(
     density: Density, moments: Moments, rough_curvature: Fit, rng: Generator
 ) -> StandIn | None:
     """Match the mean slope and curvature under a normal with these moments, if they are finite.
 
     It is three-point Gauss-Hermite quadrature, one output at a time. The steps' signs are random,
-    so that coupling between rows averages out.
+    so that any coupling between rows averages out.
     """
     sd = np.sqrt(moments.variance)
     steps = math.sqrt(3) * sd * np.where(rng.random(sd.shape) < 0.5, 1.0, -1.0)
