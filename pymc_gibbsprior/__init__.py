@@ -3,11 +3,16 @@
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
+from ._analysis.effect_plot import plot_partial_dependence
 from ._analysis.effects import interactions, partial_dependence, predict
 from ._analysis.extend import extend
+from ._analysis.forest_table import forest_table
+from ._analysis.importance import importance
 from ._analysis.kfold import KFoldError, kfold
-from ._analysis.plots import plot_chains, plot_inclusion, plot_model_size, plot_partial_dependence
+from ._analysis.plots import plot_chains, plot_importance, plot_inclusion, plot_model_size
 from ._analysis.selection import inclusion, select, size_posterior, split_counts, top_models
+from ._analysis.sets import credible_sets
+from ._analysis.shapley import contributions
 from ._model.data import set_covariates
 from ._model.step import PGBARTGibbs
 from ._model.variables import GibbsBART, GibbsMARS
@@ -24,12 +29,17 @@ __all__ = [
     "GibbsPrior",
     "KFoldError",
     "PGBARTGibbs",
+    "contributions",
+    "credible_sets",
     "extend",
+    "forest_table",
+    "importance",
     "inclusion",
     "interactions",
     "kfold",
     "partial_dependence",
     "plot_chains",
+    "plot_importance",
     "plot_inclusion",
     "plot_model_size",
     "plot_partial_dependence",

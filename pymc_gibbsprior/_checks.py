@@ -31,6 +31,18 @@ def check_real(name: str, value: object, valid: Callable[[float], bool], allowed
     return float(value)
 
 
+def check_flags(**flags: bool) -> None:
+    """Refuse anything but True and False."""
+    for name, flag in flags.items():
+        if flag not in (True, False):
+            raise ValueError(f"`{name}` must be True or False, not {flag!r}.")
+
+
+def tail_of(ci_prob: object) -> float:
+    """Return the probability on each side of an equal-tailed interval."""
+    return (1 - check_real("ci_prob", ci_prob, lambda p: 0 < p < 1, "between 0 and 1")) / 2
+
+
 def listing(items: Iterable[object], most: int = 8) -> str:
     """Quote the first few items for a message."""
     items = list(items)

@@ -28,41 +28,57 @@ class GibbsPrior:
         The Dirichlet parameter a. Smaller values let a few active variables take most splits.
     size_pmf : sequence of float, optional
         Weights of D = 1, 2, ..., in place of `zeta`. They are normalised, and sizes past the
-        last have probability 0.
+        last have probability 0. With `include`, the first is the weight of no other variable.
+    p_empty : float
+        The prior probability that f is a constant. Draws in that state have a size of 0, so
+        their share is the posterior probability that no variable has an effect.
+
+    Examples
+    --------
+    >>> prior = pgp.GibbsPrior(zeta=2, p_empty=0.5)
+    >>> prior.size_distribution(n_features=3, n_splits=75).round(2)
+    array([0.5 , 0.37, 0.09, 0.04])
     """
 
     zeta: float = 1.0
     concentration: float = 1.0
     size_pmf: Sequence[float] | NDArray[Any] | None = None
+    p_empty: float = 0.0
 
     def __post_init__(self) -> None:
         zeta = check_real("zeta", self.zeta, lambda z: abs(z) <= 1e9, "from -1e9 to 1e9")
         object.__setattr__(self, "zeta", zeta)
         object.__setattr__(self, "concentration", _check_concentration(self.concentration))
+        p_empty = check_real("p_empty", self.p_empty, lambda p: 0 <= p < 1, "from 0 to below 1")
+        object.__setattr__(self, "p_empty", p_empty)
         if self.size_pmf is not None:
             if zeta != 1:
                 raise ValueError("Give `zeta` or `size_pmf`, not both: each sets the prior on D.")
             object.__setattr__(self, "size_pmf", _check_pmf(self.size_pmf))
 
     @classmethod
-    def dart(cls, concentration: float | None = None) -> "GibbsPrior":
+    def dart(cls, concentration: float | None = None, *, p_empty: float = 0.0) -> "GibbsPrior":
         """Return DART: all P variables are active, with Dirichlet(A/P, ..., A/P) weights.
 
         `concentration` is A. By default it is learned, with A/(A + P) ~ Beta(0.5, 1).
         """
-        return _LearnedDart() if concentration is None else _Dart(concentration=concentration)
+        if concentration is None:
+            return _LearnedDart(p_empty=p_empty)
+        return _Dart(concentration=concentration, p_empty=p_empty)
 
     @classmethod
-    def spike_and_forest(cls, zeta: float = 1.0) -> Self:
+    def spike_and_forest(cls, zeta: float = 1.0, *, p_empty: float = 0.0) -> Self:
         """Return the spike-and-forest prior: equal weights on the active variables."""
-        return cls(zeta, math.inf)
+        return cls(zeta, math.inf, p_empty=p_empty)
 
     @classmethod
-    def uniform(cls) -> "GibbsPrior":
+    def uniform(cls, *, p_empty: float = 0.0) -> "GibbsPrior":
         """Return plain BART's prior: every split draws uniformly from all the variables."""
-        return _Dart(concentration=math.inf)
+        return _Dart(concentration=math.inf, p_empty=p_empty)
 
-    def size_distribution(self, n_features: int, n_splits: int) -> NDArray[np.float64]:
+    def size_distribution(
+        self, n_features: int, n_splits: int, *, n_included: int = 0
+    ) -> NDArray[np.float64]:
         """Return the exact prior pmf of Q, the number of variables that the splits use.
 
         Parameters
@@ -71,6 +87,8 @@ class GibbsPrior:
             P, the number of candidates.
         n_splits : int
             The splits in the whole ensemble. The default trees have about 1.5 each a priori.
+        n_included : int
+            How many of the candidates are in `include`. Q counts those that a split uses.
 
         Returns
         -------
@@ -79,11 +97,14 @@ class GibbsPrior:
         """
         n_features = check_integer("n_features", n_features, 1, MAX_COLUMNS)
         n_splits = check_integer("n_splits", n_splits, 0)
-        check_pmf_length(self, n_features)
-        log_pmf = log_size_pmf(self, n_features)
+        n_included = check_integer("n_included", n_included, 0, n_features)
+        check_pmf_length(self, n_features, n_included)
+        log_pmf = log_size_pmf(self, n_features, n_included)
         pmf = np.zeros(n_features + 1)
-        for concentration, weight in _concentration_rule(self, n_features):
+        for concentration, weight in concentration_rule(self, n_features):
             pmf += weight * polya.used_pmf(polya.new_urn(log_pmf, concentration), n_splits)
+        pmf *= 1 - self.p_empty
+        pmf[0] += self.p_empty
         return pmf
 
 
@@ -91,9 +112,12 @@ class _Dart(GibbsPrior):
     """All variables active, and `concentration` shared out among them."""
 
     def __repr__(self) -> str:
+        arguments = [f"p_empty={self.p_empty}"] if self.p_empty else []
         if math.isinf(self.concentration):
-            return "GibbsPrior.uniform()"
-        return f"GibbsPrior.dart({'' if learns_concentration(self) else self.concentration})"
+            return f"GibbsPrior.uniform({', '.join(arguments)})"
+        if not learns_concentration(self):
+            arguments.insert(0, str(self.concentration))
+        return f"GibbsPrior.dart({', '.join(arguments)})"
 
 
 class _LearnedDart(_Dart):
@@ -123,29 +147,32 @@ def _check_pmf(values: object) -> tuple[float, ...]:
     return tuple(pmf.tolist())
 
 
-def check_pmf_length(prior: GibbsPrior, n_features: int) -> None:
+def check_pmf_length(prior: GibbsPrior, n_features: int, n_included: int) -> None:
     """Refuse a pmf with more entries than there are sizes."""
-    if prior.size_pmf is not None and len(prior.size_pmf) > n_features:
+    n_sizes = n_features + 1 - max(n_included, 1)
+    if prior.size_pmf is not None and len(prior.size_pmf) > n_sizes:
+        first = f"the {n_included} in `include` alone" if n_included else "D = 1"
         raise ValueError(
             f"`size_pmf` has {len(prior.size_pmf)} entries, but there are only {n_features} "
-            "variables. Its first entry is the weight of D = 1."
+            f"variables. Its first entry is the weight of {first}."
         )
 
 
-def log_size_pmf(prior: GibbsPrior, n_candidates: int) -> NDArray[np.float64]:
-    """Return log pi(d) for d = 0, ..., P."""
+def log_size_pmf(prior: GibbsPrior, n_candidates: int, n_included: int = 0) -> NDArray[np.float64]:
+    """Return the log prior of 0, ..., P active variables, of which some may be always active."""
     log_pmf = np.full(n_candidates + 1, -np.inf)
+    possible = log_pmf[max(n_included, 1) :]
     if isinstance(prior, _Dart):
-        log_pmf[-1] = 0.0
+        possible[-1] = 0.0
     elif prior.size_pmf is None:
-        log_pmf[1:] = -prior.zeta * np.log(np.arange(1, n_candidates + 1))
+        possible[:] = -prior.zeta * np.log(np.arange(1, len(possible) + 1))
     else:
-        pmf = np.array(prior.size_pmf[:n_candidates])
+        pmf = np.array(prior.size_pmf[: len(possible)])
         if not pmf.any():
             raise ValueError(
                 f"`size_pmf` has no mass on sizes up to the {n_candidates} candidates."
             )
-        np.log(pmf, out=log_pmf[1 : len(pmf) + 1], where=pmf > 0)
+        np.log(pmf, out=possible[: len(pmf)], where=pmf > 0)
     return np.asarray(log_pmf - special.logsumexp(log_pmf))
 
 
@@ -167,7 +194,7 @@ def _learned_parameter(quantile: float) -> float:
     return quantile**2 / (1 - quantile**2)
 
 
-def _concentration_rule(prior: GibbsPrior, n_candidates: int) -> list[tuple[float, float]]:
+def concentration_rule(prior: GibbsPrior, n_candidates: int) -> list[tuple[float, float]]:
     """Return values of a and their weights, which integrate over its prior."""
     if not learns_concentration(prior):
         return [(dirichlet_parameter(prior, n_candidates), 1.0)]
@@ -180,9 +207,14 @@ def _concentration_rule(prior: GibbsPrior, n_candidates: int) -> list[tuple[floa
 def prior_to_dict(prior: GibbsPrior) -> dict[str, Any]:
     """Describe a prior for the stored schema."""
     family = next(name for name, kind in _FAMILIES.items() if isinstance(prior, kind))
-    return {"family": family, **vars(prior)}
+    fields = {"family": family, **vars(prior)}
+    if not prior.p_empty:  # so that the schema of a model without it stays as it was
+        del fields["p_empty"]
+    return fields
 
 
 def prior_from_dict(fields: dict[str, Any]) -> GibbsPrior:
     """Undo `prior_to_dict`."""
-    return _FAMILIES[fields["family"]](fields["zeta"], fields["concentration"], fields["size_pmf"])
+    family = _FAMILIES[fields["family"]]
+    p_empty = fields.get("p_empty", 0.0)
+    return family(fields["zeta"], fields["concentration"], fields["size_pmf"], p_empty)

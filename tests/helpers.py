@@ -9,6 +9,7 @@ from distributed import Client, LocalCluster
 import pymc_gibbsprior as pgp
 from pymc_gibbsprior._covariates.grid import read_rows
 from pymc_gibbsprior._sampler.chain import Chain
+from pymc_gibbsprior._sampler.prior_draw import draw_stored
 
 
 def soft_trees(*args, **kwargs):
@@ -62,7 +63,9 @@ def replan(step, **changes):
 
 def without_blocks(step):
     """Have a step of the general path make single proposals alone."""
-    step._sampler._learn_blocks = lambda *arguments: None
+    step._sampler._run_blocks = lambda chain, target, tuning, *rest: (
+        (step._sampler.schedule.plan(target.is_gaussian, tuning),) * 2
+    )
     return step
 
 
@@ -71,7 +74,7 @@ def chain_from_prior(variable, X, seed=0, **kwargs):
     with pm.Model() as model:
         variable("mu", X, **kwargs)
     ensemble = model["mu_forest"].owner.op.ensemble
-    vector = ensemble.draw(np.random.default_rng(seed))
+    vector = draw_stored(ensemble, np.random.default_rng(seed))
     codes = ensemble.schema.encoding.codes(X)
     rows = read_rows(codes, ensemble.candidates.grid, ensemble.kind.needs_values)
     return Chain(ensemble, rows, vector), vector

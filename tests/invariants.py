@@ -21,7 +21,8 @@ def check_chain(chain):
     assert not forest.nodes["end"][len(forest.slots) :, 0].any()  # no backup is left over
     np.testing.assert_array_equal(urn.variables["count"], counts)
     assert urn.totals["n_splits"] == counts.sum() <= chain.ensemble.max_splits
-    assert sorted(urn.order[: chain.size]) == list(np.flatnonzero(counts))
+    known = np.flatnonzero(counts + urn.variables["included"])
+    assert sorted(urn.order[: urn.totals["n_used"][0]]) == list(known)
     np.testing.assert_array_equal(urn.variables["rank"][urn.order], np.arange(len(counts)))
 
 

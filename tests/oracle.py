@@ -15,7 +15,7 @@ from scipy import stats
 
 
 def variable_probabilities(
-    rng, size, n, *, zeta=1.0, a=1.0, pmf=None, dart=None, uniform=False, weights=None
+    rng, size, n, *, zeta=1.0, a=1.0, pmf=None, dart=None, uniform=False, weights=None, include=()
 ):
     """Draw the split probabilities of n variables. Returns them and D."""
     if uniform:
@@ -28,6 +28,13 @@ def variable_probabilities(
     pmf = np.arange(1.0, n + 1) ** -zeta if pmf is None else np.asarray(pmf, float)
     d = 1 + rng.choice(len(pmf), size, p=pmf / pmf.sum())
     active = rng.random((size, n)).argsort(1) < d[:, None]
+    if len(include) and dart is None:  # the pmf is then that of 0, 1, ... other variables
+        others = np.setdiff1d(np.arange(n), include)
+        pmf = pmf[: len(others) + 1]
+        d = rng.choice(len(pmf), size, p=pmf / pmf.sum())
+        active[:] = True
+        active[:, others] = rng.random((size, len(others))).argsort(1) < d[:, None]
+        d += len(include)
     if np.all(np.isinf(a)):
         logs = np.zeros((size, n))
     else:  # log-gamma variables, in a form that survives a tiny shape
@@ -174,6 +181,7 @@ def prior_draws(
     categorical=(),
     groups=None,
     weights=None,
+    p_empty=0.0,
     **prior,
 ):
     groups = np.arange(X.shape[1]) if groups is None else np.asarray(groups)
@@ -207,11 +215,16 @@ def prior_draws(
     if cap is not None:  # in units of `scale`; f then has a level too
         highest = stats.t.cdf(cap, 4)
         s = scale * stats.t.ppf(rng.uniform(0.5, highest, s.shape), 4)
+    if cap is not None or p_empty:
         center = center + (2 * np.asarray(scale) * rng.standard_t(4, s.shape))[..., None]
+    if p_empty:
+        is_on = rng.random(size) >= p_empty
+        f, counts, d = f * is_on[:, None, None], counts * is_on[:, None], d * is_on
     f, counts = center + s[..., None] * f, counts @ members
     log_weight = np.zeros(size)
     if weights is not None and not prior.get("uniform"):
-        log_weight = np.log(set_reweighting(counts > 0, weights))
+        others = np.setdiff1d(np.arange(len(weights)), prior.get("include", ()))
+        log_weight = np.log(set_reweighting(counts[:, others] > 0, np.take(weights, others)))
     return Draws(f if outputs else f[:, 0], counts, s, d, log_weight, shares)
 
 

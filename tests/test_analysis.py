@@ -123,6 +123,7 @@ def test_plots_show_the_fit(friedman_fit):
     [axis] = axes(pgp.plot_inclusion(friedman_fit, top=5))
     assert {label.get_text() for label in axis.get_xticklabels()} == {"x1", "x2", "x3", "x4", "x5"}
     assert [len(points.get_offsets()) for points in axis.collections] == [5, 10]
+    assert set(axis.lines[-1].get_ydata()) == set(pgp.inclusion(friedman_fit)["prior"])
     [axis] = axes(pgp.plot_model_size(friedman_fit))
     assert axis.lines[1].get_ydata()[5] == (friedman_fit.posterior["mu_size"] == 5).mean()
     log_likelihood, size = axes(pgp.plot_chains(friedman_fit))
@@ -146,7 +147,7 @@ def test_plots_take_several_outputs_labels_and_a_backend(two_outputs, backend):
     ]
     collections.append(
         pgp.plot_partial_dependence(
-            two_outputs, MIXED, list(MIXED), inverse_link=softmax, curves=2, backend=backend
+            two_outputs, MIXED, list(MIXED), inverse_link=softmax, curves=2, bulk=1, backend=backend
         )
     )
     assert all(isinstance(c, az.PlotCollection) and c.backend == backend for c in collections)

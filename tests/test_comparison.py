@@ -126,6 +126,30 @@ def test_groups_are_held_out_whole(fitted):
             pgp.kfold(*fitted[:2], **arguments)
 
 
+def test_out_of_fold_predictions_are_those_that_were_scored(fitted):
+    options = {"folds": FOLDS, "random_seed": 7} | OPTIONS
+    draws = pgp.kfold(*fitted[:2], predictions=["mu", "y"], **options).predictions
+    scores = special.logsumexp(stats.norm.logpdf(y, draws["mu"], 0.5), axis=(0, 1), b=1 / 40)
+    np.testing.assert_allclose(scores, fitted[2].elpd_i, rtol=1e-6)
+    assert (draws["y"] - draws["mu"]).std() == pytest.approx(0.5, rel=5 / np.sqrt(2400))
+    for name in ("nothing", "mu_size"):
+        with pytest.raises(ValueError, match="`predictions`"):
+            pgp.kfold(*fitted[:2], predictions=name, **options)
+
+
+def test_with_groups_the_standard_errors_are_by_group(fitted):
+    groups = np.repeat(list("edcba"), 6)
+    model = constant_mean()
+    results = [
+        pgp.kfold(*pair, k=2, groups=groups, **OPTIONS)
+        for pair in (fitted[:2], (sample(model=model), model))
+    ]
+    trees, plain = (result.elpd_i.to_numpy().reshape(5, 6).sum(1) for result in results)
+    assert results[0].se == pytest.approx(np.sqrt(5 * trees.var()))
+    table = az.compare(dict(enumerate(r.by_group for r in results)), round_to="none")
+    assert table["dse"].max() == pytest.approx(np.sqrt(5 * (trees - plain).var()))
+
+
 def test_compare_takes_kfold_results(fitted, capsys):
     model = constant_mean()
     plain = pgp.kfold(sample(model=model), model, folds=FOLDS, tune=20, cores=1)

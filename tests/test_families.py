@@ -12,7 +12,7 @@ from test_exactness import COUNTS, GROUP, X, Y, compare, ensemble, oracle_for, r
 
 import pymc_gibbsprior as pgp
 from pymc_gibbsprior._kernels.moves.table import Plan, new_menu, new_tally
-from pymc_gibbsprior._sampler import latent, sampler
+from pymc_gibbsprior._sampler import blocks, latent
 from pymc_gibbsprior._sampler.density import QuadraticDensity
 from pymc_gibbsprior._sampler.standin import Moments, StandIn, fit_stand_in
 from pymc_gibbsprior._sampler.sweeps import sweep_quadratic
@@ -58,6 +58,16 @@ FAMILIES = {
         lambda eta: pm.OrderedLogistic("y", eta, CUTS, observed=CLASSES, compute_p=False),
         lambda eta: ordinal_loglik(eta, special.expit),
     ),
+    "ordered probit": (
+        lambda eta: pm.OrderedProbit("y", eta, CUTS, observed=CLASSES, compute_p=False),
+        lambda eta: ordinal_loglik(eta, special.ndtr),
+    ),
+    "censored log-normal": (
+        lambda eta: pm.Censored(
+            "y", pm.LogNormal.dist(eta, 0.8), None, np.exp(0.5), observed=np.exp(TOP)
+        ),
+        censored_loglik,
+    ),
     "censored": (
         lambda eta: pm.Censored("y", pm.Normal.dist(eta, 0.8), None, 0.5, observed=TOP),
         censored_loglik,
@@ -94,7 +104,7 @@ def test_blocks_are_exact_under_a_stand_in_that_is_wrong(oracle, monkeypatch):
         good = fit_stand_in(*arguments)
         return good._replace(slope=good.slope + np.cos(np.arange(8)), curvature=good.curvature / 2)
 
-    monkeypatch.setattr(sampler, "fit_stand_in", biased)
+    monkeypatch.setattr(blocks, "fit_stand_in", biased)
     observe, loglik = FAMILIES["negative binomial"]
     with pm.Model():
         observe(ensemble())

@@ -43,6 +43,7 @@ from pymc_gibbsprior._kernels.structure.gates import STEP
 from pymc_gibbsprior._model import variables
 from pymc_gibbsprior._sampler.density import QuadraticDensity
 from pymc_gibbsprior._sampler.effort import Settings
+from pymc_gibbsprior._sampler.prior_draw import draw_stored
 from pymc_gibbsprior._sampler.sampler import Sampler
 from pymc_gibbsprior._sampler.sweeps import sweep_quadratic
 
@@ -161,7 +162,7 @@ def test_simulation_based_calibration():
 
     ranks = []
     for _ in range(300):
-        truth, vector = prior.draw(rng), prior.start()
+        truth, vector = draw_stored(prior, rng), prior.start()
         y = rng.normal(predict(read_forest(truth), data))
         density = QuadraticDensity(0.0, y, np.ones_like(y))
         sampler.reset(10)

@@ -17,8 +17,9 @@ from hypothesis.extra.numpy import arrays
 
 import pymc_gibbsprior as pgp
 from pymc_gibbsprior._covariates.schema import Schema
-from pymc_gibbsprior._kernels.stored import dependence, evaluate, individual
+from pymc_gibbsprior._kernels.stored import dependence, evaluate, products
 from pymc_gibbsprior._kernels.stored.vector import FORMAT_VERSION, read_forest
+from pymc_gibbsprior._sampler.prior_draw import draw_stored
 
 FIXTURES = Path(__file__).parent / "fixtures"
 X, y = step_data()
@@ -70,6 +71,13 @@ def slow_predict(payload, x):
     return center + level + (1 - is_empty) * sum(node() for _ in range(int(payload[2])))
 
 
+def curves(forest, codes, grid):
+    """Return f on each row, as the first column runs over a grid."""
+    leaves, f = products.products_of(forest), evaluate.predict(forest, codes)
+    points = np.arange(len(grid))
+    return products.crossed(leaves, leaves.columns == 0, codes.T.copy(), f, grid[None], points)
+
+
 def assert_reads_as_documented(vector, codes):
     forest = read_forest(vector)
 
@@ -79,9 +87,7 @@ def assert_reads_as_documented(vector, codes):
     np.testing.assert_allclose(evaluate.predict(forest, codes), slowly(codes), atol=1e-10)
     grid, few = np.array([0.1, 0.45, np.nan]), codes[:20]
     expected = np.stack([slowly(np.c_[np.full(20, value), few[:, 1:]]) for value in grid], axis=1)
-    np.testing.assert_allclose(
-        individual.individual_curves(forest, few, 0, grid), expected, atol=1e-10
-    )
+    np.testing.assert_allclose(curves(forest, few, grid), expected.swapaxes(1, 2), atol=1e-10)
     work = dependence.new_averaging(few, 3, forest.header.learner)
     [means] = dependence.mean_curves(forest, work, np.array([0]), grid[None])
     np.testing.assert_allclose(means, expected.mean(axis=-1), atol=1e-10)
@@ -101,7 +107,9 @@ def prior_draw(learner, **options):
     with pm.Model() as model:
         learner("mu", messy_rows(), beta=1.0, split_rules={1: "SubsetSplit"}, **options)
     ensemble = model["mu_forest"].owner.op.ensemble
-    return ensemble.draw(np.random.default_rng(0)), ensemble.schema.encoding.codes(messy_rows())
+    return draw_stored(ensemble, np.random.default_rng(0)), ensemble.schema.encoding.codes(
+        messy_rows()
+    )
 
 
 @pytest.mark.parametrize(
@@ -141,7 +149,7 @@ def read_all_ways(vector, codes):
         forest = read_forest(vector)
         assert evaluate.predict(forest, codes).shape == (len(forest.intercept), len(codes))
         assert forest.split_columns.max(initial=0) < codes.shape[1]
-        individual.individual_curves(forest, codes, 0, codes[:2, 0].copy())
+        curves(forest, codes, codes[:2, 0].copy())
         work = dependence.new_averaging(codes, 2, forest.header.learner)
         dependence.mean_curves(forest, work, np.array([0]), np.zeros((1, 2)))
 

@@ -49,7 +49,6 @@ class Run(NamedTuple):
 
     values: Columns
     statistics: list[Columns]  # of each step
-    end: Paused
 
 
 class Runner:
@@ -74,7 +73,7 @@ class Runner:
             **recipe.compile_kwargs or {},
         )
 
-    def run(self, start: LastDraw | Paused, n_draws: int) -> Run:
+    def run(self, start: LastDraw | Paused, n_draws: int) -> tuple[Run, Paused]:
         """Draw from a paused chain, or from the end of a trace once the steps are tuned again."""
         paused = self._tune(start) if isinstance(start, LastDraw) else start
         self._step.sampling_state = paused.sampling_state
@@ -86,7 +85,7 @@ class Runner:
             values.append(dict(zip(self._recipe.recorded, self._record(point), strict=True)))
             statistics.append(by_step)
         columns = [_columns(list(rows)) for rows in zip(*statistics, strict=True)]
-        return Run(_columns(values), columns, Paused(point, self._step.sampling_state))
+        return Run(_columns(values), columns), Paused(point, self._step.sampling_state)
 
     def _tune(self, last: LastDraw) -> Paused:
         model = self._recipe.model
@@ -104,7 +103,7 @@ class Runner:
         return Paused(point, step.sampling_state)
 
 
-def run_packed(packed: bytes, start: LastDraw | Paused, n_draws: int) -> Run:
+def run_packed(packed: bytes, start: LastDraw | Paused, n_draws: int) -> tuple[Run, Paused]:
     """Call `Runner.run` in a worker, which compiles the steps once."""
     with ONE_AT_A_TIME:
         return _unpack(packed).run(start, n_draws)

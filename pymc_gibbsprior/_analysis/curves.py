@@ -1,158 +1,143 @@
-"""The grid of a column, and the curves of f along it."""
+"""The curves of f along a grid."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from numpy.typing import NDArray
 
-from .._checks import check_integer
-from .._covariates.encoding import Column, Matrix, encode_column
-from .._covariates.tables import Label
-from .._kernels.stored import dependence
-from .._kernels.stored.individual import individual_curves
-from .selection import leading_features
+from .._kernels.arrays import Codes, Floats
+from .._kernels.stored import dependence, evaluate
+from .._kernels.stored.products import Columns, crossed, products_of
+from .._kernels.stored.vector import StoredForest
+from .grids import Axis, Grid, Key
+from .link import CHUNK, InverseLink, on_response_scale
 from .trace import Fitted
 
-type InverseLink = Callable[[xr.DataArray], Any]
-
-_CHUNK = 2**21  # values of f that are held at once, on the way to their mean
+type RowCurves = Annotated[Floats, "draws, outputs, rows, points of each axis"]
 
 
-class ColumnGrid(NamedTuple):
-    """The values that one column runs over."""
+@dataclass(frozen=True)
+class Curves:
+    """An ensemble on some rows, and the scale on which it is shown."""
 
-    name: Label
-    position: int
-    points: Matrix  # as the kernels read them
-    labels: NDArray[Any]  # as the user does
+    fitted: Fitted
+    codes: Codes
+    rows: pd.Index
+    inverse_link: InverseLink | None
 
+    @cached_property
+    def _columns(self) -> Columns:
+        return np.ascontiguousarray(self.codes.T)
 
-def read_grids(fitted: Fitted, codes: Matrix, features: Any, grid: Any) -> list[ColumnGrid]:
-    """Read the arguments `features` and `grid`."""
-    columns = fitted.schema.encoding.columns
-    return [
-        ColumnGrid(columns[j].name, j, *_grid(columns[j], codes[:, j], grid))
-        for j in _target_columns(fitted, features, grid)
-    ]
+    def individual(self, grid: Grid) -> xr.DataArray:
+        """Return each draw's curve for each row."""
+        return self._label(self._join(self._chunks(grid)), grid, {"row": self.rows.to_numpy()})
 
-
-def _target_columns(fitted: Fitted, features: Any, grid: Any) -> list[int]:
-    known = fitted.schema.features
-    if isinstance(grid, Mapping):
-        for key in grid:
-            if key not in fitted.schema.encoding.names:
-                raise ValueError(f"`grid` refers to {key!r}, which is not a column of X.")
-        features = list(grid) if features is None else features
-    if features is None:
-        features = leading_features(fitted)
-    targets: list[int] = []
-    for feature in features if pd.api.types.is_list_like(features) else [features]:
-        if feature in known.names:
-            targets += np.flatnonzero(known.of_column == known.names.index(feature)).tolist()
-        else:
-            targets.append(fitted.schema.encoding.position(feature, "features"))
-    if not targets:
-        raise ValueError("`features` is empty.")
-    return list(dict.fromkeys(targets))
-
-
-def _grid(column: Column, codes: Matrix, grid: Any) -> tuple[Matrix, NDArray[Any]]:
-    """Return a column's grid, as the kernels read it and as the user does."""
-    if isinstance(grid, Mapping) and column.name in grid:
-        values = pd.Series(grid[column.name], name=column.name)
-        as_places = column._replace(kind="category") if column.kind == "coded" else column
-        points, unseen = encode_column(as_places, values)
-        if unseen or not len(points) or np.isinf(points).any():
-            raise ValueError(f"`grid` must list finite values or known levels of {column.name!r}.")
-        return points, values.to_numpy()
-    if column.levels:
-        return np.arange(len(column.levels), dtype=float), np.array(column.levels, dtype=object)
-    size = 25 if isinstance(grid, Mapping) else check_integer("grid", grid, 2)
-    points = np.unique(codes[~np.isnan(codes)])
-    if len(points) > size:
-        points = np.unique(np.nanquantile(codes, np.linspace(0, 1, size), method="nearest"))
-    if not len(points):
-        raise ValueError(f"Column {column.name!r} of X is all missing. Give its values in `grid`.")
-    if column.kind == "number":
-        return points, points
-    return points, points.astype(
-        "timedelta64[us]" if column.kind == "duration" else "datetime64[us]"
-    )
-
-
-def mean_curves(
-    fitted: Fitted, codes: Matrix, grids: list[ColumnGrid], inverse_link: InverseLink | None
-) -> dict[Label, xr.DataArray]:
-    """Return, by column, each draw's mean over the rows of f or of its inverse link."""
-    if inverse_link is not None:
-        rows = pd.RangeIndex(len(codes))
+    def means(self, grids: list[Grid]) -> dict[Key, xr.DataArray]:
+        """Return, by key, each draw's mean over the rows."""
+        plain = [grid for grid in grids if len(grid.axes) == 1 and self.inverse_link is None]
+        known = dict(zip((grid.key for grid in plain), self._plain_means(plain), strict=True))
         return {
-            grid.name: _join(
-                fitted,
-                (
-                    c.mean("row", skipna=False)
-                    for c in _chunks(fitted, codes, rows, grid, inverse_link)
-                ),
-            )
+            grid.key: self._label(known[grid.key] if grid.key in known else self._mean(grid), grid)
             for grid in grids
         }
-    longest = max(len(grid.points) for grid in grids)
-    points = np.array([np.resize(grid.points, longest) for grid in grids])
-    targets = np.array([grid.position for grid in grids])
-    work = dependence.new_averaging(codes, longest, fitted.first.header.learner)
-    values = fitted.for_each_draw(lambda draw: dependence.mean_curves(draw, work, targets, points))
-    return {
-        grid.name: fitted.label_outputs(values[:, j, :, : len(grid.points)], {"value": grid.labels})
-        for j, grid in enumerate(grids)
-    }
+
+    def accumulated(self, grid: Grid) -> xr.DataArray:
+        """Add up the mean steps between neighbouring points, each over the rows that lie there."""
+        if len(grid.axes) > 1 or np.isnan(grid.axes[0].points).any():
+            raise ValueError("`accumulated` takes one column at a time, and no missing value.")
+        [axis] = grid.axes
+        order = np.argsort(axis.points)
+        local, shares = _local_weights(axis, self.codes[:, axis.position])
+
+        def accumulate(curves: RowCurves) -> Floats:
+            steps = np.einsum("dors,rs->dos", np.diff(curves[..., order]), local)
+            sums = np.insert(steps.cumsum(axis=-1), 0, 0.0, axis=-1)
+            return np.asarray((sums - (sums @ shares)[..., None])[..., np.argsort(order)])
+
+        return self._label(self._join(map(accumulate, self._chunks(grid))), grid)
+
+    def _plain_means(self, grids: list[Grid]) -> list[Floats]:
+        """Average f itself along single columns, all in one pass."""
+        if not grids:
+            return []
+        axes = [grid.axes[0] for grid in grids]
+        longest = max(len(axis.points) for axis in axes)
+        points = np.array([np.resize(axis.points, longest) for axis in axes])
+        targets = np.array([axis.position for axis in axes])
+        work = dependence.new_averaging(self.codes, longest, self.fitted.first.header.learner)
+        means = self.fitted.for_each_draw(
+            lambda forest: dependence.mean_curves(forest, work, targets, points)
+        )
+        return [means[:, j, :, : len(axis.points)] for j, axis in enumerate(axes)]
+
+    def _mean(self, grid: Grid) -> Floats:
+        if self.inverse_link is not None:
+            return self._join(curves.mean(axis=2) for curves in self._chunks(grid))
+        points = grid.as_columns()
+
+        def surface(forest: StoredForest) -> Floats:
+            leaves = products_of(forest)
+            steps = np.isin(leaves.columns, grid.positions)
+            values = leaves.values * leaves.factor(~steps).mean_weights(self._columns)
+            total = leaves.factor(steps).total(points, values) + forest.intercept[:, None]
+            return total.reshape(-1, *grid.shape)
+
+        return self.fitted.for_each_draw(surface)
+
+    def _chunks(self, grid: Grid) -> Iterator[RowCurves]:
+        """Yield the rows' curves for a few draws of one chain at a time."""
+        points = grid.as_columns()
+        every = np.arange(points.shape[1])
+
+        def of_draw(forest: StoredForest) -> Floats:
+            leaves = products_of(forest)
+            steps = np.isin(leaves.columns, grid.positions)
+            f = evaluate.predict(forest, self.codes)
+            return crossed(leaves, steps, self._columns, f, points, every).reshape(
+                *f.shape, *grid.shape
+            )
+
+        size = max(CHUNK // (len(self.fitted.first.intercept) * len(self.codes) * len(every)), 1)
+        coords = {"row": self.rows.to_numpy()} | grid.coords
+        n_chains, n_draws = self.fitted.shape
+        forests = self.fitted.forests()
+        for chain, start in itertools.product(range(n_chains), range(0, n_draws, size)):
+            part = self.fitted.part(chain, slice(start, start + size))
+            curves = np.array([of_draw(f) for f in itertools.islice(forests, part.shape[1])])
+            yield on_response_scale(self.inverse_link, part, curves, coords)
+
+    def _join(self, chunks: Iterator[Floats]) -> Floats:
+        """Put chunks of draws end to end, without holding them twice."""
+        first = next(chunks)
+        draws = itertools.chain(first, itertools.chain.from_iterable(chunks))
+        return np.fromiter(draws, (np.float64, first.shape[1:]), math.prod(self.fitted.shape))
+
+    def _label(
+        self, values: Floats, grid: Grid, rows: dict[str, Any] | None = None
+    ) -> xr.DataArray:
+        curves = self.fitted.label_outputs(values, (rows or {}) | grid.coords)
+        if not grid.has_reference:
+            return curves
+        reference = curves.isel(dict.fromkeys(grid.coords, -1), drop=True)
+        return curves.isel(dict.fromkeys(grid.coords, slice(-1))) - reference
 
 
-def row_curves(
-    fitted: Fitted,
-    codes: Matrix,
-    rows: pd.Index,
-    grid: ColumnGrid,
-    inverse_link: InverseLink | None,
-) -> xr.DataArray:
-    """Return each draw's curve for each row."""
-    return _join(fitted, _chunks(fitted, codes, rows, grid, inverse_link))
+def _local_weights(axis: Axis, values: Floats) -> tuple[Floats, Floats]:
+    """Return each row's weight in each step between sorted points, and each point's in the mean.
 
-
-def _chunks(
-    fitted: Fitted,
-    codes: Matrix,
-    rows: pd.Index,
-    grid: ColumnGrid,
-    inverse_link: InverseLink | None,
-) -> Iterator[xr.DataArray]:
-    """Yield the rows' curves for a few draws of one chain at a time."""
-    size = max(_CHUNK // (len(fitted.first.intercept) * len(codes) * len(grid.points)), 1)
-    coords = {"row": rows.to_numpy(), "value": grid.labels}
-    n_chains, n_draws = fitted.shape
-    forests = fitted.forests()
-    for chain, start in itertools.product(range(n_chains), range(0, n_draws, size)):
-        part = fitted.part(chain, slice(start, start + size))
-        draws = itertools.islice(forests, part.shape[1])
-        values = np.array([individual_curves(d, codes, grid.position, grid.points) for d in draws])
-        curves = part.label_outputs(values.swapaxes(-1, -2), coords)
-        yield curves if inverse_link is None else _apply(inverse_link, curves)
-
-
-def _apply(inverse_link: InverseLink, curves: xr.DataArray) -> xr.DataArray:
-    result = inverse_link(curves)
-    if isinstance(result, xr.DataArray):
-        result = result.transpose(*curves.dims)
-    return curves.copy(data=np.asarray(result))
-
-
-def _join(fitted: Fitted, chunks: Iterator[xr.DataArray]) -> xr.DataArray:
-    """Put chunks of draws end to end, without holding them twice."""
-    first = next(chunks)
-    draws = (draw for chunk in itertools.chain([first], chunks) for draw in chunk.to_numpy()[0])
-    values = np.fromiter(draws, (np.float64, first.shape[2:]), count=int(np.prod(fitted.shape)))
-    coords = {str(dim): first[dim].to_numpy() for dim in first.dims[2:]}
-    return fitted.label(values, coords, fitted.name)
+    A step has the rows from its start to its end or, if there are none, the nearest.
+    """
+    if np.isnan(values).all():
+        raise ValueError(f"Column {axis.name!r} of X is all missing, so no row is near any step.")
+    points = np.sort(axis.points)
+    gaps = np.maximum(points[:-1] - values[:, None], values[:, None] - points[1:]).clip(0.0)
+    is_near = gaps == np.nanmin(gaps, axis=0)
+    shares = [np.nanmean(np.interp(values, points, unit)) for unit in np.eye(len(points))]
+    return is_near / is_near.sum(axis=0), np.array(shares)

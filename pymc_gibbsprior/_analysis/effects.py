@@ -2,19 +2,50 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from .._checks import check_flags, tail_of
 from .._covariates.tables import Label
 from .._kernels.stored import evaluate
-from .curves import InverseLink, mean_curves, read_grids, row_curves
+from .curves import Curves
+from .grids import Key, read_grids
+from .link import CHUNK, InverseLink, on_response_scale
+from .progress import with_progress
 from .trace import find_ensemble
 
 
-def predict(idata: xr.DataTree, X: Any, var_name: str | None = None) -> xr.DataArray:
+@overload
+def predict(
+    idata: xr.DataTree,
+    X: Any,
+    var_name: str | None = ...,
+    *,
+    summary: Literal[False] = ...,
+    inverse_link: InverseLink | None = ...,
+) -> xr.DataArray: ...
+@overload
+def predict(
+    idata: xr.DataTree,
+    X: Any,
+    var_name: str | None = ...,
+    *,
+    summary: Literal[True],
+    ci_prob: float = ...,
+    inverse_link: InverseLink | None = ...,
+) -> pd.DataFrame: ...
+def predict(
+    idata: xr.DataTree,
+    X: Any,
+    var_name: str | None = None,
+    *,
+    summary: bool = False,
+    ci_prob: float = 0.9,
+    inverse_link: InverseLink | None = None,
+) -> xr.DataArray | pd.DataFrame:
     """Evaluate f on new rows, from the trace alone.
 
     Parameters
@@ -24,37 +55,76 @@ def predict(idata: xr.DataTree, X: Any, var_name: str | None = None) -> xr.DataA
         Columns are matched by name and levels by label. An array is matched by position.
     var_name : str, optional
         The ensemble. It may be left out where the model has one.
+    summary : bool
+        Return a table in place of the draws, which are then held for a few rows at a time.
+    ci_prob : float
+        The probability of the table's equal-tailed intervals. They are of f, without the noise.
+    inverse_link : callable, optional
+        Applied to the draws, as for `partial_dependence`.
 
     Returns
     -------
-    DataArray
-        With dimensions (chain, draw, row), or (chain, draw, output, row) for several outputs.
+    DataArray or DataFrame
+        Draws have the dimensions (chain, draw, [output,] row). The table is indexed by
+        ([output,] row), and has `mean`, `sd`, `low` and `high`.
+
+    Examples
+    --------
+    >>> pgp.predict(idata, X.head(3)).dims
+    ('chain', 'draw', 'row')
+    >>> list(pgp.predict(idata, X, summary=True))
+    ['mean', 'sd', 'low', 'high']
     """
+    check_flags(summary=summary)
+    tail = tail_of(ci_prob)
     fitted = find_ensemble(idata, var_name)
-    codes, rows = fitted.read(X)
-    values = fitted.for_each_draw(lambda forest: evaluate.predict(forest, codes))
-    return fitted.label_outputs(values, {"row": rows.to_numpy()})
+    curves = Curves(fitted, *fitted.read(X), inverse_link)
+    if summary:
+        return _summary(curves, tail)
+    coords = {"row": curves.rows.to_numpy()}
+    f = fitted.for_each_draw(lambda forest: evaluate.predict(forest, curves.codes))
+    return fitted.label_outputs(on_response_scale(inverse_link, fitted, f, coords), coords)
+
+
+def _summary(on: Curves, tail: float) -> pd.DataFrame:
+    forests = list(on.fitted.forests())
+    size = max(4 * CHUNK // (len(forests) * len(forests[0].intercept)), 1)
+    starts = range(0, len(on.rows), size)
+    parts = []
+    for start in with_progress(starts, len(starts), "Rows"):
+        codes = on.codes[start : start + size]
+        draws = (evaluate.predict(forest, codes) for forest in forests)
+        f = np.fromiter(draws, (np.float64, (len(forests[0].intercept), len(codes))), len(forests))
+        coords = {"row": on.rows[start : start + size].to_numpy()}
+        f = on_response_scale(on.inverse_link, on.fitted, f, coords)
+        parts.append([f.mean(axis=0), f.std(axis=0), *np.quantile(f, [tail, 1 - tail], axis=0)])
+    values = np.concatenate(parts, axis=-1).T
+    names = ["mean", "sd", "low", "high"]
+    return on.fitted.by_output([pd.DataFrame(v, on.rows, names) for v in values.swapaxes(0, 1)])
 
 
 def partial_dependence(
     idata: xr.DataTree,
     X: Any,
-    features: Label | Sequence[Label] | None = None,
+    features: Label | Sequence[Key] | None = None,
     var_name: str | None = None,
     *,
     grid: int | Mapping[Label, Sequence[Any]] = 25,
     individual: bool = False,
     inverse_link: InverseLink | None = None,
-) -> dict[Label, xr.DataArray]:
-    """Return the mean of f over the rows of X, as one column at a time runs over a grid.
+    accumulated: bool = False,
+    reference: Mapping[Label, Any] | None = None,
+) -> dict[Key, xr.DataArray]:
+    """Return the mean of f over the rows of X, as a column or two run over a grid.
 
     Parameters
     ----------
     idata : DataTree
     X : table or array
         The rows to average over, usually the training table.
-    features : name or list of names, optional
-        Columns, or groups of them. By default, the median probability model.
+    features : name or list, optional
+        Columns, groups of them, or pairs of columns, as in ``["age", ("dose", "sex")]``.
+        By default, the keys of `reference` or `grid`, or else the median probability model.
     var_name : str, optional
     grid : int or mapping
         The number of quantiles of X to use, or the values for each column. A categorical
@@ -63,19 +133,37 @@ def partial_dependence(
         Keep each row's own curve, in place of their mean.
     inverse_link : callable, optional
         Applied to each row's curve before the mean over rows, which is then on the scale of the
-        response. It gets a DataArray of some draws, so a softmax can use its `output` dimension.
+        response. It gets a DataArray of some draws, so a softmax can use its `output` dimension,
+        and it can add a variable of the posterior, which xarray aligns.
+    accumulated : bool
+        Return accumulated local effects, which suit correlated columns. Each step along the grid
+        is averaged over the rows that lie there, and not over all. The curve has mean zero.
+    reference : mapping, optional
+        A value for each column. The result is then each draw's contrast with that value, after
+        any `inverse_link`.
 
     Returns
     -------
     dict of DataArray
-        By column, with dimensions ``(chain, draw, [output,] [row,] value)``.
+        By column or pair, with dimensions ``(chain, draw, [output,] [row,] value, [value_2])``.
+
+    Examples
+    --------
+    >>> pgp.partial_dependence(idata, X, [("dose", "site")], grid=5)["dose", "site"].shape[2:]
+    (5, 3)
+    >>> contrast = pgp.partial_dependence(idata, X, grid={"dose": [0.9]}, reference={"dose": 0.1})
+    >>> bool(contrast["dose"].mean() > 0)
+    True
     """
+    if accumulated and individual:
+        raise ValueError("`accumulated` effects are means over rows, so none is `individual`.")
     fitted = find_ensemble(idata, var_name)
-    codes, rows = fitted.read(X)
-    grids = read_grids(fitted, codes, features, grid)
-    if individual:
-        return {each.name: row_curves(fitted, codes, rows, each, inverse_link) for each in grids}
-    return mean_curves(fitted, codes, grids, inverse_link)
+    curves = Curves(fitted, *fitted.read(X), inverse_link)
+    grids = read_grids(fitted, curves.codes, features, grid, reference)
+    if individual or accumulated:
+        of_grid = curves.individual if individual else curves.accumulated
+        return {each.key: of_grid(each) for each in grids}
+    return curves.means(grids)
 
 
 def interactions(idata: xr.DataTree, var_name: str | None = None) -> pd.DataFrame:

@@ -25,7 +25,7 @@ from .selection import summarise
 from .statistics import own_statistics
 from .trace import Fitted, find_ensemble
 
-type Advance = Callable[[list[LastDraw | Paused], int], list[Run]]
+type Advance = Callable[[list[LastDraw | Paused], int], list[tuple[Run, Paused]]]
 
 MOST_DRAWS = 10_000  # that `mcse` adds to a chain, unless `draws` says otherwise
 _ROUND = 50  # draws, after which all chains have the same length again
@@ -58,8 +58,8 @@ def extend(
         A fit with all its free variables, perhaps loaded from disk. It is not changed.
     model : Model, optional
         The model of the fit, or one built in the same way. By default, the one in context. Its
-        data are checked against the trace, and so are its ensembles, but for their `alpha`, `beta`
-        and `scale`. Its other priors cannot be.
+        data are checked against the trace, and so are its ensembles, but for the value of `scale`.
+        Its other priors cannot be.
     draws : int, optional
         The draws to add to each chain. With `mcse` it is the most to add, by default 10,000.
     mcse : float, optional
@@ -76,6 +76,12 @@ def extend(
     compile_kwargs, **step_kwargs
         As for `pm.sample`, such as ``nuts={"target_accept": 0.9}``. Each chain keeps the sweeps
         that it had, unless you pass ``pgbart_gibbs={"sweeps": ...}``.
+
+    Examples
+    --------
+    >>> longer = pgp.extend(idata, model, draws=50, progressbar=False)
+    >>> longer.posterior.sizes["draw"] - idata.posterior.sizes["draw"]
+    50
     """
     model = pm.modelcontext(model)
     if draws is None and mcse is None:
@@ -113,8 +119,9 @@ def extend(
                 while done < goal:
                     bar.update(task, total=goal, completed=done, refresh=True)
                     n_draws = min(_ROUND, goal - done)
-                    rounds.append(advance(starts, n_draws))
-                    starts = [run.end for run in rounds[-1]]
+                    finished = advance(starts, n_draws)
+                    starts = [end for _, end in finished]
+                    rounds.append([run for run, _ in finished])
                     done += n_draws
                 bar.update(task, completed=done, refresh=True)
     except (KeyboardInterrupt, Exception) as error:
@@ -166,7 +173,7 @@ def _advancing(recipe: Recipe, executor: Executor | None, cores: int) -> Iterato
     packed = cloudpickle.dumps(recipe)
     with contextlib.nullcontext(executor) if executor else ProcessPoolExecutor(cores) as pool:
 
-        def advance(starts: list[LastDraw | Paused], n_draws: int) -> list[Run]:
+        def advance(starts: list[LastDraw | Paused], n_draws: int) -> list[tuple[Run, Paused]]:
             futures = [submit_afresh(pool, run_packed, packed, start, n_draws) for start in starts]
             try:
                 return [future.result() for future in futures]

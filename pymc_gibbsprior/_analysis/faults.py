@@ -68,16 +68,19 @@ def _recorded_faults(statistics: Statistics, name: str) -> list[str]:
 
 
 def _disagreements(fitted: Fitted, statistics: Statistics) -> list[str]:
-    """Check s and the size. They are deterministics, so PyMC's own warnings leave them out."""
+    """Check s, the size and the log-likelihood, which PyMC's own warnings leave out."""
     n_chains, n_draws = fitted.shape
     if n_chains == 1 or n_draws < _ENOUGH_DRAWS:
         return []
+    quantities = {f"'{fitted.name}_{name}'": fitted.scalars[name] for name in ("scale", "size")}
+    if "ensemble_loglik" in statistics:
+        quantities[f"the log-likelihood of {fitted.name!r}"] = statistics["ensemble_loglik"]
     messages = []
-    for quantity in ("scale", "size"):
-        worst = largest_rhat(fitted.scalars[quantity].to_numpy())
+    for quantity, draws in quantities.items():
+        worst = largest_rhat(draws.to_numpy())
         if worst > MOST_RHAT:
             messages.append(
-                f"The chains disagree on '{fitted.name}_{quantity}', whose R-hat is {worst:.2f}. "
+                f"The chains disagree on {quantity}, whose R-hat is {worst:.2f}. "
                 + remedy(fitted, statistics, (worst**2 - 1) / (_GOOD_RHAT**2 - 1))
             )
     return messages

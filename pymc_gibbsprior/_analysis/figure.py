@@ -9,8 +9,10 @@ from arviz_base import rcParams
 from arviz_plots import PlotCollection, visuals
 from numpy.typing import NDArray
 
+from .._kernels.arrays import Floats
+
 COLORS = ("#1f77b4", "#ff7f0e", "#2ca02c", "#9467bd", "#8c564b", "#e377c2", "#17becf", "#bcbd22")
-COLOR_NAMES = ("blue", "orange", "green", "purple", "brown", "pink", "cyan", "olive")
+_COLOR_NAMES = ("blue", "orange", "green", "purple", "brown", "pink", "cyan", "olive")
 GREY = "#8a8a8a"
 _DPI = 100
 
@@ -51,6 +53,23 @@ class Figure:
             visual, label, data=xr.Dataset({panel: data}), store_artist=keep, **kwargs
         )
 
+    def intervals(
+        self, panel: str, x: NDArray[Any], y: Floats, low: Floats, high: Floats, color: str
+    ) -> None:
+        """Draw points on vertical lines."""
+        axes = {"plot_axis": ["x", "y_bottom", "y_top"]}
+        ends = xr.DataArray([x, low, high], axes, ["plot_axis", "level"])
+        self.draw(panel, visuals.ci_line_y, ends, color=color)
+        self.draw(panel, visuals.scatter_xy, x=x, y=y, color=color, size=36)
+
+    def band(self, panel: str, x: NDArray[Any], draws: Floats, tail: float, color: str) -> None:
+        """Draw the mean of some curves, in an equal-tailed band."""
+        low, high = np.quantile(draws, [tail, 1 - tail], axis=0)
+        self.draw(
+            panel, visuals.fill_between_y, x=x, y_bottom=low, y_top=high, color=color, alpha=0.25
+        )
+        self.draw(panel, visuals.line_xy, x=x, y=draws.mean(axis=0), color=color, width=2)
+
     def label(self, panel: str, x: str | None, y: str | None, title: str | None = None) -> None:
         """Name a panel's axes."""
         texts = (visuals.labelled_x, x), (visuals.labelled_y, y), (visuals.labelled_title, title)
@@ -65,6 +84,12 @@ class Figure:
         rotation = 90 if sum(map(len, texts)) > 24 else 0
         self.draw(panel, visuals.set_xticks, values=places, labels=texts, rotation=rotation)
         self.draw(panel, visuals.set_xlim, limits=(-0.6, len(labels) - 0.4))
+
+
+def colour_key(labels: Sequence[Any]) -> str:
+    """Say in words which colour each label has."""
+    pairs = zip(labels, _COLOR_NAMES, strict=False)
+    return ", ".join(f"{_shorten(label)} ({name})" for label, name in pairs)
 
 
 def _shorten(label: Any) -> str:

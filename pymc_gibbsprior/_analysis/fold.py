@@ -13,6 +13,7 @@ from pytensor.graph import Variable, graph_replace
 
 from .._model.forest_rv import is_forest
 from .faults import MOST_RHAT, find_faults, largest_rhat
+from .held_out import Predicted, held_out
 from .jobs import ONE_AT_A_TIME
 from .trace import find_ensemble
 
@@ -49,9 +50,16 @@ def missing_rows(model: pm.Model, name: str) -> NDArray[np.bool_]:
 
 
 def fit_fold(
-    packed: bytes, var_name: str, rows: NDArray[np.intp], options: dict[str, Any]
+    packed: bytes,
+    var_name: str,
+    rows: NDArray[np.intp],
+    options: dict[str, Any],
+    predicted: list[Predicted],
 ) -> xr.DataArray:
-    """Sample without some observations. Return their log-likelihood, with the diagnosis."""
+    """Sample without some observations, and return their log-likelihood.
+
+    Its attributes are the diagnosis, and the predictions for those rows.
+    """
     with ONE_AT_A_TIME:
         with cloudpickle.loads(packed) as training:
             _hold_out(training, var_name, rows)
@@ -59,8 +67,10 @@ def fit_fold(
         sizes = idata.posterior.sizes
         if sizes["draw"] < options["draws"] or sizes["chain"] < options["chains"]:
             raise KeyboardInterrupt  # PyMC swallows an interrupt, and returns what it has
-        values = log_likelihood(idata, cloudpickle.loads(packed), var_name).to_numpy()[..., rows]
-    diagnosis = _diagnose(idata, training, values)
+        model = cloudpickle.loads(packed)
+        values = log_likelihood(idata, model, var_name).to_numpy()[..., rows]
+        predictions = held_out(idata, model, predicted, rows, options["random_seed"])
+    diagnosis = _diagnose(idata, training, values) | {"predictions": predictions}
     return xr.DataArray(values, {"row": rows}, ("chain", "draw", "row"), attrs=diagnosis)
 
 
@@ -95,9 +105,9 @@ def _hold_out(model: pm.Model, var_name: str, rows: NDArray[np.intp]) -> None:
     pm.Potential(f"{var_name}_training", term[np.setdiff1d(np.arange(n_rows), rows)])
 
 
-def _diagnose(idata: xr.DataTree, model: pm.Model, held_out: NDArray[np.float64]) -> dict[str, Any]:
+def _diagnose(idata: xr.DataTree, model: pm.Model, values: NDArray[np.float64]) -> dict[str, Any]:
     """Return the largest R-hat of the score and the free variables, and any problem."""
-    score = held_out.sum(axis=-1)
+    score = values.sum(axis=-1)
     draws = {"the held-out log-likelihood": score}
     problems = []
     for rv in model.free_RVs:
@@ -105,7 +115,7 @@ def _diagnose(idata: xr.DataTree, model: pm.Model, held_out: NDArray[np.float64]
             problems += find_faults(idata, find_ensemble(idata, rv.owner.op.ensemble.name))
         elif rv.name in idata.posterior:
             draws[repr(rv.name)] = idata.posterior[rv.name].to_numpy()
-    rhats = {name: largest_rhat(values) for name, values in draws.items()}
+    rhats = {name: largest_rhat(each) for name, each in draws.items()}
     worst = max(rhats, key=rhats.__getitem__)
     if rhats[worst] > MOST_RHAT:
         problems.append(f"The R-hat of {worst} is {rhats[worst]:.2f}.")

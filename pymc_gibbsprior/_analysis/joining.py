@@ -1,6 +1,5 @@
 """Checking that a trace belongs to a model, and adding new draws to it."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,8 +11,9 @@ from numpy.typing import NDArray
 from pymc.backends.arviz import find_constants, find_observations
 
 from .._checks import listing
-from .._model.forest_rv import is_forest
+from .._model.forest_rv import forest_values
 from .continuation import Columns, Run
+from .statistics import step_and_name
 from .trace import Fitted, find_ensemble
 
 # What PyMC's steps call the statistics that its traces rename.
@@ -29,9 +29,7 @@ def ensembles_of(idata: xr.DataTree, model: pm.Model) -> list[Fitted]:
     """Return the draws of each of the model's ensembles, or raise an error if they are not its."""
     if "posterior" not in getattr(idata, "children", {}):
         raise TypeError("`idata` must be the whole DataTree that `pm.sample` returned.")
-    ensembles = [rv.owner.op.ensemble for rv in model.free_RVs if is_forest(rv)]
-    if not ensembles:
-        raise ValueError("The model has no GibbsBART or GibbsMARS variable.")
+    ensembles = [model.values_to_rvs[v].owner.op.ensemble for v in forest_values(None, model)]
     _check_variables(idata.posterior.to_dataset(), model)
     _check_data(idata, model)
     fits = [find_ensemble(idata, ensemble.name) for ensemble in ensembles]
@@ -66,7 +64,13 @@ def _check_data(idata: xr.DataTree, model: pm.Model) -> None:
     for group, data in groups.items():
         recorded = idata[group].data_vars if group in idata.children else {}
         for name, values in data.items():
-            if name in recorded and not _are_equal(recorded[name].to_numpy(), values):
+            if name.endswith("_prior_inclusion"):  # computed, so machines may round it differently
+                if name in recorded and not np.allclose(recorded[name], values, 1e-8, 1e-12):
+                    raise ValueError(
+                        f"{name!r} shows that the trace was fitted with another prior. Give the "
+                        "same `m`, `alpha`, `beta`, `prior`, `split_prior` and `include`."
+                    )
+            elif name in recorded and not _are_equal(recorded[name].to_numpy(), values):
                 raise ValueError(
                     f"{name!r} is not what the trace was fitted to. Build the model as it was, "
                     "with the training data."
@@ -108,9 +112,9 @@ def _by_chain(chains: list[list[Columns]]) -> Columns:
 
 def _statistic(name: str, steps: list[Columns]) -> NDArray[Any]:
     """Return the new values of a statistic, laid out as a trace has it, or nothing."""
-    if numbered := re.fullmatch(r"sampler_(\d+)__(.*)", name):  # in a Zarr trace
-        steps = steps[int(numbered[1]) :][:1]
-        name = numbered[2]
+    number, name = step_and_name(name)
+    if number is not None:
+        steps = steps[number:][:1]
     name = _STEP_NAMES.get(name, name)
     found = [step[name] for step in steps if name in step]
     return np.stack(found, axis=2) if len(found) > 1 else np.array(found[0] if found else [])

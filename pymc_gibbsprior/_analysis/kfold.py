@@ -1,6 +1,7 @@
 """K-fold cross-validation of a whole model."""
 
-from collections.abc import Callable, Iterator, Mapping
+import copy
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, as_completed
 from typing import Any
 
@@ -16,6 +17,7 @@ from rich.progress import track
 
 from .._checks import check_integer, listing, warn
 from .fold import fit_fold, log_likelihood, missing_rows
+from .held_out import Predicted, in_row_order, read_predicted
 from .jobs import submit_afresh
 
 
@@ -28,6 +30,14 @@ class KFoldError(RuntimeError):
         The exception of each failed fold.
     finished : dict
         The held-out log-likelihood of each other fold. Pass it to `kfold` as `finished`.
+
+    Examples
+    --------
+    >>> try:
+    ...     result = pgp.kfold(idata, model, k=2, tune=-1, progressbar=False)
+    ... except pgp.KFoldError as error:
+    ...     print(sorted(error.failed))
+    [0, 1]
     """
 
     def __init__(self, failed: dict[Any, BaseException], finished: dict[Any, xr.DataArray]) -> None:
@@ -51,6 +61,7 @@ def kfold(
     k: int = 5,
     groups: Any = None,
     folds: Any = None,
+    predictions: str | Sequence[str] = (),
     executor: Executor | None = None,
     finished: Mapping[Any, xr.DataArray] | None = None,
     random_seed: int = 0,
@@ -75,9 +86,12 @@ def kfold(
     k : int
         The number of folds.
     groups : array-like, optional
-        A label for each observation. A group is held out whole.
+        A label for each observation. A group is held out whole, and the standard error is then
+        from the groups' totals.
     folds : array-like, optional
         The fold of each observation, in place of `k` and `groups`.
+    predictions : str or list of str
+        Variables with a value for each row, such as f or the observed one, to predict out of fold.
     executor : concurrent.futures.Executor, optional
         Runs the folds. For a Dask cluster, pass ``client.get_executor()``.
     finished : dict, optional
@@ -92,7 +106,15 @@ def kfold(
     -------
     ELPDData
         Its `folds` is a table of how each fold converged. If one did not, that is if its R-hat is
-        above 1.05 or its chains froze, `warning` is True and there is a warning.
+        above 1.05 or its chains froze, `warning` is True and there is a warning. `predictions` is
+        a Dataset of the draws, by (chain, draw, row). With `groups`, pass the result's `by_group`
+        to `az.compare`: it has an `elpd_i` for each group, which the error of a difference needs.
+
+    Examples
+    --------
+    >>> result = pgp.kfold(idata, model, k=2, predictions="mu", tune=300, progressbar=False)
+    >>> result.predictions["mu"].dims
+    ('chain', 'draw', 'row')
     """
     model = pm.modelcontext(model)
     var_name = _observed_name(model, var_name)
@@ -105,6 +127,8 @@ def kfold(
     groups = _observed_labels(groups, model, var_name)
     folds = _observed_labels(folds, model, var_name)
     folds = _assign_folds(full.shape[-1], k, groups, folds, random_seed)
+    is_missing = missing_rows(model, var_name.removesuffix("_observed"))
+    predicted = read_predicted(predictions, model, len(folds), is_missing)
     options = {"chains": full.sizes["chain"], "draws": full.sizes["draw"], "quiet": True}
     options |= {"compute_convergence_checks": False} | ({"cores": 1} if executor else {})
     results = dict(finished or {})
@@ -114,16 +138,10 @@ def kfold(
     for i, fold in enumerate(np.unique(folds).tolist()):
         rows = np.flatnonzero(folds == fold)
         if fold not in results:
-            jobs[fold] = (
-                packed,
-                var_name,
-                rows,
-                options | sample_kwargs | {"random_seed": random_seed + i},
-            )
-        elif not np.array_equal(results[fold]["row"], rows):
-            raise ValueError(
-                f"`finished` has other rows in fold {fold!r}: it is from another call."
-            )
+            own_options = options | sample_kwargs | {"random_seed": random_seed + i}
+            jobs[fold] = (packed, var_name, rows, own_options, predicted)
+        else:
+            _check_finished(results[fold], fold, rows, predicted)
     outcomes = _run(jobs, executor)
     for fold, outcome in track(
         outcomes, "Folds", len(jobs), disable=not progressbar, console=Console(), auto_refresh=False
@@ -137,7 +155,32 @@ def kfold(
     data = xr.DataTree.from_dict({"log_likelihood": full.to_dataset(name=var_name)})
     result = loo_kfold(data, _Finished(folds, results), True, var_name, folds=folds)
     _add_diagnostics(result, results)
+    if predicted:
+        result.predictions = in_row_order(fold.attrs["predictions"] for fold in results.values())
+    if groups is not None:
+        result.by_group = _by_group(result, groups)
+        result.se = result.by_group.se
     return result
+
+
+def _check_finished(
+    done: xr.DataArray, fold: Any, rows: NDArray[np.intp], predicted: list[Predicted]
+) -> None:
+    if not np.array_equal(done["row"], rows):
+        raise ValueError(f"`finished` has other rows in fold {fold!r}: it is from another call.")
+    if set(done.attrs.get("predictions", ())) != {each.name for each in predicted}:
+        raise ValueError("`finished` has other `predictions`: it is from another call.")
+
+
+def _by_group(result: Any, groups: Any) -> Any:
+    """Return a result whose observations are the groups, since only those are independent."""
+    places, labels = pd.factorize(np.asarray(groups))
+    totals = np.bincount(places, result.elpd_i.to_numpy())
+    grouped = copy.copy(result)
+    grouped.elpd_i = xr.DataArray(totals, {"group": labels}, ["group"], "elpd_i")
+    grouped.se = float(np.sqrt(len(totals) * totals.var()))
+    grouped.n_data_points = len(totals)
+    return grouped
 
 
 def _observed_name(model: pm.Model, var_name: str | None) -> str:

@@ -1,22 +1,22 @@
 """Plots, in the convention of arviz-plots: a DataTree in, a PlotCollection out."""
 
-import itertools
-import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from arviz_plots import PlotCollection, visuals
-from numpy.typing import NDArray
 
-from .._checks import check_integer, check_real
-from .._covariates.tables import Label
-from .curves import InverseLink, mean_curves, read_grids, row_curves
-from .figure import COLOR_NAMES, COLORS, GREY, Figure
-from .selection import leading_features, size_posterior, summarise
+from .._checks import check_integer, tail_of
+from .figure import COLORS, GREY, Figure, colour_key
+from .importance import measure
+from .link import InverseLink
+from .selection import size_posterior, summarise
 from .statistics import own_statistics
 from .trace import find_ensemble
+
+_CURVE_DRAWS = 200
 
 
 def plot_inclusion(
@@ -27,7 +27,7 @@ def plot_inclusion(
     backend: str | None = None,
     **pc_kwargs: Any,
 ) -> PlotCollection:
-    """Plot the highest inclusion probabilities, with each chain's own value.
+    """Plot the highest inclusion probabilities, with each chain's own value and the prior.
 
     Parameters
     ----------
@@ -38,12 +38,20 @@ def plot_inclusion(
     backend : {"matplotlib", "bokeh", "plotly"}, optional
     **pc_kwargs
         Passed to `PlotCollection.wrap`, as in every plot here.
+
+    Examples
+    --------
+    >>> plot = pgp.plot_inclusion(idata, top=10)
     """
     table, by_chain = summarise(find_ensemble(idata, var_name))
     n = min(check_integer("top", top, 1), len(table))
     figure = Figure(["inclusion"], 1, (8, 4), backend, pc_kwargs)
     places = np.arange(n)
     figure.draw("inclusion", visuals.hline, 0.5, color=GREY, linestyle="C1", width=1)
+    prior = table["prior"].to_numpy()[:n]
+    if has_prior := np.isfinite(prior).all():
+        edges = (places[:, None] + [-0.5, 0.5]).ravel()
+        figure.draw("inclusion", visuals.line_xy, x=edges, y=prior.repeat(2), color=COLORS[2])
     chains = by_chain.to_numpy()[:n]
     spread = np.linspace(-0.3, 0.3, chains.shape[1] + 2)[1:-1]
     x = (places[:, None] + spread).ravel()
@@ -59,10 +67,73 @@ def plot_inclusion(
     figure.draw("inclusion", visuals.scatter_xy, x=x, y=y, color=COLORS[1], size=7)
     figure.draw("inclusion", visuals.set_ylim, limits=(-0.04, 1.04))
     figure.categories("inclusion", table.index[:n], 50)
-    title = "Pooled (blue) and each chain (orange)"
+    title = "Pooled (blue), each chain (orange)" + ", prior (green)" * bool(has_prior)
     if n < len(table):
-        title += f"; the other {len(table) - n} are at most {table['prob'].iloc[n]:.2f}"
+        title += f"; the other {len(table) - n} at most {table['prob'].iloc[n]:.2f}"
     figure.label("inclusion", None, "Inclusion probability", title)
+    return figure.collection
+
+
+def plot_importance(
+    idata: xr.DataTree,
+    X: Any,
+    var_name: str | None = None,
+    *,
+    top: int = 15,
+    groups: Mapping[Any, Any] | None = None,
+    inverse_link: InverseLink | None = None,
+    ci_prob: float = 0.9,
+    backend: str | None = None,
+    **pc_kwargs: Any,
+) -> PlotCollection:
+    """Plot the largest shares of f's variance, above those features' inclusion probabilities.
+
+    The last panel has the R² with which the features up to each one reproduce f, when the rest
+    are averaged out. It is from about 200 draws.
+
+    Parameters
+    ----------
+    idata, X, var_name, groups, inverse_link, ci_prob
+        As for `importance`.
+    top : int
+        How many features to show.
+    backend : {"matplotlib", "bokeh", "plotly"}, optional
+
+    Examples
+    --------
+    >>> plot = pgp.plot_importance(idata, X)
+    """
+    top = check_integer("top", top, 1)
+    fitted = find_ensemble(idata, var_name)
+    units, shares, tables, probabilities = measure(fitted, X, groups, inverse_link, ci_prob)
+    order = np.argsort(-sum(table["total"].to_numpy() for table in tables), kind="stable")[:top]
+    reproduced = shares.reproduced(fitted.thinned(_CURVE_DRAWS), order)
+    panels = ["share", "inclusion", "reproduced"]
+    figure = Figure(panels, 1, (8, 2.6), backend, pc_kwargs)
+    places = np.arange(len(order))
+    offsets = np.linspace(-0.35, 0.35, len(tables) + 2)[1:-1]
+    for output, (table, offset) in enumerate(zip(tables, offsets, strict=True)):
+        color = COLORS[output % len(COLORS)]
+        x = places + offset
+        shown = table.iloc[order]
+        total, low, high = shown[["total", "total_low", "total_high"]].to_numpy().T
+        figure.intervals("share", x, total, low, high, color)
+        figure.draw(
+            "share", visuals.scatter_xy, x=x, y=shown["main"].to_numpy(), color=GREY, size=9
+        )
+        figure.band("reproduced", places, reproduced[:, output], tail_of(ci_prob), color)
+    figure.draw("inclusion", visuals.hline, 0.5, color=GREY, linestyle="C1", width=1)
+    figure.draw("inclusion", visuals.scatter_xy, x=places, y=probabilities[order], color=COLORS[0])
+    figure.draw("inclusion", visuals.set_ylim, limits=(-0.06, 1.06))
+    names = [units.names[unit] for unit in order]
+    for panel in panels:
+        figure.categories(panel, names if panel == "reproduced" else [""] * len(names), len(names))
+    title = f"Total, with its {ci_prob:.0%} interval, and main effect (grey)"
+    if fitted.schema.outputs is not None:
+        title += f": {colour_key(fitted.schema.outputs)}"
+    figure.label("share", None, "Share of variance", title)
+    figure.label("inclusion", None, "Inclusion probability")
+    figure.label("reproduced", None, "R² up to this feature")
     return figure.collection
 
 
@@ -78,14 +149,22 @@ def plot_model_size(
     idata : DataTree
     var_name : str, optional
     backend : {"matplotlib", "bokeh", "plotly"}, optional
+
+    Examples
+    --------
+    >>> plot = pgp.plot_model_size(idata)
     """
     fitted = find_ensemble(idata, var_name)
-    n_splits = int(fitted.scalars["splits"].median())
+    splits = fitted.scalars["splits"].to_numpy()
+    n_splits = int(
+        np.median(splits[splits > 0] if splits.any() else fitted.first.header.n_learners)
+    )
     posterior = size_posterior(idata, var_name)["used"].to_numpy()
     prior = fitted.schema.prior
+    n_included = len(fitted.schema.included)
     if prior.size_pmf is not None:
-        prior = type(prior)(1.0, prior.concentration, prior.size_pmf[: len(posterior) - 1])
-    pmf = prior.size_distribution(len(posterior) - 1, n_splits)
+        prior = replace(prior, size_pmf=prior.size_pmf[: len(posterior) - max(n_included, 1)])
+    pmf = prior.size_distribution(len(posterior) - 1, n_splits, n_included=n_included)
     last = max(np.flatnonzero(posterior)[-1] + 2, int(np.searchsorted(np.cumsum(pmf), 0.75)))
     sizes = np.arange(min(last + 1, len(pmf)))
     figure = Figure(["size"], 1, (7, 3.5), backend, pc_kwargs)
@@ -116,6 +195,10 @@ def plot_chains(
     parameters : list of str, optional
         The scalar variables to show. By default, the first three that are not an ensemble's.
     backend : {"matplotlib", "bokeh", "plotly"}, optional
+
+    Examples
+    --------
+    >>> plot = pgp.plot_chains(idata, parameters=["sigma"])
     """
     fitted = find_ensemble(idata, var_name)
     posterior = idata["posterior"].to_dataset()
@@ -140,95 +223,3 @@ def plot_chains(
             figure.draw(name, visuals.line_xy, x=x, y=chain, color=color, width=0.6, alpha=0.7)
         figure.label(name, "Draw" if name == "model size" else None, name)
     return figure.collection
-
-
-def plot_partial_dependence(
-    idata: xr.DataTree,
-    X: Any,
-    features: Label | Sequence[Label] | None = None,
-    var_name: str | None = None,
-    *,
-    grid: int | Mapping[Label, Sequence[Any]] = 25,
-    inverse_link: InverseLink | None = None,
-    ci_prob: float = 0.9,
-    curves: int = 0,
-    backend: str | None = None,
-    **pc_kwargs: Any,
-) -> PlotCollection:
-    """Plot partial dependence with a credible band, and individual curves if asked.
-
-    Parameters
-    ----------
-    idata, X, features, var_name, grid
-        As for `partial_dependence`. By default, at most 12 of the selected features are shown.
-    inverse_link : callable, optional
-        As for `partial_dependence`: the curve is the mean of the rows' responses.
-    ci_prob : float
-        The probability of the equal-tailed band.
-    curves : int
-        Also draw the posterior mean curves of this many rows, evenly spaced through X.
-    backend : {"matplotlib", "bokeh", "plotly"}, optional
-    """
-    fitted = find_ensemble(idata, var_name)
-    codes, index = fitted.read(X)
-    tail = (1 - check_real("ci_prob", ci_prob, lambda p: 0 < p < 1, "between 0 and 1")) / 2
-    n_curves = check_integer("curves", curves, 0)
-    rows = np.unique(np.linspace(0, len(codes) - 1, n_curves).astype(int))
-    if features is None and not isinstance(grid, Mapping):
-        features = leading_features(fitted)[:12]
-    grids = read_grids(fitted, codes, features, grid)
-    averages = mean_curves(fitted, codes, grids, inverse_link)
-    panels = [f"{each.name} " for each in grids]  # a column may be called "value" or "row"
-    figure = Figure(panels, 3, (3.6, 3), backend, pc_kwargs)
-    for each, panel in zip(grids, panels, strict=True):
-        labels = each.labels
-        is_discrete = bool(fitted.schema.encoding.columns[each.position].levels)
-        x = np.arange(len(labels)) if is_discrete or labels.dtype.kind != "f" else labels
-        if len(rows):
-            own = row_curves(fitted, codes[rows], index[rows], each, inverse_link)
-            for color, lines in _by_output(own.mean(("chain", "draw"))):
-                for y in lines.to_numpy():
-                    figure.draw(
-                        panel, visuals.line_xy, x=x, y=y, color=color, alpha=0.25, width=0.6
-                    )
-        for color, draws in _by_output(averages[each.name]):
-            _draw_band(figure, panel, x, draws, tail, color, is_discrete)
-        if x is not labels:
-            dated = labels.dtype.kind == "M"
-            figure.categories(panel, np.datetime_as_string(labels, "auto") if dated else labels, 15)
-        y_label = fitted.name if inverse_link is None else f"g⁻¹({fitted.name})"
-        figure.label(panel, str(each.name), y_label)
-    if (outputs := fitted.schema.outputs) is not None:
-        key = ", ".join(f"{o} ({c})" for o, c in zip(outputs, COLOR_NAMES, strict=False))
-        figure.label(panels[0], None, None, textwrap.fill(key, 36))
-    return figure.collection
-
-
-def _by_output(values: xr.DataArray) -> Iterator[tuple[str, xr.DataArray]]:
-    """Pair each output with its colour."""
-    outputs = values.transpose("output", ...) if "output" in values.dims else [values]
-    return zip(itertools.cycle(COLORS), outputs)
-
-
-def _draw_band(
-    figure: Figure,
-    panel: str,
-    x: NDArray[Any],
-    draws: xr.DataArray,
-    tail: float,
-    color: str,
-    is_discrete: bool,
-) -> None:
-    low, high = draws.quantile([tail, 1 - tail], ("chain", "draw")).to_numpy()
-    mean = draws.mean(("chain", "draw")).to_numpy()
-    if is_discrete:
-        ends = xr.DataArray(
-            [x, low, high], {"plot_axis": ["x", "y_bottom", "y_top"]}, ["plot_axis", "level"]
-        )
-        figure.draw(panel, visuals.ci_line_y, ends, color=color)
-        figure.draw(panel, visuals.scatter_xy, x=x, y=mean, color=color)
-    else:
-        figure.draw(
-            panel, visuals.fill_between_y, x=x, y_bottom=low, y_top=high, color=color, alpha=0.25
-        )
-        figure.draw(panel, visuals.line_xy, x=x, y=mean, color=color, width=2)

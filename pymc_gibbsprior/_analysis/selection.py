@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from .._checks import check_integer, check_real, listing, warn
 from .._covariates.tables import Label
-from .._kernels.structure.sizes import active_pmf
-from .._prior import log_size_pmf
+from .._kernels.structure.sizes import active_pmf, given_included
 from .faults import find_faults, remedy
 from .statistics import own_statistics
 from .trace import Fitted, find_ensemble
@@ -35,13 +34,13 @@ def split_counts(idata: xr.DataTree, var_name: str | None = None) -> xr.DataArra
         With dimensions (chain, draw, feature).
     """
     fitted = find_ensemble(idata, var_name)
-    used, counts = _used_counts(fitted)
+    used, counts = used_counts(fitted)
     full = np.zeros((len(counts), len(fitted.features)), counts.dtype)
     full[:, used] = counts
     return fitted.label(full, {"feature": fitted.features}, "split_counts")
 
 
-def _used_counts(fitted: Fitted) -> tuple[NDArray[np.intp], NDArray[np.int32]]:
+def used_counts(fitted: Fitted) -> tuple[NDArray[np.intp], NDArray[np.int32]]:
     """Return the features that any draw uses, and their counts as (draws, those features)."""
     draws = list(fitted.split_features())
     used, places = np.unique(np.concatenate(draws), return_inverse=True)
@@ -52,7 +51,7 @@ def _used_counts(fitted: Fitted) -> tuple[NDArray[np.intp], NDArray[np.int32]]:
 
 def summarise(fitted: Fitted) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the table of `inclusion`, and each chain's probabilities in the same order."""
-    used, counts = _used_counts(fitted)
+    used, counts = used_counts(fitted)
     present = (counts > 0).reshape(*fitted.shape, -1)
     by_chain = np.zeros((len(fitted.features), fitted.shape[0]))
     by_chain[used] = present.mean(axis=1).T
@@ -68,7 +67,10 @@ def summarise(fitted: Fitted) -> tuple[pd.DataFrame, pd.DataFrame]:
         "mcse": mcse,
         "chain_range": np.ptp(by_chain, axis=1),
         "splits": splits,
+        "prior": fitted.prior_inclusion,
     }
+    with np.errstate(all="ignore"):
+        columns["bayes_factor"] = prob / (1 - prob) / (columns["prior"] / (1 - columns["prior"]))
     order = np.lexsort((-splits, -prob))
     chains = pd.DataFrame(by_chain, fitted.features, fitted.vectors["chain"].to_numpy())
     return pd.DataFrame(columns, fitted.features).iloc[order], chains.iloc[order]
@@ -113,7 +115,17 @@ def inclusion(idata: xr.DataTree, var_name: str | None = None) -> pd.DataFrame:
     DataFrame
         Indexed by feature. `prob` is the share of draws that use it, `mcse` the Monte Carlo
         error of that, `chain_range` the highest chain's share less the lowest's, and `splits`
-        the mean number of splits on it.
+        the mean number of splits on it. `prior` is the probability before the data, and
+        `bayes_factor` the posterior odds over the prior odds: infinite if every draw uses the
+        feature. Both are NaN for a trace from version 0.1, which does not hold its whole prior.
+
+    Examples
+    --------
+    >>> table = pgp.inclusion(idata)
+    >>> list(table)
+    ['prob', 'mcse', 'chain_range', 'splits', 'prior', 'bayes_factor']
+    >>> float(table.loc["dose", "prob"])
+    1.0
     """
     fitted = find_ensemble(idata, var_name)
     table, by_chain = summarise(fitted)
@@ -167,7 +179,8 @@ def select(
 def top_models(idata: xr.DataTree, var_name: str | None = None, *, n: int = 10) -> pd.DataFrame:
     """Return the most probable sets of features.
 
-    If either of two correlated columns will do, each appears in a set without the other.
+    With many uncertain features, even the best set is improbable. To see which columns stand in
+    for each other, use `credible_sets`.
 
     Parameters
     ----------
@@ -202,16 +215,21 @@ def size_posterior(idata: xr.DataTree, var_name: str | None = None) -> pd.DataFr
     DataFrame
         Indexed by size, from 0 to the number of candidates. `used` is the pmf of Q, the number
         of features that some split uses. `active` is the pmf of D, which also counts active
-        features that no split happens to use.
+        features that no split happens to use, and all of `include`. With `p_empty`, the first
+        row has the probability of no effect.
     """
     fitted = find_ensemble(idata, var_name)
-    log_pmf = log_size_pmf(fitted.schema.prior, max(fitted.schema.n_candidates, 1))
-    states = Counter(
-        (len(forest.split_columns), forest.header.n_used, forest.header.inverse_concentration)
-        for forest in fitted.forests()
-    )
+    included = set(fitted.schema.included)
+    log_pmf = given_included(fitted.schema.log_size_pmf, len(included))
     used, active = np.zeros((2, len(log_pmf)))
-    for (n_splits, n_used, inverse_concentration), count in states.items():
-        used[n_used] += count
-        active += count * active_pmf(log_pmf, n_splits, n_used, inverse_concentration)
-    return pd.DataFrame({"used": used, "active": active}).rename_axis("size") / states.total()
+    states: Counter[tuple[int, int, float]] = Counter()
+    for forest in fitted.forests():
+        used[forest.header.n_used] += 1
+        if forest.header.is_empty:
+            active[0] += 1
+        else:
+            n_known = len(included.union(fitted.features_of(forest).tolist()))
+            states[len(forest.split_columns), n_known, forest.header.inverse_concentration] += 1
+    for state, count in states.items():
+        active += count * active_pmf(log_pmf, *state)
+    return pd.DataFrame({"used": used, "active": active}).rename_axis("size") / used.sum()

@@ -25,18 +25,23 @@ def own_statistics(idata: xr.DataTree, fitted: Fitted) -> Statistics:
     return {name: values.isel(kept, missing_dims="ignore") for name, values in own[0].items()}
 
 
+def step_and_name(key: str) -> tuple[int | None, str]:
+    """Split the key of a statistic in a Zarr trace. That of any other has no step."""
+    numbered = re.fullmatch(r"sampler_(\d+)__(.*)", key)
+    return (int(numbered[1]), numbered[2]) if numbered else (None, key)
+
+
 def _by_step(stats: xr.Dataset) -> list[Statistics]:
     """Zarr traces number the steps in the names, and others give them a dimension."""
     steps: dict[int, Statistics] = defaultdict(dict)
     for key, values in stats.data_vars.items():
-        prefix = re.match(r"sampler_(\d+)__", str(key))
-        name = str(key)[prefix.end() :] if prefix else str(key)
+        number, name = step_and_name(str(key))
         if name not in PGBARTGibbs.stats_dtypes_shapes or name == "warning":
             continue
         values = values.expand_dims([dim for dim in ("chain", "draw") if dim not in values.dims])
         values = values.transpose("chain", "draw", ...)
         if values.ndim == 2:
-            steps[int(prefix[1]) if prefix else 0][name] = values
+            steps[number or 0][name] = values
         else:
             for step in range(values.shape[2]):
                 steps[step][name] = values[:, :, step]

@@ -1,5 +1,7 @@
 """Finding an ensemble in a trace, and reading its forests."""
 
+import itertools
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,6 +18,7 @@ from .._covariates.encoding import Matrix
 from .._covariates.schema import Schema, schema_checksum
 from .._kernels.stored.vector import ROUNDED, Header, StoredForest, read_forest
 from .._model.data import covariates_of
+from .progress import with_progress
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,7 @@ class Fitted:
     schema_checksum: int
     vectors: xr.DataArray  # (chain, draw, slot)
     data_names: frozenset[str]  # of the containers in the model that was fitted
+    prior_inclusion: Matrix  # of each feature; NaN if the trace does not say
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -47,11 +51,11 @@ class Fitted:
 
     def forests(self) -> Iterator[StoredForest]:
         """Yield each draw, chain by chain, checked against the schema."""
-        for chain in self.vectors.to_numpy():
-            for vector in chain:
-                forest = read_forest(vector)
-                self._check(forest, self.first.header)
-                yield forest
+        vectors = itertools.chain.from_iterable(self.vectors.to_numpy())
+        for vector in with_progress(vectors, math.prod(self.shape), f"Draws of {self.name}"):
+            forest = read_forest(vector)
+            self._check(forest, self.first.header)
+            yield forest
 
     @cached_property
     def scalars(self) -> xr.Dataset:
@@ -99,6 +103,11 @@ class Fitted:
         """Return some draws of one chain."""
         return replace(self, vectors=self.vectors[chain : chain + 1, draws])
 
+    def thinned(self, most: int) -> "Fitted":
+        """Return about this many draws at most, evenly spaced in each chain."""
+        step = math.ceil(math.prod(self.shape) / most)
+        return replace(self, vectors=self.vectors[:, ::step])
+
     def features_of(self, forest: StoredForest) -> NDArray[np.intp]:
         """Return the feature of each split."""
         return np.take(self.schema.features.of_column, forest.split_columns)
@@ -132,6 +141,12 @@ class Fitted:
             return self.label(values[:, 0], coords, self.name)
         return self.label(values, {"output": self.schema.outputs} | coords, self.name)
 
+    def by_output(self, tables: list[pd.DataFrame]) -> pd.DataFrame:
+        """Join a table for each output, under an index level that a vector f drops."""
+        if self.schema.outputs is None:
+            return tables[0]
+        return pd.concat(tables, keys=self.schema.outputs, names=["output"])
+
 
 def find_ensemble(idata: xr.DataTree, var_name: str | None) -> Fitted:
     """Return an ensemble from the posterior or, in a trace without one, from the prior."""
@@ -163,12 +178,16 @@ def find_ensemble(idata: xr.DataTree, var_name: str | None) -> Fitted:
     if forests.dtype.kind == "f" and forests.dtype.itemsize < 8:
         raise ValueError(ROUNDED)
     description = data[f"{name}_schema"].to_numpy()
+    schema = Schema.from_bytes(description)
+    prior = np.asarray(data.get(f"{name}_prior_inclusion", ()), np.float64)
+    n_features = len(schema.features.names)
     return Fitted(
         name,
-        Schema.from_bytes(description),
+        schema,
         schema_checksum(description),
         _finished(forests.transpose("chain", "draw", ...), name),
         frozenset(data),
+        prior if prior.shape == (n_features,) else np.full(n_features, np.nan),
     )
 
 

@@ -31,6 +31,33 @@ def read_groups(groups: Any, encoding: Encoding) -> Features:
     owners = [
         n if label is None else label for n, label in zip(encoding.names, labels, strict=True)
     ]
+    return _from_owners(owners)
+
+
+def regroup(groups: Any, encoding: Encoding, features: Features) -> Features:
+    """Read a mapping from new names to features or columns. The other features stay as they are."""
+    if groups is None:
+        return features
+    if not isinstance(groups, Mapping):
+        raise ValueError("`groups` must be a dict of lists of features or columns.")
+    new: dict[Label, list[Label]] = {}
+    for name, members in groups.items():
+        keys = members if pd.api.types.is_list_like(members) else [members]
+        columns = [j for key in keys for j in columns_of(key, encoding, features, "groups")]
+        new[as_label(name)] = [encoding.names[j] for j in columns]
+    labels = _group_labels(new, encoding)
+    kept = [
+        features.names[i] if label is None else None
+        for i, label in zip(features.of_column, labels, strict=True)
+    ]
+    if clashes := new.keys() & set(kept):
+        raise ValueError(f"`groups` uses the name {clashes.pop()!r}, which another feature has.")
+    return _from_owners(
+        [old if label is None else label for old, label in zip(kept, labels, strict=True)]
+    )
+
+
+def _from_owners(owners: list[Any]) -> Features:
     places = {name: i for i, name in enumerate(dict.fromkeys(owners))}
     return Features(list(places), np.array([places[owner] for owner in owners]))
 
@@ -100,3 +127,31 @@ def read_weights(split_prior: Any, encoding: Encoding, features: Features) -> ND
     if not weights.any():
         raise ValueError("`split_prior` is zero for every column.")
     return np.asarray(weights / weights.max())
+
+
+def read_included(
+    include: Any, encoding: Encoding, features: Features, is_usable: NDArray[np.bool_]
+) -> tuple[int, ...]:
+    """Read `include`: features by name, or columns by name or position. Return their places."""
+    if include is None:
+        return ()
+    keys = list(include) if pd.api.types.is_list_like(include) else [include]
+    if isinstance(include, Mapping) or any(isinstance(key, bool | np.bool_) for key in keys):
+        raise ValueError("`include` must list names or positions. It takes no mask or mapping.")
+    places = set()
+    for key in keys:
+        place = int(features.of_column[columns_of(key, encoding, features, "include")[0]])
+        if not is_usable[features.of_column == place].any():
+            raise ValueError(
+                f"`include` lists {key!r}, which no split can use: it is constant, or its "
+                "`split_prior` is zero."
+            )
+        places.add(place)
+    return tuple(sorted(places))
+
+
+def columns_of(key: Any, encoding: Encoding, features: Features, argument: str) -> list[int]:
+    """Return the columns of the feature with this name, or else the one column that it means."""
+    if key in features.names:
+        return np.flatnonzero(features.of_column == features.names.index(key)).tolist()
+    return [encoding.position(key, argument)]

@@ -19,7 +19,7 @@ def find_partners(
 ) -> Partners:
     """Return the partners of the variables that these columns stand for, if they are ordered."""
     partners = np.zeros((len(columns), _N_PARTNERS), PARTNER)
-    rows = np.linspace(0, len(codes) - 1, min(len(codes), _MOST_ROWS)).astype(int)
+    rows = some_rows(len(codes), _MOST_ROWS)
     ordered = np.flatnonzero(is_ordered)
     for start in range(0, len(ordered), _BLOCK):
         variables = ordered[start : start + _BLOCK]
@@ -34,11 +34,21 @@ def find_partners(
     return partners
 
 
-def _rank_correlations(values: Matrix) -> Matrix:
-    """Return them with 0 on the diagonal. A missing value has the middle rank."""
+def some_rows(n_rows: int, most: int) -> NDArray[np.intp]:
+    """Return at most this many rows, evenly spaced."""
+    return np.linspace(0, n_rows - 1, min(n_rows, most)).astype(int)
+
+
+def centred_ranks(values: Matrix) -> Matrix:
+    """Return each column's ranks less the middle one, which is also that of a missing value."""
     ranks = stats.rankdata(values, axis=0, nan_policy="omit")
     middle = (np.isfinite(ranks).sum(axis=0) + 1) / 2
-    centred = np.nan_to_num(ranks - middle)
+    return np.asarray(np.nan_to_num(ranks - middle))
+
+
+def _rank_correlations(values: Matrix) -> Matrix:
+    """Return them with 0 on the diagonal."""
+    centred = centred_ranks(values)
     products = centred.T @ centred  # exact in halves, so no machine rounds it differently
     norms = np.sqrt(np.maximum(products.diagonal(), 1e-12))
     np.fill_diagonal(products, 0.0)

@@ -10,7 +10,7 @@ from typing import Any, Self, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from .._prior import GibbsPrior, prior_from_dict, prior_to_dict
+from .._prior import GibbsPrior, log_size_pmf, prior_from_dict, prior_to_dict
 from .encoding import Column, Encoding
 from .features import Features
 from .tables import Kind, Label
@@ -34,11 +34,17 @@ class Schema:
     prior: GibbsPrior
     n_candidates: int
     outputs: list[Label] | None  # None where f is a vector
+    included: tuple[int, ...] = ()  # the places of the features that are always active
 
     @cached_property
     def checksum(self) -> int:
         """The number by which a draw shows that it belongs to this schema."""
         return schema_checksum(self.to_bytes())
+
+    @property
+    def log_size_pmf(self) -> NDArray[np.float64]:
+        """The log prior of the number of active features, with the included ones."""
+        return log_size_pmf(self.prior, max(self.n_candidates, 1), len(self.included))
 
     def to_bytes(self) -> NDArray[np.uint8]:
         """Write the schema as JSON, in an array that any trace backend can hold."""
@@ -51,6 +57,8 @@ class Schema:
             "n_candidates": self.n_candidates,
             "outputs": self.outputs,
         }
+        if self.included:
+            fields["included"] = self.included
         return np.frombuffer(json.dumps(fields, separators=(",", ":")).encode(), np.uint8).copy()
 
     @classmethod
@@ -74,6 +82,7 @@ class Schema:
         columns = [Column(name, kind, tuple(levels)) for name, kind, levels in fields["columns"]]
         names = fields["features"]
         of_column = np.array(fields["feature_of_column"], dtype=np.intp)
+        included = tuple(fields.get("included", ()))
         if not (
             of_column.shape == (len(columns),)
             and set(of_column) == set(range(len(names)))
@@ -81,6 +90,7 @@ class Schema:
             and len(set(names)) == len(names)
             and all(column.kind in _KINDS for column in columns)
             and operator.index(fields["n_candidates"]) in range(len(names) + 1)
+            and set(included) <= set(range(len(names)))
         ):
             raise ValueError("The fields disagree.")
         return cls(
@@ -89,4 +99,5 @@ class Schema:
             prior_from_dict(fields["prior"]),
             fields["n_candidates"],
             None if fields["outputs"] is None else list(fields["outputs"]),
+            included,
         )

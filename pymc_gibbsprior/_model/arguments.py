@@ -14,7 +14,7 @@ from pytensor.xtensor.type import XTensorVariable
 
 from .. import _checks as checks
 from .._covariates.encoding import Matrix, learn_encoding
-from .._covariates.features import read_groups, read_weights
+from .._covariates.features import read_groups, read_included, read_weights
 from .._covariates.grid import find_candidates
 from .._covariates.leaks import warn_of_leaks
 from .._covariates.response import center_and_scale, read_response, scale_cap
@@ -48,6 +48,7 @@ class Arguments:
     size: Any
     dims: Any
     max_splits: int | None
+    include: Any
 
     @classmethod
     def among(cls, values: Mapping[str, Any]) -> Self:
@@ -65,8 +66,8 @@ def build_ensemble(
 ) -> tuple[Ensemble, Matrix]:
     """Return the prior that the arguments describe, and X as numbers. The model is unchanged."""
     _check_name(model, given.name, kind)
-    _check_prior(given.prior)
-    check_flags(learn_scale=given.learn_scale)
+    checks.check_flags(learn_scale=given.learn_scale)
+    _check_prior(given.prior, given.learn_scale)
     n_rows = len(table)
     m = checks.check_integer("m", given.m, 1, checks.MAX_LEARNERS)
     rho = _read_branching(given.alpha, given.beta, kind)
@@ -88,16 +89,18 @@ def build_ensemble(
     matrix = encoding.encode(table)
     features = read_groups(given.groups, encoding)
     weights = read_weights(given.split_prior, encoding, features)
-    check_pmf_length(given.prior, len(features.names))
     codes = encoding.codes(matrix)
     candidates = find_candidates(codes, encoding, features, weights, kind.rule)
-    log_size_pmf(given.prior, max(candidates.n_variables, 1))  # refuses one with no mass
+    is_usable = candidates.grid.columns["variable"] >= 0
+    included = read_included(given.include, encoding, features, is_usable)
+    check_pmf_length(given.prior, len(features.names), len(included))
+    log_size_pmf(given.prior, max(candidates.n_variables, 1), len(included))  # may have no mass
     for response in () if Y is None else Y:
         warn_of_leaks(codes, response, encoding.names, candidates)
     ensemble = Ensemble(
         name=model.name_for(given.name),
         kind=kind,
-        schema=Schema(encoding, features, given.prior, candidates.n_variables, outputs),
+        schema=Schema(encoding, features, given.prior, candidates.n_variables, outputs, included),
         candidates=candidates,
         m=m,
         rho=rho if candidates.n_variables else split_probabilities(0.0, 0.0),
@@ -130,22 +133,20 @@ def _shape_of_size(size: Any, shape: Any, n_rows: int) -> tuple[Any, ...]:
 def _check_name(model: pm.Model, name: str, kind: LearnerKind) -> None:
     if not isinstance(name, str):
         raise TypeError(f"`name` must be a string, not {type(name).__name__}.")
-    suffixes = ["", "_forest", "_size", "_scale", "_X", "_key", "_schema"]
+    suffixes = ["", "_forest", "_size", "_scale", "_X", "_key", "_schema", "_prior_inclusion"]
     for suffix in suffixes + ["_kinds"] * kind.is_soft:
         if model.name_for(name + suffix) in model.named_vars:
             raise ValueError(f"{name!r} needs the name {name + suffix!r}, which already exists.")
 
 
-def _check_prior(prior: GibbsPrior) -> None:
+def _check_prior(prior: GibbsPrior, learn_scale: bool) -> None:
     if not isinstance(prior, GibbsPrior):
         raise TypeError(f"`prior` must be a GibbsPrior, such as GibbsPrior.dart(), not {prior!r}.")
-
-
-def check_flags(**flags: bool) -> None:
-    """Refuse anything but True and False."""
-    for name, flag in flags.items():
-        if flag not in (True, False):
-            raise ValueError(f"`{name}` must be True or False, not {flag!r}.")
+    if prior.p_empty and not learn_scale:
+        checks.warn(
+            "A chain passes between an effect and none when s is small, which a fixed s never "
+            "is. With `learn_scale=False` the probability of no effect may come out far too low."
+        )
 
 
 def _read_branching(alpha: float, beta: float, kind: LearnerKind) -> Vector:

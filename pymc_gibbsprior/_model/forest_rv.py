@@ -12,6 +12,7 @@ from pymc.sampling.forward import sample_posterior_predictive
 from pytensor.graph import Apply, Variable
 
 from .._sampler.ensemble import Ensemble, Vector
+from .._sampler.prior_draw import draw_stored
 from . import private_api
 from .ops import DropCache, FlatOp
 from .refusals import refuse_other_methods
@@ -50,7 +51,7 @@ class DrawForest(FlatOp):
                 f"The trace has no {name!r}, so predictions would come from the prior. Keep it in "
                 "`var_names` when sampling or, if the prior is meant, list it in `sample_vars`."
             )
-        return self.ensemble.draw(np.random.default_rng(int(seed)))
+        return draw_stored(self.ensemble, np.random.default_rng(int(seed)))
 
 
 class ForestRV(SymbolicRandomVariable):  # type: ignore[misc]

@@ -10,6 +10,7 @@ from .._covariates.tables import has_names, is_labelled, read_table
 from .._kernels.stored import vector as stored
 from .._sampler.ensemble import Ensemble
 from .._sampler.learners import LearnerKind
+from .._sampler.prior_inclusion import prior_inclusion
 from .arguments import Arguments, build_ensemble
 from .data import add_data, covariates_of, data_key
 from .forest_rv import ForestRV, WithCachedFit
@@ -48,6 +49,7 @@ def _register(
     X = X[:, None] if X.ndim == 1 else X
     key = add_data(model, f"{name}_key", data_key(schema.encoding, matrix))
     schema_bytes = add_data(model, f"{name}_schema", schema.to_bytes())
+    add_data(model, f"{name}_prior_inclusion", prior_inclusion(ensemble))
     forest = model.register_rv(
         ForestRV.rv_op(ensemble),
         f"{name}_forest",

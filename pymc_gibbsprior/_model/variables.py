@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from .._checks import check_flags
 from .._prior import GibbsPrior
 from .._sampler.learners import SOFT, TREES, hinges
-from .arguments import Arguments, check_flags
+from .arguments import Arguments
 from .register import add_ensemble
 
 _DEFAULT_PRIOR = GibbsPrior()
@@ -62,6 +63,9 @@ class GibbsBART:
         If True, a split on an ordered column may be a ramp as well as a step, so f can be smooth.
         Leaves that ramps alone lead to have three times the prior sd of the others.
         ``{name}_kinds`` has the learned shares of steps, ramps in ranks and ramps in values.
+    include : list of names or positions, optional
+        Features that are always active, such as confounders. They pay no price for entering,
+        though a draw may still have no split on one. A column brings its whole group.
     """
 
     def __new__(
@@ -86,6 +90,7 @@ class GibbsBART:
         max_splits: int | None = None,
         response: str = "constant",
         soft: bool = False,
+        include: Any = None,
     ) -> Any:
         check_flags(soft=soft)
         if response != "constant":
@@ -135,6 +140,7 @@ class GibbsMARS:
         max_splits: int | None = None,
         reflect: bool = True,
         robust: bool = True,
+        include: Any = None,
     ) -> Any:
         check_flags(reflect=reflect, robust=robust)
         return add_ensemble(hinges(reflect, robust), Arguments.among(locals()))

@@ -6,18 +6,18 @@ The ratio is then the change in the gap between the log-likelihood and the stand
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
+import numpy as np
 from numpy.random import Generator
 
 from .._kernels.moves.table import BLOCK, Plan, Tally, new_tally
 from .chain import Chain
-from .density import Target, accepts
-from .memory import Memory
-from .standin import StandIn
+from .density import Density, Target, accepts
+from .standin import Moments, StandIn, couples_rows, fit_stand_in
 from .sweeps import sweep_quadratic
 
-MOST_OUTPUTS = 10  # a stand-in grows with their square
+_MOST_OUTPUTS = 10  # a stand-in grows with their square
+_ENOUGH_FOR_MOMENTS = 15  # draws of tuning
 _TARGET_ACCEPTANCE = 0.4
 _SHORTEST = 0.1  # in sweeps
 _LONGEST = 4.0
@@ -25,61 +25,87 @@ _LEAST_GAIN = 0.05  # the accepted sweeps for each block, below which single pro
 _MOST_BLOCKS = 20  # in a draw
 
 
-class Blocks(NamedTuple):
-    """The blocks of one draw."""
+@dataclass
+class Blocks:
+    """What tuning has learned about one chain's blocks."""
 
-    stand_in: StandIn
-    plan: Plan  # of each
-    number: int
-
-
-@dataclass(eq=False)
-class Stride(Memory):
-    """How long a block is, as tuning has found."""
-
+    moments: Moments | None = None  # stays None if the density does not suit blocks
+    n_seen: int = 0
     length: float = 0.5  # in sweeps
     acceptance: float = _TARGET_ACCEPTANCE
 
     @property
-    def pays(self) -> bool:
+    def pay(self) -> bool:
         """Whether blocks are to do the work of a draw."""
         return self.length * self.acceptance > _LEAST_GAIN
 
-    def learn_from(self, tally: Tally) -> None:
-        """Lengthen the blocks if many were accepted, and else shorten them."""
+    def learn_from(self, chain: Chain, density: Density, tally: Tally, rate: float) -> None:
+        """Take in a tuning draw. Lengthen the blocks if many were accepted, or shorten them."""
+        self.n_seen += 1
+        if self.n_seen == 1 and _suits_blocks(chain, density):
+            self.moments = Moments(chain.fit.copy(), np.zeros_like(chain.fit))
+        elif self.moments is not None:
+            self.moments.observe(chain.fit, density(chain.fit)[1], rate)
         if tried := int(tally["tried"][BLOCK]):
-            rate = int(tally["accepted"][BLOCK]) / tried
-            self.acceptance += 0.03 * (rate - self.acceptance)
-            self.length *= math.exp(0.3 * (rate - _TARGET_ACCEPTANCE))
+            accepted = int(tally["accepted"][BLOCK]) / tried
+            self.acceptance += 0.03 * (accepted - self.acceptance)
+            self.length *= math.exp(0.3 * (accepted - _TARGET_ACCEPTANCE))
             self.length = min(max(self.length, _SHORTEST), _LONGEST)
 
-    def divide(self, stand_in: StandIn, plan: Plan) -> Blocks:
-        """Cut a plan of the Gaussian path into blocks. If they do not pay, make one as a trial."""
-        number = max(math.ceil(plan.sweeps / self.length), 1)
-        length = plan.sweeps / number
-        if length >= 1 or not plan.sweeps:
-            part = plan._replace(sweeps=round(length))
-        else:
-            visits = math.ceil(length * plan.visits)
-            part = plan._replace(
-                sweeps=1, visits=visits, transfers=math.ceil(length * plan.transfers)
-            )
-        return Blocks(stand_in, part, min(number, _MOST_BLOCKS) if self.pays else 1)
+    def run(
+        self, chain: Chain, target: Target, plan: Plan, tuning: bool, tally: Tally, rng: Generator
+    ) -> bool:
+        """Follow a plan of the Gaussian path, and say whether that has done the draw's work.
+
+        While blocks do not pay, each tuning draw makes one as a trial.
+        """
+        if self.moments is None or self.n_seen < _ENOUGH_FOR_MOMENTS or not (tuning or self.pay):
+            return False
+        with np.errstate(all="ignore"):
+            stand_in = fit_stand_in(target.density, self.moments, target.curvature, rng)
+            if stand_in is None:
+                return False
+            number = max(math.ceil(plan.sweeps / self.length), 1)
+            part = _part(plan, plan.sweeps / number)
+            number = min(number, _MOST_BLOCKS) if self.pay else 1
+            _run_blocks(chain, target, stand_in, part, number, tally, rng)
+        return self.pay
 
 
-def run_blocks(chain: Chain, target: Target, blocks: Blocks, tally: Tally, rng: Generator) -> None:
+def _suits_blocks(chain: Chain, density: Density) -> bool:
+    if not chain.n_rows or len(chain.fit) > _MOST_OUTPUTS:
+        return False
+    return not couples_rows(density, chain.fit, 0.01 * float(chain.ensemble.scale.min()))
+
+
+def _part(plan: Plan, sweeps: float) -> Plan:
+    if sweeps >= 1 or not sweeps:
+        return plan._replace(sweeps=round(sweeps))
+    visits = math.ceil(sweeps * plan.visits)
+    return plan._replace(sweeps=1, visits=visits, transfers=math.ceil(sweeps * plan.transfers))
+
+
+def _run_blocks(
+    chain: Chain,
+    target: Target,
+    stand_in: StandIn,
+    plan: Plan,
+    number: int,
+    tally: Tally,
+    rng: Generator,
+) -> None:
     """Make the blocks. A move counts as accepted only if its block is."""
 
     def gap() -> float:
-        return target.log_likelihood(chain.fit) - target.power * blocks.stand_in(chain.fit)
+        return target.log_likelihood(chain.fit) - target.power * stand_in(chain.fit)
 
     current = gap()
-    for _ in range(blocks.number):
+    for _ in range(number):
         before = chain.snapshot()
         own_tally = new_tally()
-        quadratic = blocks.stand_in.separable(chain.fit, target.power, rng)
-        plan = blocks.plan._replace(backwards=rng.random() < 0.5)
-        sweep_quadratic(chain, quadratic, 1.0, plan, own_tally, rng)
+        quadratic = stand_in.separable(chain.fit, target.power, rng)
+        directed = plan._replace(backwards=rng.random() < 0.5)
+        sweep_quadratic(chain, quadratic, 1.0, directed, own_tally, rng)
         proposed = gap()
         tally["tried"] += own_tally["tried"]
         tally["tried"][BLOCK] += 1

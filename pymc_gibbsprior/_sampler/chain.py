@@ -11,7 +11,7 @@ from .._kernels.compiler.lanes import WIDTH, padded, zeros
 from .._kernels.learners.interface import compute_fit, new_quadratic
 from .._kernels.moves import scale
 from .._kernels.moves.general import new_request
-from .._kernels.stored.vector import StoredVector
+from .._kernels.stored.vector import StoredVector, read_forest
 from .._kernels.structure.grid import Rows
 from .ensemble import Ensemble
 
@@ -24,6 +24,7 @@ class Snapshot:
 
     arrays: dict[str, NDArray[Any]]
     fit: Fit
+    is_empty: bool
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Snapshot) and self._bytes() == other._bytes()
@@ -32,7 +33,7 @@ class Snapshot:
         records = (a for a in self.arrays.values() if a.dtype.names)
         plain = (a for a in self.arrays.values() if not a.dtype.names)
         fields = (a[name] for a in records for name in a.dtype.names or ())
-        return [array.tobytes() for array in (self.fit, *plain, *fields)]
+        return [array.tobytes() for array in (self.fit, np.array(self.is_empty), *plain, *fields)]
 
 
 def _raw(array: NDArray[Any]) -> NDArray[np.void]:
@@ -48,6 +49,7 @@ class Chain:
         self.rows = rows
         self.grid = ensemble.candidates.grid
         self.forest, self.urn = ensemble.load(vector)
+        self.is_empty = read_forest(vector).header.is_empty  # whether the learners are switched off
         self.state = ensemble.kind.new_state(self.forest, self.grid, rows)
         self.n_rows = rows.n_rows
         shape = (len(ensemble.center), padded(self.n_rows))
@@ -59,7 +61,14 @@ class Chain:
     @property
     def size(self) -> int:
         """Q, the number of variables in use."""
-        return int(self.urn.totals["n_used"][0])
+        return 0 if self.is_empty else int(np.count_nonzero(self.urn.variables["count"]))
+
+    @property
+    def learners_fit(self) -> Fit:
+        """The sum of the learners, whether or not they are switched on."""
+        self._padded_fit.fill(0.0)
+        compute_fit(self.state, False, self._padded_fit)
+        return np.array(self._padded_fit[:, : self.n_rows])
 
     @property
     def level(self) -> PerOutput:
@@ -80,6 +89,8 @@ class Chain:
         """Add up the learners afresh, so that rounding errors do not build up."""
         self._padded_fit.fill(0.0)
         compute_fit(self.state, is_stale, self._padded_fit)
+        if self.is_empty:
+            self._padded_fit.fill(0.0)
         self.fit: Fit = self._padded_fit[:, : self.n_rows] + self.level[:, None]
 
     def level_prior(self, output: int) -> tuple[float, float]:
@@ -112,13 +123,14 @@ class Chain:
         """Write the stored vector, whose statistic is the mean of f over the rows."""
         total = self.ensemble.center.sum() + self.fit.sum() / max(self.n_rows, 1)
         offset = int(rng.random() * (len(out) - 1))
-        self.ensemble.store(self.forest, self.urn, total / len(self.fit), offset, out)
+        mean = total / len(self.fit)
+        self.ensemble.store(self.forest, self.urn, self.is_empty, mean, offset, out)
 
     def snapshot(self) -> Snapshot:
         """Copy all that the chain's future depends on."""
         parts = self._changing_parts(self.forest.slots["size"].max())
         copies = {name: _raw(part).copy().view(part.dtype) for name, part in parts.items()}
-        return Snapshot(copies, self.fit.copy())
+        return Snapshot(copies, self.fit.copy(), self.is_empty)
 
     def restore(self, snapshot: Snapshot) -> None:
         """Go back to a snapshot of this chain, or of another with the same ensemble and rows."""
@@ -126,6 +138,7 @@ class Chain:
             _raw(part)[...] = _raw(snapshot.arrays[name])
         self.refresh_fit(is_stale=True)
         self.fit = snapshot.fit.copy()
+        self.is_empty = snapshot.is_empty
 
     def _changing_parts(self, n_nodes: int) -> dict[str, NDArray[Any]]:
         n_slots = len(self.forest.slots)

@@ -5,21 +5,18 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import optimize, special
 
 from .._checks import MAX_TOTAL_SPLITS
 from .._covariates.grid import Candidates
 from .._covariates.schema import Schema
-from .._kernels.moves.scale import SCALE_DOF
 from .._kernels.stored import convert
 from .._kernels.stored import vector as stored
 from .._kernels.stored.records import NodeRecords, split_length
 from .._kernels.stored.vector import Header
-from .._kernels.structure import prior_draw
 from .._kernels.structure.forest import MAX_SPLITS, Forest, new_forest
 from .._kernels.structure.gates import LEAF, SUBSET
 from .._kernels.structure.urn import Urn, new_urn
-from .._prior import dirichlet_parameter, learns_concentration, log_size_pmf
+from .._prior import dirichlet_parameter, learns_concentration
 from .learners import LearnerKind
 
 type Vector = NDArray[np.float64]
@@ -54,8 +51,24 @@ class Ensemble:
 
     @cached_property
     def has_level(self) -> bool:
-        """Whether f has a constant of its own, which it needs once s cannot grow to carry one."""
-        return bool(np.isfinite(self.cap).any())
+        """Whether f has a constant of its own, which it needs if the learners may not carry one."""
+        return bool(np.isfinite(self.cap).any() or self.p_empty)
+
+    @property
+    def p_empty(self) -> float:
+        """The prior probability that the learners are switched off."""
+        return self.schema.prior.p_empty
+
+    @cached_property
+    def variable_features(self) -> NDArray[np.intp]:
+        """The feature of each of the urn's variables."""
+        grid = self.candidates.grid
+        return self.schema.features.of_column[grid.members[grid.first_member[:-1]]]
+
+    @cached_property
+    def is_included(self) -> NDArray[np.bool_]:
+        """Whether each of the urn's variables is always active."""
+        return np.isin(self.variable_features, self.schema.included)
 
     @property
     def level_scale(self) -> Vector:
@@ -78,12 +91,12 @@ class Ensemble:
         pmf = learner_size_pmf(self.rho, self.kind.right_side_void)
         return float(1 / (self.m * pmf @ self.kind.factor_square ** np.arange(len(pmf))))
 
-    def new_forest(self, scale: Vector | None = None) -> Forest:
+    def new_forest(self) -> Forest:
         """Make a forest of constants that are all zero."""
         return new_forest(
             self.m,
             self.rho,
-            self.scale if scale is None else scale,
+            self.scale,
             max_levels=self.max_levels,
             max_splits=self.max_splits,
             variance_share=self.variance_share,
@@ -94,16 +107,16 @@ class Ensemble:
             kinds=self.kind.cut_kinds,
         )
 
-    def new_urn(self, rng: np.random.Generator | None = None) -> Urn:
-        """Make an empty urn. With `rng`, a learned concentration is drawn from its prior."""
+    def new_urn(self) -> Urn:
+        """Make an empty urn."""
         prior = self.schema.prior
-        n = max(self.candidates.n_variables, 1)
         return new_urn(
-            log_size_pmf(prior, n),
-            dirichlet_parameter(prior, n, rng),
+            self.schema.log_size_pmf,
+            dirichlet_parameter(prior, max(self.candidates.n_variables, 1)),
             self.candidates.weights,
             self.max_splits + MAX_SPLITS,
             learns_concentration(prior),
+            np.flatnonzero(self.is_included).tolist(),
         )
 
     def header(self, scale: Vector, urn: Urn) -> Header:
@@ -115,7 +128,7 @@ class Ensemble:
             n_columns=len(self.schema.encoding.columns),
             names_checksum=names_checksum,
             levels_checksum=levels_checksum,
-            n_used=urn.totals["n_used"][0],
+            n_used=int(np.count_nonzero(urn.variables["count"])),
             inverse_concentration=urn.totals["inverse_concentration"][0],
             center=self.center,
             scale=scale,
@@ -124,16 +137,25 @@ class Ensemble:
             kind_shares=tuple(self.kind.cut_kinds["share"]),
         )
 
-    def store(self, forest: Forest, urn: Urn, statistic: float, offset: int, out: Vector) -> None:
-        """Write a state as a stored vector."""
-        records: NodeRecords = np.empty(self.capacity)
-        length = convert.write_records(forest, self.candidates.grid, records)
+    def store(
+        self, forest: Forest, urn: Urn, is_empty: bool, statistic: float, offset: int, out: Vector
+    ) -> None:
+        """Write a state as a stored vector. Learners that are switched off are left out."""
         scale = (self.variance_share * forest.outputs["precision"]) ** -0.5
         header = self.header(np.minimum(scale, self.cap), urn)  # which only rounding passes
         shares = tuple(forest.kinds["share"].tolist())
         header = header._replace(level=forest.levels["value"], kind_shares=shares)
+        if is_empty:
+            header = header._replace(n_used=0, is_empty=True)
+            stored.write_forest(header, self._blank_records(), 0, statistic, offset, out)
+            return
+        records: NodeRecords = np.empty(self.capacity)
+        length = convert.write_records(forest, self.candidates.grid, records)
         n_splits = urn.totals["n_splits"][0]
         stored.write_forest(header, records[:length], n_splits, statistic, offset, out)
+
+    def _blank_records(self) -> NodeRecords:
+        return np.tile([LEAF, *np.zeros(len(self.center))], self.m)
 
     def load(self, vector: Vector) -> tuple[Forest, Urn]:
         """Return the state that a stored vector holds, with each cut in the middle of its bin."""
@@ -147,7 +169,7 @@ class Ensemble:
             all(getattr(header, name) == getattr(expected, name) for name in fixed)
             and len(vector) == self.capacity
             and np.array_equal(header.center if self.has_level else draw.intercept, self.center)
-            and not header.is_empty
+            and (self.p_empty or not header.is_empty)
             and len(draw.split_columns) <= self.max_splits
             and convert.read_records(forest, self.candidates.grid, urn, draw.records, draw.outline)
         ):
@@ -164,52 +186,10 @@ class Ensemble:
 
     def start(self) -> Vector:
         """Return the stored vector of f = center."""
-        records = np.tile([LEAF, *np.zeros(len(self.center))], self.m)
         header = self.header(np.minimum(self.scale, self.cap), self.new_urn())
         vector = np.empty(self.capacity)
-        stored.write_forest(header, records, 0, self.center.mean(), 0, vector)
+        stored.write_forest(header, self._blank_records(), 0, self.center.mean(), 0, vector)
         return vector
-
-    def draw(self, rng: np.random.Generator) -> Vector:
-        """Return the stored vector of a draw from the prior."""
-        grid = self.candidates.grid
-        scale = self._draw_scale(rng) if self.learn_scale else self.scale
-        for _ in range(1000):
-            forest = self.new_forest(scale)
-            urn = self.new_urn(rng)
-            prior_draw.grow_forest(forest, grid, urn, rng)
-            if urn.totals["n_splits"][0] <= self.max_splits:
-                break
-        else:
-            raise ValueError(f"The prior of {self.name!r} needs more splits. Raise `max_splits`.")
-        if self.candidates.weights is not None and not urn.totals["independent"][0]:
-            used = np.flatnonzero(urn.variables["count"])
-            variables = np.zeros(len(urn.order), np.int64)
-            variables[used] = _draw_weighted_set(self.candidates.weights, len(used), rng)
-            prior_draw.relabel(forest, grid, variables, rng)
-        if self.has_level:
-            forest.levels["value"] = self.level_scale * rng.standard_t(LEVEL_DOF, len(scale))
-        vector = np.empty(self.capacity)
-        self.store(forest, urn, self.center.mean(), 0, vector)
-        return vector
-
-    def _draw_scale(self, rng: np.random.Generator) -> Vector:
-        scale = np.full(len(self.scale), np.nan)
-        while (to_draw := ~(scale <= self.cap)).any():
-            scale[to_draw] = self.scale[to_draw] * np.abs(rng.standard_t(SCALE_DOF, to_draw.sum()))
-        return scale
-
-
-def _draw_weighted_set(weights: Vector, size: int, rng: np.random.Generator) -> NDArray[np.intp]:
-    """Draw a set with probability proportional to the product of its weights, in random order."""
-    if size in (0, len(weights)):
-        return rng.permutation(size)
-    logits = np.log(weights)
-    tilt = optimize.brentq(lambda t: special.expit(logits + t).sum() - size, -1000, 1000)
-    while True:  # independent choices with these odds, given their number, have that law
-        chosen = np.flatnonzero(rng.random(len(weights)) < special.expit(logits + tilt))
-        if len(chosen) == size:
-            return rng.permutation(chosen)
 
 
 def learner_size_pmf(rho: Vector, right_side_void: bool) -> Vector:

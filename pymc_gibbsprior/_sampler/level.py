@@ -30,7 +30,8 @@ def move_level(chain: Chain, target: Target, plan: Plan, tally: Tally, rng: Gene
     if chain.ensemble.has_level:
         for output in range(len(chain.fit)):
             _follow_the_data(chain, target, output, rng)
-            _trade_with_learners(chain, output, rng)
+            if not chain.is_empty:
+                _trade_with_learners(chain, output, rng)
 
 
 def _follow_the_data(chain: Chain, target: Target, output: int, rng: Generator) -> None:

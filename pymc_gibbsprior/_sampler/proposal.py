@@ -50,7 +50,7 @@ class ProposalTuner(Memory):
     def observe(self, chain: Chain, gradient: Fit) -> None:
         """Take in one tuning draw, and at the end of a window update the chain's proposal."""
         self.gradient += np.where(np.isfinite(gradient), gradient, 0.0)
-        self.uses[chain.urn.order[: chain.size]] += 1
+        self.uses += chain.urn.variables["count"] > 0
         self.n_draws += 1
         if self.n_draws % _WINDOW or not self.uses.any():
             return

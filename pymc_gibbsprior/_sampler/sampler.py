@@ -14,22 +14,21 @@ from .._kernels.moves.screening import log_scores
 from .._kernels.moves.table import Plan, Tally, new_tally
 from .._kernels.stored.vector import StoredVector
 from .._kernels.structure.grid import Rows
-from .blocks import MOST_OUTPUTS, Stride, run_blocks
+from .blocks import Blocks
 from .chain import Chain, Snapshot
 from .collapse import bearable_shares, noise_has_collapsed
 from .density import Augmenter, Density, QuadraticDensity, Remembering, Target
 from .effort import Settings, Work
 from .ensemble import Ensemble
 from .pace import Pace
+from .prior_draw import draw_learners
 from .proposal import ProposalTuner
 from .schedule import Schedule
-from .standin import Moments, couples_rows, fit_stand_in
 from .start import find_level, scatter
 from .sweeps import sweep_quadratic
-from .updates import UPDATES
+from .switch import switch
+from .updates import UPDATES, UPDATES_IF_EMPTY
 from .warmup import Warmup
-
-_ENOUGH_FOR_MOMENTS = 15  # draws of tuning
 
 
 class Report(NamedTuple):
@@ -55,8 +54,7 @@ class SamplerState:
     tuner: ProposalTuner | None
     pace: Pace | None
     chosen: dict[bool, Work] | None
-    moments: Moments | None
-    stride: Stride
+    blocks: Blocks
 
 
 class Sampler:
@@ -74,8 +72,7 @@ class Sampler:
         self._starts_apart = starts_apart
         self._chain: Chain | None = None
         self._tuner: ProposalTuner | None = None
-        self._moments: Moments | None = None
-        self._stride = Stride()
+        self._blocks = Blocks()
         self.schedule.reset()
         self._last_stored = b""
 
@@ -94,7 +91,10 @@ class Sampler:
         if self._chain is not None:  # no first draw has a block
             flat = QuadraticDensity(0.0, 0 * self._chain.fit, 0 * self._chain.fit)
             plan = self.schedule.plan(True, True)
-            sweep_quadratic(self._chain, flat, 1.0, plan, new_tally(), np.random.default_rng(0))
+            rng = np.random.default_rng(0)
+            sweep_quadratic(self._chain, flat, 1.0, plan, new_tally(), rng)
+            if self.ensemble.p_empty:
+                draw_learners(self.ensemble, self._chain.forest, self._chain.urn, rng)
         self.schedule.plans = plans
 
     def resume(self, vector: StoredVector) -> Chain:
@@ -133,15 +133,13 @@ class Sampler:
         target.augmenter = None if collapsed else augmenter
         tally = new_tally()
         leading, plan = self._run_blocks(chain, target, tuning, tally, rng)
-        for update in UPDATES:
+        for update in UPDATES_IF_EMPTY if chain.is_empty else UPDATES:
             update(chain, target, plan, tally, rng)
+        if tuning:
+            self._learn(chain, density, target, leading, tally)
+        if self.ensemble.p_empty and (self.warmup.progress == 1 or not tuning):
+            switch(chain, target, rng)
         log_likelihood, gradient = density(chain.fit)
-        if tuning and self._tuner is not None:
-            self._tuner.observe(chain, gradient)
-            self.warmup.learn_from(chain, tally)
-            self.schedule.watch(chain.urn, tally, leading, self.warmup)
-            if not target.is_gaussian:
-                self._learn_blocks(chain, density, tally)
         return Report(
             tally=tally,
             sweeps=leading.sweeps,
@@ -158,29 +156,25 @@ class Sampler:
     ) -> tuple[Plan, Plan]:
         """Make any blocks. Return the plan that does most of the draw, and what is left to do."""
         plan = self.schedule.plan(target.is_gaussian, tuning)
-        is_due = self.warmup.iteration >= _ENOUGH_FOR_MOMENTS and (tuning or self._stride.pays)
-        if target.is_gaussian or self._moments is None or not is_due:
+        if target.is_gaussian or chain.is_empty:
             return plan, plan
-        with np.errstate(all="ignore"):
-            stand_in = fit_stand_in(target.density, self._moments, target.curvature, rng)
-            if stand_in is None:
-                return plan, plan
-            in_blocks = self.schedule.plan(True, tuning)
-            run_blocks(chain, target, self._stride.divide(stand_in, in_blocks), tally, rng)
-        if not self._stride.pays:
+        in_blocks = self.schedule.plan(True, tuning)
+        if not self._blocks.run(chain, target, in_blocks, tuning, tally, rng):
             return plan, plan
         # A few single proposals free a chain that stands where the stand-in is too low.
         return in_blocks, plan._replace(sweeps=1, visits=math.ceil(plan.visits / 20), transfers=0)
 
-    def _learn_blocks(self, chain: Chain, density: Density, tally: Tally) -> None:
-        if self._moments is not None:
-            gradient = density(chain.fit)[1]
-            self._moments.observe(chain.fit, gradient, self.warmup.learning_rate / 4)
-            self._stride.learn_from(tally)
-        elif chain.n_rows and len(chain.fit) <= MOST_OUTPUTS:
-            step = 0.01 * float(self.ensemble.scale.min())
-            if not couples_rows(density, chain.fit, step):
-                self._moments = Moments(chain.fit.copy(), np.zeros_like(chain.fit))
+    def _learn(
+        self, chain: Chain, density: Density, target: Target, plan: Plan, tally: Tally
+    ) -> None:
+        """Take in a tuning draw. Learners that are switched off say nothing of the data."""
+        self.warmup.learn_from(chain, tally)
+        if chain.is_empty or self._tuner is None:
+            return
+        self._tuner.observe(chain, density(chain.fit)[1])
+        self.schedule.watch(chain.urn, tally, plan, self.warmup)
+        if not target.is_gaussian:
+            self._blocks.learn_from(chain, density, tally, self.warmup.learning_rate / 4)
 
     def _target(
         self,
@@ -222,8 +216,7 @@ class Sampler:
             self._tuner,
             self.schedule.pace,
             self.schedule.chosen,
-            self._moments,
-            self._stride,
+            self._blocks,
         )
 
     @state.setter
@@ -237,8 +230,7 @@ class Sampler:
         self._tuner = state.tuner
         self.schedule.pace = state.pace
         self.schedule.chosen = state.chosen
-        self._moments = state.moments
-        self._stride = state.stride
+        self._blocks = state.blocks
 
     def __getstate__(self) -> dict[str, object]:
         """Leave out the chain, whose arrays must be aligned, and keep its snapshot."""

@@ -39,9 +39,9 @@ class Schedule:
 
     def _first_plan(self, is_gaussian: bool, tuning: bool) -> Plan:
         settings = self._settings
-        default = self._effort(is_gaussian).default_sweeps(tuning, *self._table_size)
-        visits = math.ceil((settings.tuning_batch if tuning else settings.batch) * self._ensemble.m)
         effort = self._effort(is_gaussian)
+        default = effort.default_sweeps(tuning, *self._table_size)
+        visits = math.ceil((settings.tuning_batch if tuning else settings.batch) * self._ensemble.m)
         work = Work(settings.sweeps or default, effort.transfers(_FIRST_TRANSFER_RATE, visits))
         return effort.plan(work, visits, settings.particles, self._table_size[1] > 0)
 

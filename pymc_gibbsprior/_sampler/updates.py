@@ -12,6 +12,7 @@ from .chain import Chain
 from .density import Target, accepts
 from .level import draw_level_precision, move_level
 from .sweeps import sweep
+from .switch import redraw
 
 type Update = Callable[[Chain, Target, Plan, Tally, Generator], None]
 
@@ -58,3 +59,4 @@ def transfer(chain: Chain, target: Target, plan: Plan, tally: Tally, rng: Genera
 
 
 UPDATES: tuple[Update, ...] = (draw_level_precision, sweep, transfer, move_level, rescale)
+UPDATES_IF_EMPTY: tuple[Update, ...] = (draw_level_precision, redraw, move_level)

@@ -32,7 +32,7 @@ def gaussian_sweeps(
     t = pick(m, rng)
     for _ in range(plan.sweeps):
         if plan.backwards:
-            _update_priors(ensemble, counts, rng)
+            update_priors(ensemble, counts, rng)
         learner.begin_sweep(ensemble, density)
         first_visit = 0 if plan.backwards else plan.transfers
         for turn in range(plan.transfers + plan.visits):
@@ -44,11 +44,11 @@ def gaussian_sweeps(
                 tally[TRANSFER].accepted += transfer_splits(ensemble, counts, density, rng)
         learner.end_sweep(ensemble, rng)
         if not plan.backwards:
-            _update_priors(ensemble, counts, rng)
+            update_priors(ensemble, counts, rng)
 
 
 @inner
-def _update_priors(state: Learner, urn: Urn, rng: Generator) -> None:
+def update_priors(state: Learner, urn: Urn, rng: Generator) -> None:
     """Update what is independent given the learners."""
     update_scale(state.forest, rng)
     update_shares(state.forest, state.grid, rng)

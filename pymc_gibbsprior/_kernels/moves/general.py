@@ -14,10 +14,9 @@ from ..learners import interface as learner
 from ..learners.interface import Learner, Quadratic
 from ..structure.chance import accepts, pick
 from ..structure.forest import spare_slot
-from ..structure.ramps import update_shares
-from ..structure.urn import Urn, update_concentration
+from ..structure.urn import Urn
+from .gaussian import update_priors
 from .local import has_room, propose, replace_learner
-from .scale import update_scale
 from .table import Plan, Tally
 
 
@@ -82,9 +81,7 @@ def general_sweeps(
                         tally[move].confirmed += 1
                         _take_trial(refer(state), refer(urn), refer(quadratic), refer(request), t)
             learner.attach(refer(state), refer(quadratic), t, False)
-        update_scale(refer(state).forest, rng)
-        update_shares(refer(state).forest, refer(state).grid, rng)
-        update_concentration(refer(urn), rng)
+        update_priors(refer(state), refer(urn), rng)
 
 
 @inner

@@ -5,7 +5,7 @@ from numpy.random import Generator
 from ..compiler.jit import inline, inner
 from ..structure.chance import pick
 from ..structure.grid import Grid
-from ..structure.urn import Urn, draw_by_proposal
+from ..structure.urn import Urn, draw_by_proposal, is_used
 
 
 @inline
@@ -33,8 +33,8 @@ def draw_partner(grid: Grid, urn: Urn, source: int, rng: Generator) -> int:
 @inner
 def partner_chance(grid: Grid, urn: Urn, source: int, target: int) -> float:
     """Return the chance that `draw_partner` gives the target."""
-    own = urn.variables[target]
-    chance = _other_chance(grid, source) * (own.proposal + (own.count > 0) / urn.totals[0].n_used)
+    among_used = is_used(urn, target) / urn.totals[0].n_used
+    chance = _other_chance(grid, source) * (urn.variables[target].proposal + among_used)
     for place in range(grid.partners.shape[1]):
         partner = grid.partners[source, place]
         chance += partner.chance * (partner.variable == target)

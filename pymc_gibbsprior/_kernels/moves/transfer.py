@@ -73,10 +73,10 @@ def _recount(urn: Urn, source: int, target: int, n_splits: int) -> None:
 def _draw_transfer(grid: Grid, urn: Urn, rng: Generator) -> Transfer:
     n_used = urn.totals[0].n_used
     source = urn.order[pick(n_used, rng)]
-    target = draw_partner(grid, urn, source, rng) if n_used else source
+    n_splits = urn.variables[source].count
+    target = draw_partner(grid, urn, source, rng) if n_splits else source
     if target == source:
         return Transfer(source, target, 0, -np.inf)
-    n_splits = urn.variables[source].count
     if rng.random() >= _ALL_AT_ONCE:
         n_splits = min(int((n_splits + 1.0) ** rng.random()), n_splits)
     log_ratio = -_log_mass(grid, urn, source, target, n_splits)

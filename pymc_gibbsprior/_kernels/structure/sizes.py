@@ -9,6 +9,7 @@ import math
 from typing import Annotated
 
 import numpy as np
+from scipy import special
 
 from ..arrays import Floats
 from ..compiler.jit import entry, inner
@@ -16,6 +17,15 @@ from ..compiler.jit import entry, inner
 type BySize = Annotated[Floats, "variables + 1"]
 
 _NEGLIGIBLE = 40.0
+
+
+def given_included(log_pmf: BySize, n_included: int) -> BySize:
+    """Return the weights of D that allow for some variables being in every active set."""
+    if not n_included:
+        return log_pmf
+    sizes = np.maximum(np.arange(len(log_pmf)), n_included)
+    weights = log_pmf + special.gammaln(sizes - n_included + 1) - special.gammaln(sizes + 1)
+    return np.asarray(weights - special.logsumexp(weights))
 
 
 @inner

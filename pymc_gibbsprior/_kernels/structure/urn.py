@@ -3,9 +3,14 @@
 There are B splits on Q variables, n_j of them on variable j, and b = 1/a. Given D, the next split
 takes a used variable j with probability (1 + n_j b)/(D + B b), and some unused one with
 probability (D - Q)/(D + B b).
+
+An included variable is known to be active, so the urn takes it for used even if n_j is 0. Here D
+and Q count the r included variables. The others are then a choice of D - r among P - r, which
+only multiplies the prior of D by (D - r)!/D!.
 """
 
 import math
+from collections.abc import Sequence
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -14,7 +19,7 @@ from numpy.random import Generator
 from ..arrays import Floats, Integers, PerVariable, Record, Records
 from ..compiler.jit import entry, inline, inner
 from .chance import accepts, pick
-from .sizes import BySize, log_rising, sum_over_sizes
+from .sizes import BySize, given_included, log_rising, sum_over_sizes
 
 _TOTALS = np.dtype(
     [
@@ -35,7 +40,9 @@ _VARIABLE = np.dtype(
         ("weight", "f8"),  # sums to 1 over the variables
         ("proposal", "f8"),  # its chance in the proposals that ignore the counts
         ("cumulative", "f8"),  # of those chances
-    ]
+        ("included", "?"),
+    ],
+    align=True,
 )
 _SHARES = np.dtype(
     [
@@ -68,24 +75,30 @@ def new_urn(
     weights: PerVariable | None = None,
     max_splits: int = 0,
     learn_concentration: bool = False,
+    included: Sequence[int] = (),
 ) -> Urn:
     """Make an empty urn. With `weights`, it can hold up to `max_splits` splits."""
     n = len(log_pmf) - 1
     totals = np.zeros(1, _TOTALS)
+    totals["n_used"] = len(included)
     totals["inverse_concentration"] = 1 / concentration
     totals["all_active"] = np.isneginf(log_pmf[:-1]).all()
     totals["independent"] = totals["all_active"] & math.isinf(concentration)
     totals["weighted"] = weights is not None
     totals["learn_concentration"] = learn_concentration
     variables = np.zeros(n, _VARIABLE)
-    variables["rank"] = np.arange(n)
+    variables["included"][list(included)] = True
+    order = np.argsort(~variables["included"], kind="stable")
+    variables["rank"][order] = np.arange(n)
     variables["weight"] = 1 / n if weights is None else weights / weights.sum()
     variables["proposal"] = variables["weight"]
     variables["cumulative"] = variables["weight"].cumsum()
     log_subsets = np.zeros(0)
     if weights is not None:
-        log_subsets = _log_ordered_subsets(np.log(variables["weight"]), min(n, max_splits + 1))
-    order = np.arange(n)
+        others = np.log(variables["weight"][order[len(included) :]])
+        log_subsets = _log_ordered_subsets(others, min(len(others), max_splits + 1))
+        log_subsets = np.append(np.zeros(len(included)), log_subsets)
+    log_pmf = given_included(log_pmf, len(included))
     return Urn(totals, variables, order, log_pmf, log_subsets, np.zeros((1024, 64), _SHARES))
 
 
@@ -139,11 +152,17 @@ def _swap_to(urn: Urn, variable: int, rank: int) -> None:
     urn.variables[variable].rank = rank
 
 
+@inline
+def is_used(urn: Urn, variable: int) -> bool:
+    """Say whether a variable has a split, or is included."""
+    return bool(urn.variables[variable].rank < urn.totals[0].n_used)
+
+
 @inner
 def add(urn: Urn, variable: int) -> None:
     """Count one more split on a variable."""
     totals = urn.totals[0]
-    if urn.variables[variable].count == 0:
+    if not is_used(urn, variable):
         _swap_to(urn, variable, totals.n_used)
         totals.n_used += 1
     urn.variables[variable].count += 1
@@ -156,7 +175,7 @@ def remove(urn: Urn, variable: int) -> None:
     totals = urn.totals[0]
     totals.n_splits -= 1
     urn.variables[variable].count -= 1
-    if urn.variables[variable].count == 0:
+    if urn.variables[variable].count == 0 and not urn.variables[variable].included:
         totals.n_used -= 1
         _swap_to(urn, variable, totals.n_used)
 
@@ -198,7 +217,7 @@ def _psi(urn: Urn, variable: int) -> float:
     """Return the probability, in the unweighted urn, that the next split takes a variable."""
     totals = urn.totals[0]
     count = urn.variables[variable].count
-    if count > 0:
+    if is_used(urn, variable):
         return float(_shares(urn).used * (1 + count * totals.inverse_concentration))
     return float(_shares(urn).unused / (len(urn.order) - totals.n_used))
 
@@ -216,10 +235,10 @@ def log_importance(urn: Urn, variable: int, explore: bool) -> float:
         psi = _psi(urn, variable)
         evenly = _EVENLY if totals.n_used else 0.0
         chance = (1 - _BY_PROPOSAL - evenly) * psi + _BY_PROPOSAL * own.proposal
-        if own.count > 0:
+        if is_used(urn, variable):
             return math.log(psi / (chance + evenly / totals.n_used))
         result = _shares(urn).log_unused - math.log(chance * n_unused)
-    if totals.weighted and own.count == 0:
+    if totals.weighted and not is_used(urn, variable):
         result += math.log(n_unused * own.weight)
         result += urn.log_subsets[totals.n_used] - urn.log_subsets[totals.n_used + 1]
     return result
