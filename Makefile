@@ -1,14 +1,24 @@
 # Every target sets up its own environment in .venv. `make test PYTHON=...` picks the interpreter.
 BIN := .venv/bin
+SHORT_SUITE := private_api compiler released stored tables effects importance plots extend
 NO_PYTHON := Python 3.12, 3.13 or 3.14 is needed. Install one, or give its path as PYTHON=
 
-.PHONY: demo test lint docs benchmark
+.PHONY: demo test test-oldest lint docs benchmark
 
 demo: .venv/.examples
 	$(BIN)/python examples/hitters.py
 
 test: lint
 	$(BIN)/pytest -n 2
+
+# A short suite on the lowest version that pyproject.toml allows of each dependency.
+test-oldest: .venv/.dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python build/oldest
+	$(BIN)/uv pip compile --quiet --python build/oldest --resolution lowest-direct \
+		--only-binary :all: --output-file build/oldest/pins.txt pyproject.toml
+	$(BIN)/uv pip install --quiet --python build/oldest --compile-bytecode \
+		--constraints build/oldest/pins.txt --editable '.[dev]'
+	NUMBA_CACHE_DIR=build/oldest/numba build/oldest/bin/pytest -n 2 $(SHORT_SUITE:%=tests/test_%.py)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -185,8 +185,8 @@ def arguments(description, **defaults):
     return parser.parse_args()
 
 
-def report(rows, *by):
-    """Print each row as it comes, and then their means. Return the means."""
+def report(rows, *by, summary="mean"):
+    """Print each row as it comes, and then their means or another summary. Return that."""
     kept = []
     for row in rows:
         print(
@@ -200,7 +200,7 @@ def report(rows, *by):
     means = (
         pd.DataFrame(kept)
         .groupby(list(by), sort=False)
-        .mean()
+        .agg(summary)
         .drop(columns="seed", errors="ignore")
     )
     print(means.round(3).to_string())

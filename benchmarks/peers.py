@@ -57,8 +57,8 @@ def pymc_bart(X, y, test, chains, draws):
     return *map(np.array, zip(*results, strict=True)), cpu
 
 
-def stochtree(X, y, test, chains, draws):
-    from stochtree import BARTModel
+def stochtree(X, y, test, chains, draws, probit=False):
+    from stochtree import BARTModel, OutcomeModel
 
     results, cpu = [], 0.0
     for chain in range(chains):
@@ -67,24 +67,30 @@ def stochtree(X, y, test, chains, draws):
             "general_params": {"random_seed": chain, "num_threads": 1},
             "mean_forest_params": {"num_trees": 50},
         }
+        if probit:
+            link = {
+                "outcome_model": OutcomeModel("binary", "probit"),
+                "sample_sigma2_global": False,
+            }
+            settings["general_params"] |= link
         model.sample(X, y, num_gfr=0, num_burnin=draws, num_mcmc=draws, **settings)
         cpu += time.process_time() - start
         counts = [
             model.forest_container_mean.get_forest_split_counts(i, X.shape[1]) for i in range(draws)
         ]
-        results.append(
-            (model.predict(test, terms="y_hat").T, np.sqrt(model.global_var_samples), counts)
-        )
+        sigma = np.ones(draws) if probit else np.sqrt(model.global_var_samples)
+        results.append((model.predict(test, terms="y_hat").T, sigma, counts))
     return *map(np.array, zip(*results, strict=True)), cpu
 
 
-def bartz(X, y, test, chains, draws, timed=True):
+def bartz(X, y, test, chains, draws, timed=True, probit=False):
     from bartz.BART import gbart
 
     def fit(seed):
         model = gbart(
             X,
             y,
+            type="pbart" if probit else "wbart",
             sparse=True,
             sigest=y.std() if X.shape[1] >= len(X) else None,  # it has no default there
             ntree=50,
@@ -93,7 +99,8 @@ def bartz(X, y, test, chains, draws, timed=True):
             seed=seed,
             printevery=None,
         )
-        return model, np.asarray(model.sigma)[-draws:]
+        model.varcount.block_until_ready()
+        return model, np.ones(draws) if probit else np.asarray(model.sigma)[-draws:]
 
     if timed:  # so that it has been compiled
         fit(chains)
@@ -115,13 +122,15 @@ out <- file("out", "wb")
 for (chain in 1:{chains}) {{
   set.seed(chain); if ({timed:d}) cpu <- cpu + sum(system.time(fit(matrix(0, 0, 0)))[1:2])
   set.seed(chain); model <- fit(read("test"))
-  writeBin(as.double(t(cbind(model$yhat.test, model$sigma, model$varcount))), out)
+  sigma <- if (is.null(model$sigma)) 1 else model$sigma
+  writeBin(as.double(t(cbind(model$yhat.test, sigma, model$varcount))), out)
 }}
 writeBin(cpu, out); close(out)
 """
 
 
-def dbarts(X, y, test, chains, draws, trees=50, burn=None, timed=True):
+def dbarts(X, y, test, chains, draws, trees=50, burn=None, timed=True, probit=False):
+    """It fits a probit to any response of 0s and 1s."""
     settings = {"chains": chains, "draws": draws, "trees": trees, "burn": burn or draws}
     with tempfile.TemporaryDirectory() as folder:
         for name, values in {"X": X, "y": y, "test": test}.items():

@@ -18,8 +18,9 @@ def main(**sampling):
         idata = pm.sample(random_seed=0, **{"chains": 4} | sampling)
 
     print(pgp.inclusion(idata).round(2))
-    print("Selected:", pgp.select(idata))
-    predicted = pgp.predict(idata, X[test]).mean(("chain", "draw")).to_numpy()
+    print(pgp.importance(idata, X[~test]).round(2))
+    print(pgp.credible_sets(idata, X[~test]).round(2))
+    predicted = pgp.predict(idata, X[test], summary=True)["mean"]
     error = np.sqrt(np.mean((predicted - y[test]) ** 2))
     print(f"Held-out RMSE of log salary: {error:.3f} (its sd is {y[test].std():.3f})")
     return error / y[test].std()

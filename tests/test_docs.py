@@ -1,5 +1,6 @@
 """The code in the README and the manual runs, and the manual builds."""
 
+import doctest
 import re
 import subprocess
 import sys
@@ -19,24 +20,54 @@ PAGES = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:The chains disagree", "ignore:The largest `mcse`")
-@pytest.mark.parametrize("name", [name for name, code in PAGES.items() if code])
-def test_the_code_of_a_page_runs(name, monkeypatch, tmp_path):
-    sample, traces = pm.sample, []
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:The chains disagree", "ignore:The largest `mcse`", "ignore:These folds did not"
+)
+
+
+@pytest.fixture
+def traces(monkeypatch, tmp_path):
+    """Make every fit short, and keep what it returns."""
+    sample, kept = pm.sample, []
 
     def briefly(**options):
-        brief = {"draws": 20, "tune": 20, "chains": 2, "cores": 1, "quiet": True, "random_seed": 0}
-        traces.append(sample(**options | brief))
-        return traces[-1]
+        brief = {"draws": 20, "tune": min(options.get("tune", 20), 20), "chains": 2, "cores": 1}
+        kept.append(sample(**options | brief | {"quiet": True, "random_seed": 0}))
+        return kept[-1]
 
     monkeypatch.setattr(pm, "sample", briefly)
     monkeypatch.chdir(tmp_path)
+    yield kept
+    plt.close("all")
+
+
+@pytest.mark.parametrize("name", [name for name, code in PAGES.items() if code])
+def test_the_code_of_a_page_runs(name, traces):
     names = {}
     exec(PAGES[name], names)
     if name == "diagnostics.md":
         assert np.isfinite([names["loo"].elpd, names["efficiency"].mean()]).all()
-    plt.close("all")
     assert any(name.endswith("_forest") for name in traces[-1].posterior.data_vars)
+
+
+def test_each_public_name_has_an_example_that_works(traces):
+    names = {}
+    exec(PAGES["api.md"], names)
+    runner = doctest.DocTestRunner()
+    for name in pgp.__all__:
+        test = doctest.DocTestParser().get_doctest(getattr(pgp, name).__doc__, names, name, None, 0)
+        assert test.examples, name
+        runner.run(test)
+    assert not runner.failures
+
+
+def test_the_page_of_models_quotes_its_scripts():
+    page = (ROOT / "docs" / "models.md").read_text()
+    quotations = re.findall(r"`(examples/\w+\.py)`.*?```py\n(.*?)```", page, re.S)
+    assert len(quotations) == page.count("```py\n") > 0
+    for path, code in quotations:
+        lines = {line.strip() for line in (ROOT / path).read_text().splitlines()}
+        assert {line.strip() for line in code.splitlines()} <= lines
 
 
 def test_the_reference_lists_the_public_names():

@@ -1,5 +1,7 @@
 """The latent path and the general path's blocks, against the oracle and closed forms."""
 
+from dataclasses import replace
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -102,7 +104,7 @@ def test_blocks_are_exact_under_a_stand_in_that_is_wrong(oracle, monkeypatch):
 
     def biased(*arguments):
         good = fit_stand_in(*arguments)
-        return good._replace(slope=good.slope + np.cos(np.arange(8)), curvature=good.curvature / 2)
+        return replace(good, slope=good.slope + np.cos(np.arange(8)), curvature=good.curvature / 2)
 
     monkeypatch.setattr(blocks, "fit_stand_in", biased)
     observe, loglik = FAMILIES["negative binomial"]

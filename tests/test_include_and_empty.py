@@ -147,7 +147,7 @@ def test_the_prior_column_of_a_wide_table_and_the_bayes_factor():
     table = np.random.default_rng(0).random((30, 3000))
     table[:, 7] = 1.0
     with pytest.warns(UserWarning, match="constant"):
-        idata = fit(table, 3 * table[:, 0], m=1, beta=300.0, alpha=0.5)
+        idata = fit(table, np.arange(30) / 100, m=1, beta=300.0, alpha=0.5)
     result = pgp.inclusion(idata).sort_index()
     np.testing.assert_allclose(result["prior"].drop(7), 0.5 / 2999)  # one split, half of the time
     assert result["prior"][7] == 0

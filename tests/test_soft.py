@@ -153,7 +153,7 @@ def test_simulation_based_calibration():
         soft_trees("mu", data, m=5, scale=1.0)
     prior = model["mu_forest"].owner.op.ensemble
     rows = read_rows(data, prior.candidates.grid, True)
-    sampler = Sampler(prior, rows, Settings(60, 4, 1.0, 1.0), True)
+    sampler = Sampler(prior, rows, Settings(60, 4, 1.0, 1.0), "gaussian")
 
     def summary(vector):
         forest = read_forest(vector)

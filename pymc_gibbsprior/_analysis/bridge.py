@@ -78,6 +78,15 @@ def to_pymc_bart(
     named tuple
         `idata`, `bartrv` and `X`, as in ``pmb.plot_pdp(bartrv, X)`` and
         ``pmb.compute_variable_importance(idata, bartrv, X)``.
+
+    Examples
+    --------
+    >>> import pymc_bart as pmb
+    >>> numbers = X[["dose", "age"]]
+    >>> with pm.Model():
+    ...     _ = pm.Normal("y", pgp.GibbsBART("mu", numbers, y), 0.5, observed=y)
+    ...     theirs = pgp.to_pymc_bart(pm.sample(quiet=True), numbers)
+    >>> axes = pmb.plot_pdp(theirs.bartrv, theirs.X)
     """
     fitted = find_ensemble(idata, var_name)
     codes, rows = fitted.read(X)

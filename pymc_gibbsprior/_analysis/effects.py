@@ -183,6 +183,11 @@ def interactions(idata: xr.DataTree, var_name: str | None = None) -> pd.DataFram
         Indexed by the pair, strongest first, without the pairs that never meet. `prob` is the
         share of draws in which they meet, and `count` the mean number of splits on one of them
         that lie below a split on the other.
+
+    Examples
+    --------
+    >>> list(pgp.interactions(idata))
+    ['prob', 'count']
     """
     fitted = find_ensemble(idata, var_name)
     names = fitted.schema.features.names

@@ -32,6 +32,11 @@ def split_counts(idata: xr.DataTree, var_name: str | None = None) -> xr.DataArra
     -------
     DataArray
         With dimensions (chain, draw, feature).
+
+    Examples
+    --------
+    >>> bool((pgp.split_counts(idata).sel(feature="dose") > 0).all())
+    True
     """
     fitted = find_ensemble(idata, var_name)
     used, counts = used_counts(fitted)
@@ -155,6 +160,11 @@ def select(
         Select features with at least this probability. 0.5 gives the median probability model.
     fdr : float, optional
         Select instead the largest set whose expected share of false discoveries is at most this.
+
+    Examples
+    --------
+    >>> "dose" in pgp.select(idata, fdr=0.1)
+    True
     """
     threshold = check_real("threshold", threshold, lambda p: 0 <= p <= 1, "from 0 to 1")
     if fdr is not None:
@@ -193,6 +203,11 @@ def top_models(idata: xr.DataTree, var_name: str | None = None, *, n: int = 10) 
     -------
     DataFrame
         With columns `features` (a tuple, in the order of X), `size` and `prob`.
+
+    Examples
+    --------
+    >>> "dose" in pgp.top_models(idata, n=3)["features"][0]
+    True
     """
     fitted = find_ensemble(idata, var_name)
     n = check_integer("n", n, 1)
@@ -217,6 +232,11 @@ def size_posterior(idata: xr.DataTree, var_name: str | None = None) -> pd.DataFr
         of features that some split uses. `active` is the pmf of D, which also counts active
         features that no split happens to use, and all of `include`. With `p_empty`, the first
         row has the probability of no effect.
+
+    Examples
+    --------
+    >>> pgp.size_posterior(idata).sum().round(6).tolist()
+    [1.0, 1.0]
     """
     fitted = find_ensemble(idata, var_name)
     included = set(fitted.schema.included)

@@ -21,6 +21,9 @@ from .forest_rv import is_forest
 class Counterweight:
     """Nothing at all, which is enough for the common level of a softmax."""
 
+    def speed_up(self) -> None:
+        """Prepare to be moved in every draw."""
+
     def moved(self, point: Point, amount: float) -> Point:
         """Return a point at which the likelihood can be read after a move."""
         return point
@@ -62,9 +65,15 @@ class FreeVariable(Counterweight):
         inputs = [v for v in self._model.value_vars if v in needed]
         return compile_function(inputs + extra, outputs, options), [v.name for v in inputs]
 
+    def speed_up(self) -> None:
+        self._transformed_shift = self._compile_shift(self._compile_kwargs)
+
     @cached_property
     def _transformed_shift(self) -> Any:
-        """A function to the new value and the log Jacobian, which is NaN outside the support."""
+        return self._compile_shift({"mode": "FAST_COMPILE"})  # most are only ever probed
+
+    def _compile_shift(self, options: Mapping[str, Any]) -> Any:
+        """Return a function to the new value and the log Jacobian, NaN outside the support."""
         model = self._model
         variable = model.values_to_rvs[self._value]
         transform = model.rvs_to_transforms[variable]
@@ -79,7 +88,7 @@ class FreeVariable(Counterweight):
         is_exact = pt.allclose(transform.backward(new, *inputs), wanted, rtol=1e-9, atol=0)
         outputs = model.replace_rvs_by_values([new, pt.switch(is_exact, jacobian.sum(), np.nan)])
         outputs = graph_replace(outputs, {old: self._value})
-        return self._function(outputs, [shift], {"mode": "FAST_COMPILE"})  # most are used once
+        return self._function(outputs, [shift], options)
 
     @cached_property
     def _prior(self) -> Any:

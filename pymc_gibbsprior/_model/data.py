@@ -86,6 +86,15 @@ def set_covariates(
         changes its length, they default to the table's index.
     model : Model, optional
         By default, the model in context.
+
+    Examples
+    --------
+    >>> with model:
+    ...     pgp.set_covariates("mu", X.head(3))
+    ...     new = pm.sample_posterior_predictive(idata, predictions=True, progressbar=False)
+    ...     pgp.set_covariates("mu", X)
+    >>> new.predictions["y"].shape[2:]
+    (3,)
     """
     model = pm.modelcontext(model)
     node = strip_views(_prediction_node(model, var_name))

@@ -58,6 +58,7 @@ class Ridges:
         if len(scale) > 1 and self._is_flat(common):
             self._own.append(common)
         for ridge in self._own:  # so that forked chains do not each compile it
+            ridge.counterweight.speed_up()
             ridge.counterweight.log_prior(point)(0.0)
         self._shared: list[_Ridge] = []
 

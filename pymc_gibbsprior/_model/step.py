@@ -27,6 +27,7 @@ from .._sampler.effort import Settings
 from .._sampler.health import Health, off_grid_messages
 from .._sampler.misfit import Residuals, is_off_scale
 from .._sampler.sampler import Report, Sampler, SamplerState
+from .._sampler.schedule import Path
 from .conditional import Conditional, Point
 from .forest_rv import forest_values, is_forest
 from .mixtures import Mixtures
@@ -80,6 +81,13 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         The path that was chosen. `sample_stats` has it too, in `gaussian_path` and `latent_path`.
     sweeps : int
         The sweeps for each draw after tuning, unless that chooses: see ``sample_stats["sweeps"]``.
+
+    Examples
+    --------
+    >>> step = pgp.PGBARTGibbs(model=model, sweeps=40)
+    >>> step.path
+    'gaussian'
+    >>> thorough = pm.sample(model=model, step=step, quiet=True)
     """
 
     name = "pgbart_gibbs"
@@ -252,8 +260,8 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
                 self._mixtures = Mixtures.prove(self._conditional, model, point, options)
         codes = self._conditional.codes
         rows = read_rows(codes, ensemble.candidates.grid, ensemble.kind.needs_values)
-        self.path = "gaussian" if gaussian else "latent" if self._mixtures else "general"
-        self._sampler = Sampler(ensemble, rows, self._settings, self.path != "general")
+        self.path: Path = "gaussian" if gaussian else "latent" if self._mixtures else "general"
+        self._sampler = Sampler(ensemble, rows, self._settings, self.path)
         self.sweeps = self._sampler.schedule.sweeps
         self._load_kernels(point)
 

@@ -66,6 +66,15 @@ class GibbsBART:
     include : list of names or positions, optional
         Features that are always active, such as confounders. They pay no price for entering,
         though a draw may still have no split on one. A column brings its whole group.
+
+    Examples
+    --------
+    >>> with pm.Model():
+    ...     mu = pgp.GibbsBART("mu", X, y, soft=True, include=["age"])
+    ...     _ = pm.Normal("y", mu, pm.HalfNormal("sigma"), observed=y)
+    ...     trees = pm.sample(quiet=True)
+    >>> "dose" in pgp.select(trees)
+    True
     """
 
     def __new__(
@@ -116,6 +125,15 @@ class GibbsMARS:
         If True, a hinge is in units of its column's sd and levels off far outside the bulk of the
         column, so that wild values do little harm, and f has a prior sd of about s. If not, it is
         in units of the column's range and never levels off.
+
+    Examples
+    --------
+    >>> with pm.Model():
+    ...     mu = pgp.GibbsMARS("mu", X, y > 1)
+    ...     _ = pm.Bernoulli("y", logit_p=mu, observed=y > 1)
+    ...     hinges = pm.sample(quiet=True)
+    >>> "dose" in pgp.select(hinges)
+    True
     """
 
     def __new__(

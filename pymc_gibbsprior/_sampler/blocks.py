@@ -22,7 +22,7 @@ _TARGET_ACCEPTANCE = 0.4
 _SHORTEST = 0.1  # in sweeps
 _LONGEST = 4.0
 _LEAST_GAIN = 0.05  # the accepted sweeps for each block, below which single proposals do better
-_MOST_BLOCKS = 20  # in a draw
+_MOST_BLOCKS = {True: 20, False: 60}  # in a draw of tuning, and in any other
 
 
 @dataclass
@@ -38,6 +38,14 @@ class Blocks:
     def pay(self) -> bool:
         """Whether blocks are to do the work of a draw."""
         return self.length * self.acceptance > _LEAST_GAIN
+
+    def leftover(self, plan: Plan, rng: Generator) -> Plan:
+        """Return a few single proposals, which free a chain where the stand-in is too low.
+
+        They are made the more often, the more blocks are rejected.
+        """
+        sweeps = int(rng.random() < 2 * (1 - self.acceptance))
+        return plan._replace(sweeps=sweeps, visits=math.ceil(plan.visits / 20), transfers=0)
 
     def learn_from(self, chain: Chain, density: Density, tally: Tally, rate: float) -> None:
         """Take in a tuning draw. Lengthen the blocks if many were accepted, or shorten them."""
@@ -67,7 +75,7 @@ class Blocks:
                 return False
             number = max(math.ceil(plan.sweeps / self.length), 1)
             part = _part(plan, plan.sweeps / number)
-            number = min(number, _MOST_BLOCKS) if self.pay else 1
+            number = min(number, _MOST_BLOCKS[tuning]) if self.pay else 1
             _run_blocks(chain, target, stand_in, part, number, tally, rng)
         return self.pay
 
@@ -100,8 +108,9 @@ def _run_blocks(
         return target.log_likelihood(chain.fit) - target.power * stand_in(chain.fit)
 
     current = gap()
+    before = None
     for _ in range(number):
-        before = chain.snapshot()
+        before = before or chain.snapshot()
         own_tally = new_tally()
         quadratic = stand_in.separable(chain.fit, target.power, rng)
         directed = plan._replace(backwards=rng.random() < 0.5)
@@ -114,5 +123,6 @@ def _run_blocks(
             tally["accepted"][BLOCK] += 1
             tally["no_room"] += own_tally["no_room"]
             current = proposed
+            before = None
         else:
             chain.restore(before)

@@ -11,6 +11,7 @@ from .pace import Pace
 _FEW_ROWS = 750
 _FEW_VARIABLES = 100
 _USUAL_LEARNERS = 50
+_MOST_STIFFNESS = 3.0
 
 
 class Work(NamedTuple):
@@ -62,6 +63,10 @@ class Effort:
         default = self.default_sweeps(False, n_rows, n_variables)
         floor = min(self.fewest * self._width_factor(n_variables) ** 2, default)
         return Work(round(max(min(wanted, ceiling), floor)), transfers)
+
+    def stiffness(self, pace: Pace) -> float:
+        """Return the factor on the sweeps where latent precisions hold the splits in place."""
+        return min(max(self.stiff_rate / max(pace.change_rate, 1e-9), 1.0) ** 2, _MOST_STIFFNESS)
 
     def transfers(self, rate: float, visits: int) -> int:
         """Return the transfers of a sweep, which are the most if a third are accepted."""

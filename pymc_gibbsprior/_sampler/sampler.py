@@ -1,6 +1,5 @@
 """One chain of one ensemble, from its start through tuning to its last draw."""
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -23,7 +22,7 @@ from .ensemble import Ensemble
 from .pace import Pace
 from .prior_draw import draw_learners
 from .proposal import ProposalTuner
-from .schedule import Schedule
+from .schedule import Path, Schedule
 from .start import find_level, scatter
 from .sweeps import sweep_quadratic
 from .switch import switch
@@ -60,10 +59,10 @@ class SamplerState:
 class Sampler:
     """Makes the draws of an ensemble, given a density at each."""
 
-    def __init__(self, ensemble: Ensemble, rows: Rows, settings: Settings, gaussian: bool) -> None:
+    def __init__(self, ensemble: Ensemble, rows: Rows, settings: Settings, path: Path) -> None:
         self.ensemble = ensemble
         self.rows = rows
-        self.schedule = Schedule(ensemble, rows.n_rows, settings, gaussian)
+        self.schedule = Schedule(ensemble, rows.n_rows, settings, path)
         self.reset(0)
 
     def reset(self, n_tune: int, starts_apart: bool = False) -> None:
@@ -161,8 +160,7 @@ class Sampler:
         in_blocks = self.schedule.plan(True, tuning)
         if not self._blocks.run(chain, target, in_blocks, tuning, tally, rng):
             return plan, plan
-        # A few single proposals free a chain that stands where the stand-in is too low.
-        return in_blocks, plan._replace(sweeps=1, visits=math.ceil(plan.visits / 20), transfers=0)
+        return in_blocks, self._blocks.leftover(plan, rng)
 
     def _learn(
         self, chain: Chain, density: Density, target: Target, plan: Plan, tally: Tally

@@ -1,6 +1,7 @@
 """Which plan each draw of a chain follows, before and after tuning has chosen its work."""
 
 import math
+from typing import Literal
 
 from .._kernels.moves.table import Plan, Tally
 from .._kernels.structure.urn import Urn
@@ -8,6 +9,8 @@ from .effort import Effort, Settings, Work
 from .ensemble import Ensemble
 from .pace import Pace
 from .warmup import Warmup
+
+type Path = Literal["gaussian", "latent", "general"]
 
 _WATCHED_SHARE = 0.85  # of tuning. The rest runs with the work that is then chosen
 _ENOUGH_WATCHED = 20  # draws
@@ -17,11 +20,11 @@ _FIRST_TRANSFER_RATE = 0.04  # what is assumed until then
 class Schedule:
     """The plans for both paths, in tuning and after it."""
 
-    def __init__(self, ensemble: Ensemble, n_rows: int, settings: Settings, gaussian: bool) -> None:
+    def __init__(self, ensemble: Ensemble, n_rows: int, settings: Settings, path: Path) -> None:
         self._ensemble = ensemble
         self._table_size = (n_rows, ensemble.candidates.n_variables)
         self._settings = settings
-        self._expects_gaussian = gaussian
+        self._path = path
         self.plans = {
             (is_gaussian, tuning): self._first_plan(is_gaussian, tuning)
             for is_gaussian in (True, False)
@@ -58,7 +61,7 @@ class Schedule:
     @property
     def sweeps(self) -> int:
         """The sweeps for each draw after tuning, as far as they have been chosen."""
-        return self.plan(self._expects_gaussian, False).sweeps
+        return self.plan(self._path != "general", False).sweeps
 
     def watch(self, urn: Urn, tally: Tally, plan: Plan, warmup: Warmup) -> None:
         """Take in a tuning draw. Measure the pace once tempering is over, and then choose."""
@@ -72,6 +75,10 @@ class Schedule:
         if is_due and self.pace.n_draws >= _ENOUGH_WATCHED:
             self.chosen = {}
             for is_gaussian in (True, False):
-                work = self._effort(is_gaussian).choose(self.pace, *self._table_size, plan.visits)
-                sweeps = warmup.earlier_sweeps or work.sweeps
+                effort = self._effort(is_gaussian)
+                work = effort.choose(self.pace, *self._table_size, plan.visits)
+                sweeps = work.sweeps
+                if self._path == "latent":
+                    sweeps = round(sweeps * effort.stiffness(self.pace))
+                sweeps = warmup.earlier_sweeps or sweeps
                 self.chosen[is_gaussian] = work._replace(sweeps=sweeps)

@@ -3,9 +3,11 @@
 It depends on what tuning has seen and on the model's other variables, but never on the present f.
 """
 
+import itertools
 import math
 from dataclasses import dataclass
-from typing import Annotated, NamedTuple
+from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 from numpy.random import Generator
@@ -39,7 +41,8 @@ class Moments(Memory):
         self.variance = self.variance + rate * (change * change - self.variance)
 
 
-class StandIn(NamedTuple):
+@dataclass(frozen=True)
+class StandIn:
     """A quadratic in each row's outputs, expanded about `middle`."""
 
     middle: Fit
@@ -51,23 +54,34 @@ class StandIn(NamedTuple):
         offset = fit - self.middle
         pull = self.curvature * offset
         if self.coupling is not None:
-            pull += (self.coupling * offset).sum(axis=1)
+            pull += np.einsum("ijn,jn->in", self.coupling, offset)
         return float(np.vdot(self.slope - pull / 2, offset))
+
+    @cached_property
+    def _pairs(self) -> list[tuple[int, int, Floats, Floats]]:
+        """Each pair of outputs, with factors whose product is minus its coupling, row by row."""
+        if self.coupling is None:
+            return []
+        roots = np.sqrt(np.abs(self.coupling))
+        signed = -np.sign(self.coupling) * roots
+        pairs = itertools.combinations(range(len(roots)), 2)
+        return [(i, j, roots[i, j], signed[i, j]) for i, j in pairs]
+
+    @cached_property
+    def _parted_curvature(self) -> Fit:
+        added = 0.0 if self.coupling is None else np.abs(self.coupling).sum(axis=1)
+        return self.curvature + added
 
     def separable(self, fit: Fit, power: float, rng: Generator) -> QuadraticDensity:
         """Return its power, given a normal variable for each pair of outputs that parts them."""
-        slope = power * self.slope
-        curvature = power * self.curvature
-        if self.coupling is not None:
-            offset = fit - self.middle
-            strength = power * np.abs(self.coupling)
-            sign = np.sign(self.coupling)
-            pulls = strength * (offset[:, None] - sign * offset)
-            pulls += np.sqrt(strength) * rng.standard_normal(strength.shape)
-            pulls *= np.triu(np.ones(strength.shape[:2]))[..., None]
-            slope += pulls.sum(axis=1) - (sign * pulls).sum(axis=0)
-            curvature += strength.sum(axis=1)
-        return QuadraticDensity(0.0, slope + curvature * self.middle, curvature)
+        linear = self.slope + self._parted_curvature * self.middle
+        offset = fit - self.middle
+        for i, j, first, second in self._pairs:
+            value = first * offset[i] + second * offset[j]
+            value += rng.standard_normal(len(value)) / math.sqrt(power)
+            linear[i] += first * value
+            linear[j] += second * value
+        return QuadraticDensity(0.0, power * linear, power * self._parted_curvature)
 
 
 def couples_rows(density: Density, fit: Fit, step: float) -> bool:
