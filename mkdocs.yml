@@ -2,6 +2,9 @@ site_name: pymc_gibbsprior
 theme: readthedocs
 nav:
   - index.md
+  - paper.md
+  - models.md
+  - effects.md
   - tables.md
   - priors.md
   - hierarchical.md
@@ -14,6 +17,7 @@ nav:
   - format.md
   - limits.md
   - benchmarks.md
+  - contributing.md
   - api.md
 plugins:
   - search

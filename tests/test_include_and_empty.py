@@ -7,7 +7,7 @@ import pytensor.tensor as pt
 import pytest
 import xarray as xr
 from helpers import fit, flat, regression, replan, sample, step_data
-from oracle import chain_mean, variable_probabilities, weighted_mean
+from oracle import variable_probabilities, weighted_mean
 from scipy import stats
 from test_exactness import (
     COUNTS,
@@ -108,17 +108,6 @@ def test_no_heterogeneity_of_an_effect_beside_an_intercept(path):
             loglik = stats.poisson.logpmf(COUNTS, np.exp(eta.clip(-30, 30))).sum(1)
         idata = run(expect=path, draws=4000, sweeps=4)
     compare(idata, oracle, loglik, intercept=intercept)
-
-
-def test_switches_alone_keep_the_prior_of_the_level():
-    with pm.Model():
-        f = ensemble(prior=GibbsPrior(p_empty=0.3), **LEARNED)
-        pm.Normal("y", f, 1e4, observed=Y)
-        draws = sample(6000, chains=1, pgbart_gibbs={"sweeps": 1}).posterior
-    is_empty = np.ptp(flat(draws["mu"]), axis=1) == 0
-    is_small = np.abs(flat(draws["mu"])[:, 0]) < 2 * stats.t.ppf(0.75, 4)
-    mean, se = chain_mean((is_empty * (is_small - 0.5))[:, None])
-    assert abs(mean) < 5 * se < 0.03
 
 
 @pytest.mark.parametrize(

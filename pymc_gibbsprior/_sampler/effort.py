@@ -66,7 +66,8 @@ class Effort:
 
     def stiffness(self, pace: Pace) -> float:
         """Return the factor on the sweeps where latent precisions hold the splits in place."""
-        return min(max(self.stiff_rate / max(pace.change_rate, 1e-9), 1.0) ** 2, _MOST_STIFFNESS)
+        shortfall = 2 * self.stiff_rate / max(pace.change_rate, 1e-9)
+        return min(max(shortfall, 1.0) ** 2, _MOST_STIFFNESS)
 
     def transfers(self, rate: float, visits: int) -> int:
         """Return the transfers of a sweep, which are the most if a third are accepted."""

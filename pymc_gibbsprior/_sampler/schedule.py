@@ -15,6 +15,9 @@ type Path = Literal["gaussian", "latent", "general"]
 _WATCHED_SHARE = 0.85  # of tuning. The rest runs with the work that is then chosen
 _ENOUGH_WATCHED = 20  # draws
 _FIRST_TRANSFER_RATE = 0.04  # what is assumed until then
+# Around blocks, the evaluations of the density grow with the rows too. So sweeps are a smaller part
+# of a draw, and are cut back only at this many times the rows.
+_BLOCK_ALLOWANCE = 3
 
 
 class Schedule:
@@ -73,12 +76,18 @@ class Schedule:
         self.pace.observe(urn, tally, plan.sweeps)
         is_due = warmup.iteration >= _WATCHED_SHARE * warmup.n_tune
         if is_due and self.pace.n_draws >= _ENOUGH_WATCHED:
-            self.chosen = {}
-            for is_gaussian in (True, False):
-                effort = self._effort(is_gaussian)
-                work = effort.choose(self.pace, *self._table_size, plan.visits)
-                sweeps = work.sweeps
-                if self._path == "latent":
-                    sweeps = round(sweeps * effort.stiffness(self.pace))
-                sweeps = warmup.earlier_sweeps or sweeps
-                self.chosen[is_gaussian] = work._replace(sweeps=sweeps)
+            self.chosen = {
+                is_gaussian: self._choose(
+                    is_gaussian, self.pace, plan.visits, warmup.earlier_sweeps
+                )
+                for is_gaussian in (True, False)
+            }
+
+    def _choose(self, is_gaussian: bool, pace: Pace, visits: int, earlier_sweeps: int) -> Work:
+        effort = self._effort(is_gaussian)
+        n_rows, n_variables = self._table_size
+        if is_gaussian and self._path == "general":
+            n_rows //= _BLOCK_ALLOWANCE
+        work = effort.choose(pace, n_rows, n_variables, visits)
+        factor = effort.stiffness(pace) if self._path == "latent" else 1.0
+        return work._replace(sweeps=earlier_sweeps or round(factor * work.sweeps))
