@@ -209,7 +209,7 @@ def prior_to_dict(prior: GibbsPrior) -> dict[str, Any]:
     family = next(name for name, kind in _FAMILIES.items() if isinstance(prior, kind))
     fields = {"family": family, **vars(prior)}
     if not prior.p_empty:  # so that the schema of a model without it stays as it was
-        del fields["p_empty"]
+        fields.pop("p_empty", None)
     return fields
 
 

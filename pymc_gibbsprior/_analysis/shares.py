@@ -13,8 +13,7 @@ import numpy as np
 import pandas as pd
 
 from .._kernels.arrays import Codes, Fit, Floats, Integers
-from .._kernels.stored import evaluate
-from .._kernels.stored.products import Products, Steps, crossed, products_of
+from .._kernels.stored.products import Paths, Products, Steps, crossed, products_of
 from .._kernels.stored.vector import StoredForest
 from .link import CHUNK, InverseLink, on_response_scale
 from .trace import Fitted
@@ -38,7 +37,6 @@ class Shares:
         unit_of_column: Integers,
         inverse_link: InverseLink | None,
     ) -> None:
-        self._codes = codes
         self._columns = np.ascontiguousarray(codes.T)
         self._rows = rows.to_numpy()
         self._unit_of_column = unit_of_column
@@ -56,7 +54,7 @@ class Shares:
             labels = leaves.labels(self._unit_of_column)
             units = np.unique(labels[labels >= 0])
             cases = [(labels == unit, self._donors(unit, number)) for unit in units.tolist()]
-            f = evaluate.predict(forest, self._codes)
+            f = leaves.total(self._columns) + forest.intercept[:, None]
             if self._inverse_link is None:
                 effects = [self._of_f(leaves, *case) for case in cases]
             else:
@@ -87,7 +85,7 @@ class Shares:
 
     def _donors(self, unit: int, number: int) -> Integers:
         """Return all the rows, or some evenly spaced in the unit's order and new in each draw."""
-        n = len(self._codes)
+        n = len(self._rows)
         if self._n_donors == n:
             return np.arange(n)
         if unit not in self._orders:
@@ -98,17 +96,18 @@ class Shares:
     def _of_f(self, leaves: Products, steps: Steps, donors: Integers) -> Effects:
         """Use that g is a sum over leaves of a factor on the rows times one on the donors."""
         _, own, rest = leaves.apart(steps)
-        on_donors = own.weights(self._columns, donors)
-        on_donors -= on_donors.mean(axis=1, keepdims=True)
-        covariances = on_donors @ on_donors.T / len(donors)
-        squares = np.zeros_like(covariances)
-        sums = np.zeros(len(covariances))
-        for weights in rest.blocks(self._columns):
+        firsts, members = _alike(rest.paths)
+        on_donors = (own.values[:, None] * members) @ own.weights(self._columns, donors)
+        on_donors -= on_donors.mean(axis=-1, keepdims=True)
+        covariances = on_donors @ on_donors.swapaxes(1, 2) / len(donors)
+        squares = np.zeros(covariances.shape[1:])
+        sums = np.zeros(len(firsts))
+        for weights in rest.of_leaves(firsts).blocks(self._columns):
             squares += weights @ weights.T
             sums += weights.sum(axis=1)
-        n = len(self._codes)
-        moments = np.array([squares / n, np.outer(sums, sums) / n**2]) * covariances
-        return np.asarray(((own.values @ moments) * own.values).sum(axis=-1).clip(0.0))
+        n = len(self._rows)
+        moments = np.array([squares / n, np.outer(sums, sums) / n**2])
+        return np.asarray(np.tensordot(moments, covariances, ((1, 2), (1, 2))).clip(0.0))
 
     def _of_response(
         self, leaves: Products, cases: list[tuple[Steps, Integers]], f: Fit, respond: Respond
@@ -131,6 +130,13 @@ class Shares:
             return np.asarray(on_response_scale(self._inverse_link, part, f[None], coords)[0])
 
         return respond
+
+
+def _alike(paths: Paths) -> tuple[Integers, Annotated[Floats, "distinct paths, leaves"]]:
+    """Return one leaf for each distinct product of gates, and 1 for all the leaves that have it."""
+    keys = np.sort(paths).view((np.void, paths.shape[1] * paths.itemsize)).ravel()
+    _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
+    return firsts, 1.0 * (places == np.arange(len(firsts))[:, None])
 
 
 def _variance(f: Fit) -> Floats:

@@ -37,7 +37,11 @@ def _of_variables(ensemble: Ensemble) -> PerVariable:
     splits_pmf = _splits_pmf(ensemble)
     cases = _cases(ensemble)
     weights = ensemble.candidates.weights
-    if weights is not None and ensemble.new_urn().totals["independent"][0]:
+    is_plain = (
+        cases.size.min() == ensemble.candidates.n_variables
+        and not cases.inverse_concentration.any()
+    )
+    if weights is not None and is_plain:  # the weights are then the split probabilities
         return np.asarray(1 - np.polyval(splits_pmf[::-1], 1 - weights / weights.sum()))
     passed_over = np.ones(len(cases.size))
     is_used = np.zeros(len(cases.size))  # for a variable that is active
