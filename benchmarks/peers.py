@@ -15,6 +15,7 @@ from functools import partial
 from pathlib import Path
 
 import arviz as az
+import matplotlib.pyplot as plt
 import numpy as np
 from bartrs.bartrs import PosteriorSampler
 from common import (
@@ -28,6 +29,7 @@ from common import (
     split_counts,
     timed_sample,
 )
+from matplotlib.ticker import LogLocator
 
 # Each returns f on the test rows, sigma and the split counts, by chain and draw, and the CPU
 # seconds of sampling.
@@ -142,7 +144,8 @@ def dbarts(X, y, test, chains, draws, trees=50, burn=None, timed=True, probit=Fa
     return values[..., :n], values[..., n], values[..., n + 1 :], out[-1]
 
 
-PACKAGES = {name: partial(ours, name) for name in ("GibbsBART", "soft", "GibbsMARS")}
+OURS = {"soft": "soft trees", "GibbsBART": "hard trees", "GibbsMARS": "hinges"}
+PACKAGES = {name: partial(ours, name) for name in OURS}
 PACKAGES |= {"pymc-bart": pymc_bart, "stochtree": stochtree, "bartz": bartz, "dbarts": dbarts}
 
 
@@ -179,9 +182,47 @@ def rows(options):
                 yield in_own_process(measure, name, setting, seed, options.chains, options.draws)
 
 
+PANELS = {  # the column of the results: its title, and its scale
+    "rmse": ("RMSE of f", "log"),
+    "precision": ("Share of the selected that are true", "linear"),
+    "chain_range": ("Largest chain_range", "linear"),
+    "ess_f/s": ("ESS of f per CPU second", "log"),
+    "cpu": ("CPU seconds", "log"),
+}
+
+
+def plot(results, path):
+    """Give each setting a band and each package a mark in it, filled if the package is ours."""
+    figure, axes = plt.subplots(1, len(PANELS), figsize=(13, 6), sharey=True, layout="constrained")
+    settings, packages = results.index.unique("setting"), results.index.unique("package")
+    offsets = np.linspace(-0.35, 0.35, len(packages))
+    for axis, (column, (title, scale)) in zip(axes, PANELS.items(), strict=True):
+        for package, offset, marker in zip(packages, offsets, "osD^v<>", strict=False):
+            values = results[column].xs(package, level="package")
+            heights = settings.get_indexer(values.index) + offset
+            fill = "full" if package in OURS else "none"
+            axis.plot(values, heights, marker, fillstyle=fill, label=OURS.get(package, package))
+        for band in range(0, len(settings), 2):
+            axis.axhspan(band - 0.5, band + 0.5, color="0.94", zorder=0)
+        axis.set(xlabel=title, xscale=scale)
+        if scale == "log":
+            axis.xaxis.set(major_locator=LogLocator(subs=(1, 3)), major_formatter="{x:g}")
+            axis.minorticks_off()
+    axes[0].set(yticks=range(len(settings)), yticklabels=settings, ylim=(len(settings) - 0.5, -0.5))
+    legend = axes[0].get_legend_handles_labels()
+    figure.legend(*legend, loc="outside upper center", ncols=len(packages), frameon=False)
+    figure.savefig(path, dpi=80)
+
+
 if __name__ == "__main__":
-    settings = ["A", "B", "C", "correlated", "steps", "weak", "dense"]
     options = arguments(
-        __doc__, settings=settings, packages=list(PACKAGES), seeds=1, chains=4, draws=1000
+        __doc__,
+        settings=["A", "B", "C", "correlated", "steps", "weak", "dense"],
+        packages=list(PACKAGES),
+        seeds=1,
+        chains=4,
+        draws=1000,
+        plots="build",
     )
-    report(rows(options), "setting", "package")
+    Path(options.plots).mkdir(exist_ok=True)
+    plot(report(rows(options), "setting", "package"), Path(options.plots, "peers.png"))

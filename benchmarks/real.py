@@ -20,7 +20,6 @@ from scipy import special, stats
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.model_selection import cross_val_predict
 
-OURS = ["GibbsBART", "soft", "GibbsMARS"]
 KEYS = ["part", "package", "table"]
 DRAWS = 1000
 
@@ -41,7 +40,7 @@ def five_folds(n):
 
 def fit(package, X, y, train, test, chains, timed):
     """Return f on the test rows, sigma and the split counts, by chain and draw, and the CPU."""
-    if package in OURS:
+    if package in peers.OURS:
         options = {"chains": chains, "compile_first": timed}
         return draws_of(package, X.iloc[train], y[train], X.iloc[test], **options)
     indicators = pd.get_dummies(X, prefix_sep="\t", dtype=float)

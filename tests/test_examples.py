@@ -14,14 +14,15 @@ PLAUSIBLE = {
     "comparison": (2, 2),  # the straight line comes last
     "counts": (1.7, 2.8),  # with a prolific mentor, over one who has not published
     "classes": (0.97, 1.0),  # accuracy
-    # The raw difference is 2.5 kg, textbook adjustments give 3.5, and none finds heterogeneity.
+    # The raw difference is 2.5 kg, and 3.5 by least squares. Then the chance that it is constant.
     "treatment": ([2.9, 0.3], [3.9, 1.0]),
-    "survival": ([0.5, 0.1], [0.75, 0.4]),  # five years free of recurrence, with 1 and 10 nodes
-    "weights": ([0.24, 0.52], [0.35, 0.65]),  # the raw shares are 0.28 and 0.59
+    # Five years free of recurrence with 1 and 10 nodes: 0.57 and 0.24 in a linear log-normal model.
+    "survival": ([0.47, 0.14], [0.67, 0.34]),
+    "weights": ([0.24, 0.52], [0.35, 0.65]),  # the raw shares are 0.28 and 0.58
     "exposure": (0.5, 0.75),  # a Poisson regression gives 0.58
     "ordinal": ([0.15, 0.3], [0.35, 0.55]),  # at the ages of 25 and 75
     "outliers": ([0.5, 12], [4, 45]),  # sigma before the impact, and after it
-    "slopes": ([0.06, 0.22], [0.18, 0.4]),  # a linear mixed model has the sds 0.12 and 0.30
+    "slopes": ([0.06, 0.22], [0.18, 0.4]),  # a linear mixed model has the sds 0.12 and 0.29
 }
 
 
