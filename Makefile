@@ -3,13 +3,16 @@ BIN := .venv/bin
 SHORT_SUITE := private_api compiler released stored tables effects importance plots extend
 NO_PYTHON := Python 3.12, 3.13 or 3.14 is needed. Install one, or give its path as PYTHON=
 
-.PHONY: demo test test-oldest lint docs benchmark
+.PHONY: demo test test-slow test-oldest lint docs benchmark
 
 demo: .venv/.examples
 	$(BIN)/python examples/hitters.py
 
 test: lint
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 -m "not slow"
+
+test-slow: .venv/.dev
+	$(BIN)/pytest -n 2 -m slow
 
 # A short suite on the lowest version that pyproject.toml allows of each dependency.
 test-oldest: .venv/.dev

@@ -1,4 +1,5 @@
 import collections
+import gc
 
 import matplotlib as mpl
 import pytensor
@@ -16,6 +17,15 @@ settings.load_profile("quick")
 
 # Compiling a graph takes longer than a short fit, so most tests run theirs in Python.
 _DEFAULT_MODE, pytensor.config.mode = pytensor.config.mode, "FAST_COMPILE"
+
+# Compilers keep millions of objects alive, and looking through them for garbage is slow.
+gc.set_threshold(50_000)
+
+
+def pytest_itemcollected(item):
+    quick = item.get_closest_marker("slow_but")
+    if quick and item.callspec.id not in quick.args:
+        item.add_marker("slow")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -62,6 +62,7 @@ def test_a_fold_that_did_not_converge_shows_and_warns():
     assert bad.warning
 
 
+@pytest.mark.slow
 def test_results_do_not_depend_on_the_executor(fitted, tmp_path):
     idata, model, expected = fitted
     with dask_client() as client, ThreadPoolExecutor(2) as threads:
@@ -158,6 +159,7 @@ def test_compare_takes_kfold_results(fitted, capsys):
 
 
 @pytest.mark.filterwarnings("ignore:Estimated shape parameter")
+@pytest.mark.slow
 def test_loo_across_kinds_of_model():
     models = {
         learner.__name__: regression(X, y, learner)

@@ -42,6 +42,7 @@ def traces(monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize("name", [name for name, code in PAGES.items() if code])
+@pytest.mark.slow_but("README.md")
 def test_the_code_of_a_page_runs(name, traces):
     names = {}
     exec(PAGES[name], names)

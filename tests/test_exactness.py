@@ -104,6 +104,7 @@ MOVE_CASES = [
 
 
 @pytest.mark.parametrize(("basis", "path", "moves"), MOVE_CASES)
+@pytest.mark.slow_but("trees-auto-birth", "trees-auto-slide", "reflected-auto-insert")
 def test_each_move(plain, basis, path, moves):
     with pm.Model():
         normal(ensemble(basis))
@@ -126,6 +127,7 @@ TRANSFER_PRIORS = {
 
 @pytest.mark.parametrize("name", TRANSFER_PRIORS)
 @pytest.mark.parametrize("basis", ["trees", "reflected"])
+@pytest.mark.slow_but("trees-weights and groups")
 def test_transfers_on_both_paths(basis, name):
     """Many are made for each other move, so it is they that share the splits out."""
     ours, theirs = TRANSFER_PRIORS[name]
@@ -142,6 +144,7 @@ def test_transfers_on_both_paths(basis, name):
 
 
 @pytest.mark.parametrize("basis", ["trees", "reflected"])
+@pytest.mark.slow_but("trees")
 def test_the_cap_and_the_level_in_the_prior_predictive_and_on_both_paths(basis):
     hint = 0.7 * Y - 1.5  # so that s presses on its cap, and the level has work to do
     options = {"center": hint.mean(), "scale": hint.std(), "learn_scale": True, "cap": 0.75}
@@ -159,6 +162,7 @@ def test_the_cap_and_the_level_in_the_prior_predictive_and_on_both_paths(basis):
         compare(idata, oracle, normal_loglik(oracle.f))
 
 
+@pytest.mark.slow
 def test_the_level_under_a_poisson_likelihood_and_beside_an_intercept():
     hint = np.log(COUNTS + 0.5)
     options = {"center": hint.mean(), "scale": hint.std(), "learn_scale": True, "cap": 0.75}
@@ -172,6 +176,7 @@ def test_the_level_under_a_poisson_likelihood_and_beside_an_intercept():
     compare(idata, oracle, loglik, offset=offset)
 
 
+@pytest.mark.slow
 def test_cuts_slide_under_the_prior_of_the_cuts_below_them():
     column, deep = X[:, :1].copy(), {"alpha": 0.95, "beta": 0.7}
     with pm.Model():
@@ -182,6 +187,7 @@ def test_cuts_slide_under_the_prior_of_the_cuts_below_them():
 
 
 @pytest.mark.parametrize("equal", [True, False], ids=["one sigma", "a sigma for each row"])
+@pytest.mark.slow
 def test_many_rows_that_hold_the_same_information(plain, equal):
     """These fill many vectors and two blocks, and a constant curvature takes a short cut."""
     copies = np.ones((1, 135)) if equal else np.random.default_rng(0).uniform(0.2, 2, (8, 135))
@@ -195,6 +201,7 @@ def test_many_rows_that_hold_the_same_information(plain, equal):
 
 
 @pytest.mark.parametrize("basis", BASES)
+@pytest.mark.slow
 def test_without_a_likelihood_the_chain_recovers_the_prior(basis):
     deep = {"alpha": 0.95, "beta": 1.0, "learn_scale": True}
     with pm.Model():
@@ -249,6 +256,7 @@ PRIOR_CASES = [
 
 
 @pytest.mark.parametrize(("basis", "name"), PRIOR_CASES)
+@pytest.mark.slow_but("reflected-wild values")
 def test_each_prior_in_the_prior_predictive_and_on_both_paths(basis, name):
     ours, theirs = PRIORS[name]
     oracle = oracle_for(basis=basis, size=100_000, **theirs)
@@ -318,15 +326,19 @@ LIKELIHOODS = {
 @pytest.mark.filterwarnings("ignore:Numba will use object mode")
 @pytest.mark.parametrize("name", LIKELIHOODS)
 @pytest.mark.parametrize("basis", ["trees", "reflected"])
+@pytest.mark.slow
 def test_general_likelihoods(plain, basis, name):
     observe, loglik = LIKELIHOODS[name]
     with pm.Model():
         observe(ensemble(basis))
-        idata = run("general", draws=2400, sweeps=5, blocks=name in ("poisson", "coupled"))
+        blocks = name in ("poisson", "coupled")
+        draws = 2400 if basis == "trees" else 12_000 if blocks else 4800  # hinges have long tails
+        idata = run("general", draws=draws, sweeps=5, blocks=blocks)
     assert idata.sample_stats["accept_block"].notnull().any() == (name == "poisson")
     compare(idata, plain[basis], loglik(plain[basis].f))
 
 
+@pytest.mark.slow
 def test_hierarchical_model():
     """Group effects, an intercept, a multiplier, repeated rows and a row-wise sigma."""
     index, z = np.array([0, 0, 2, 3, 4, 5, 7, 7]), np.linspace(0.8, 1.2, 8)
@@ -345,6 +357,7 @@ def test_hierarchical_model():
     compare(idata, oracle, loglik, level=level, effect=effect, sigma=sigma)
 
 
+@pytest.mark.slow
 def test_latent_layer(plain):
     with pm.Model():
         latent = pm.Normal("latent", ensemble(), 0.7)
@@ -357,6 +370,7 @@ def test_latent_layer(plain):
 
 @pytest.mark.parametrize("basis", ["trees", "reflected"])
 @pytest.mark.parametrize("path", ["gaussian", "general"])
+@pytest.mark.slow
 def test_two_outputs(basis, path):
     options = {"center": [0.2, -0.1], "scale": [1.0, 0.4], "learn_scale": True}
     oracle = oracle_for(basis=basis, outputs=2, **options)
@@ -373,6 +387,7 @@ def test_two_outputs(basis, path):
     compare(idata, oracle, loglik)
 
 
+@pytest.mark.slow
 def test_two_ensembles(plain):
     with pm.Model():
         normal(ensemble() + GROUP * ensemble("reflected", "tau", X[:, 1:3]))
@@ -383,6 +398,7 @@ def test_two_ensembles(plain):
     compare(idata, tau, loglik, name="tau")
 
 
+@pytest.mark.slow
 def test_visiting_a_share_of_the_learners(plain):
     with pm.Model():
         normal(ensemble("reflected"))

@@ -69,6 +69,7 @@ def test_a_fit_from_disk_goes_on_in_the_same_way(fit, longer, tmp_path, capsys):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.slow
 def test_executors_and_processes_give_the_same_draws(fit, longer):
     model = build()
     results = [pgp.extend(fit, model, draws=70, cores=2, **QUICK)]
@@ -158,6 +159,7 @@ def test_a_precision_that_is_reached_or_out_of_reach(fit):
 
 
 @pytest.mark.compiled
+@pytest.mark.slow
 def test_over_seeds_the_probabilities_scatter_as_much_as_mcse_says():
     rng = np.random.default_rng(0)
     covariates = rng.random((60, 6))

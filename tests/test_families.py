@@ -87,6 +87,7 @@ def oracle():
     ("name", "path"),
     [(name, "general") for name in FAMILIES] + [("student", "latent"), ("quantile", "latent")],
 )
+@pytest.mark.slow_but("probit-general", "student-latent", "quantile-latent")
 def test_each_family_with_group_effects_an_offset_and_a_multiplier(oracle, name, path):
     observe, loglik = FAMILIES[name]
     with pm.Model():
@@ -116,12 +117,13 @@ def test_blocks_are_exact_under_a_stand_in_that_is_wrong(oracle, monkeypatch):
 
 
 @pytest.mark.parametrize("basis", ["trees", "soft", "reflected"])
+@pytest.mark.slow_but("trees")
 def test_a_softmax_in_blocks_with_its_common_level(basis):
     oracle = oracle_for(basis=basis, outputs=3)
     with pm.Model():
         f = ensemble(basis, shape=(3, 8))
         pm.Categorical("y", pt.special.softmax(f.T, axis=-1), observed=CLASSES)
-        idata = run(expect="general", draws=2400)
+        idata = run(expect="general", draws=9000 if basis == "reflected" else 2400)
     assert idata.sample_stats["accept_block"].mean() > 0.1
     compare(idata, oracle, special.log_softmax(oracle.f, 1)[:, CLASSES, np.arange(8)].sum(1))
 
@@ -166,6 +168,7 @@ def test_parting_the_outputs_keeps_their_joint_law():
 
 
 @pytest.mark.parametrize("learner", [pgp.GibbsBART, pgp.GibbsMARS])
+@pytest.mark.slow_but("GibbsBART")
 def test_sweeps_in_a_random_direction_are_reversible_and_those_in_one_are_not(learner):
     def asymmetry(share_backwards):
         """Return how far it matters which of s and the roughness of f is read first, in errors."""
@@ -186,6 +189,7 @@ def test_sweeps_in_a_random_direction_are_reversible_and_those_in_one_are_not(le
     assert asymmetry(0.5) < 4 < asymmetry(0.0)
 
 
+@pytest.mark.slow
 def test_separable_classes_keep_s_under_its_cap_unless_a_scale_is_given():
     table, benign = load_breast_cancer(return_X_y=True)
 

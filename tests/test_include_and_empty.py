@@ -59,6 +59,7 @@ def assert_pmf(ours, sizes, log_weight, n_draws):
 
 @pytest.mark.compiled
 @pytest.mark.parametrize(("basis", "name"), CASES)
+@pytest.mark.slow_but("soft-both")
 def test_the_prior_predictive_and_both_paths_match_the_oracle(basis, name):
     ours, theirs = PRIORS[name]
     oracle = oracle_for(basis=basis, **theirs)
@@ -76,6 +77,7 @@ def test_the_prior_predictive_and_both_paths_match_the_oracle(basis, name):
 
 
 @pytest.mark.compiled
+@pytest.mark.slow
 def test_transfers_to_and_from_an_included_variable_that_has_no_split():
     oracle = oracle_for(include=[1, 2], zeta=2.0)
     with pm.Model():
@@ -88,6 +90,7 @@ def test_transfers_to_and_from_an_included_variable_that_has_no_split():
 
 @pytest.mark.compiled
 @pytest.mark.parametrize("path", ["gaussian", "latent", "general"])
+@pytest.mark.slow
 def test_no_heterogeneity_of_an_effect_beside_an_intercept(path):
     """The center is far off, so the prior of the level counts in each switch."""
     options = {"scale": 0.3, "center": -1.0} | LEARNED
@@ -124,6 +127,7 @@ def test_no_heterogeneity_of_an_effect_beside_an_intercept(path):
         ),
     ],
 )
+@pytest.mark.slow_but("soft-ours3-theirs3")
 def test_the_prior_column_matches_the_oracle(basis, ours, theirs):
     oracle = oracle_for(basis=basis, size=100_000, m=3, **theirs)
     expected, se = weighted_mean(oracle.counts > 0, oracle.log_weight)

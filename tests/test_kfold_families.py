@@ -87,6 +87,7 @@ FAMILIES = {  # the response, the likelihood, and its log-density
 
 
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.slow
 def test_the_same_chains_give_the_same_score(family):
     response, observe, density = FAMILIES[family]
     path = "general" if family in ("student", "quantile") else "auto"  # as their folds' is
@@ -123,6 +124,7 @@ SHORT = np.array([0.3, -0.8, np.nan, 1.9, 0.1, 2.6, np.nan, 1.1])
     ],
     ids=["normal", "mixture"],
 )
+@pytest.mark.slow
 def test_imputed_responses_against_quadrature(observe, density):
     with pm.Model() as model:
         observe(pm.Normal("a") * np.ones(8), SHORT)

@@ -28,6 +28,7 @@ def rmse(estimate, truth):
 
 
 @pytest.mark.parametrize("learner", LEARNERS)
+@pytest.mark.slow
 def test_counts_with_an_exposure(learner):
     exposure = 1e5 * np.exp(0.3 * NOISE)
     counts = np.random.default_rng(1).poisson(exposure * np.exp(F - 9))
@@ -39,6 +40,7 @@ def test_counts_with_an_exposure(learner):
 
 @pytest.mark.parametrize("learner", LEARNERS)
 @pytest.mark.parametrize("path", ["auto", "general"])
+@pytest.mark.slow
 def test_a_center_that_is_far_off(learner, path):
     y = 5000 + F + 0.3 * NOISE
     with pm.Model():
@@ -52,6 +54,7 @@ def test_a_center_that_is_far_off(learner, path):
 
 
 @pytest.mark.parametrize("learner", LEARNERS)
+@pytest.mark.slow
 def test_a_censored_response(learner):
     y = np.minimum(F + 0.3 * NOISE, 0.4)
     with pm.Model():
@@ -62,6 +65,7 @@ def test_a_censored_response(learner):
 
 
 @pytest.mark.parametrize("learner", LEARNERS)
+@pytest.mark.slow
 def test_two_outputs_from_one_y(learner):
     log_sigma = X[:, 1] - 1.5
     y = 20 + F + np.exp(log_sigma) * NOISE

@@ -11,6 +11,8 @@ import zipfile
 from importlib.metadata import packages_distributions
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[1]
 
 
@@ -52,6 +54,7 @@ print(p.__file__, p.GibbsPrior().size_distribution(1, 3))
 """
 
 
+@pytest.mark.slow
 def test_the_import_needs_no_folder_to_write_to_and_leaves_no_filter(tmp_path):
     """A file where each cache folder would go stops root as well as other users."""
     package = tmp_path / "pymc_gibbsprior"

@@ -187,6 +187,7 @@ def assert_found(idata, truth):
     + [(pgp.GibbsMARS, name) for name in ("normal", "logit", "large counts", "quantile")]
     + [(soft_trees, name) for name in ("logit", "large counts")],
 )
+@pytest.mark.slow_but("GibbsBART-normal")
 def test_a_fit_at_a_real_size(learner, name):
     covariates, truth, rng = real_size()
     with pm.Model():
@@ -196,6 +197,7 @@ def test_a_fit_at_a_real_size(learner, name):
 
 @pytest.mark.parametrize("learner", LEARNERS)
 @pytest.mark.compiled
+@pytest.mark.slow
 def test_a_center_that_is_far_off(learner):
     """Raw counts as Y put the center near 30 on the log scale."""
     covariates, truth, rng = real_size()
@@ -206,6 +208,7 @@ def test_a_center_that_is_far_off(learner):
 
 
 @pytest.mark.compiled
+@pytest.mark.slow
 def test_ten_thousand_rows():
     covariates, truth, rng = real_size(10_000)
     with pm.Model():

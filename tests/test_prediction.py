@@ -98,6 +98,7 @@ for path in sys.argv[1:]:
 
 
 @pytest.mark.filterwarnings("ignore:Consolidated metadata")
+@pytest.mark.slow
 def test_saved_traces_predict_in_a_new_process(idata, tmp_path):
     noiseless = idata.copy(deep=True)
     noiseless.posterior["sigma"] = 1e-9 + 0 * noiseless.posterior["sigma"]

@@ -25,6 +25,7 @@ def test_linear_leaves_point_to_mars():
 
 
 @pytest.mark.compiled
+@pytest.mark.slow
 def test_mean_and_spread_as_two_outputs():
     with pm.Model():
         w = pgp.GibbsBART("w", X, y, m=2, shape=(2, 40))
@@ -47,6 +48,7 @@ def test_constant_data_give_a_constant():
 
 @pytest.mark.parametrize("rule", ["ContinuousSplit", "OneHotSplit"])
 @pytest.mark.compiled
+@pytest.mark.slow
 def test_three_classes(rule):
     classes = np.repeat([0, 1, 2], 3)
     covariates = np.column_stack([classes, np.random.default_rng(0).integers(6, size=(9, 4))])

@@ -80,6 +80,7 @@ def test_a_positive_intercept_that_only_the_ridge_moves_keeps_its_law(oracle):
 
 
 @pytest.mark.compiled
+@pytest.mark.slow
 def test_the_levels_of_two_ensembles_keep_their_law(oracle):
     options = {"center": Y.mean(), "scale": Y.std(), "learn_scale": True, "cap": 0.75}
     other = oracle_for(X[:, 1:3].copy(), seed=2, size=600_000, **options)
@@ -124,6 +125,7 @@ LARGE = {
 
 @pytest.mark.compiled
 @pytest.mark.parametrize("name", LARGE)
+@pytest.mark.slow
 def test_the_level_of_f_mixes_where_the_data_hold_its_sum_tightly(name):
     with pm.Model():
         LARGE[name]()

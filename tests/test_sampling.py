@@ -45,6 +45,7 @@ def strict_rounding(monkeypatch):
     "options", [{}, {"likelihood": pm.StudentT, "nu": 4}], ids=["gaussian", "general"]
 )
 @pytest.mark.compiled
+@pytest.mark.slow
 def test_one_seed_gives_the_same_draws_in_any_process(options, strict_rounding):
     model = with_sigma(**options)
     serial = sample(model=model)
@@ -90,6 +91,7 @@ def test_a_second_run_keeps_nothing_from_the_first():
     np.testing.assert_allclose(pgp.predict(again, new_X), expected, atol=1e-10)
 
 
+@pytest.mark.slow
 def test_fifty_fits_leave_nothing_behind():
     process = psutil.Process()
 
@@ -109,6 +111,7 @@ def test_fifty_fits_leave_nothing_behind():
 
 
 @pytest.mark.compiled
+@pytest.mark.slow
 def test_a_healthy_fit_is_quiet_and_a_stuck_sigma_is_not(caplog):
     model = with_sigma()
     options = {"model": model, "tune": 1000, "chains": 4, "compute_convergence_checks": True}
@@ -233,6 +236,7 @@ def test_several_ensembles_beside_other_steps(by_hand):
         pgp.inclusion(idata)
 
 
+@pytest.mark.slow
 def test_a_free_intercept_beside_f_mixes():
     covariates, response = step_data(500)
     with pm.Model():

@@ -38,6 +38,7 @@ def test_chains_start_apart_but_for_a_variable_with_an_initial_value(learner):
 
 
 @pytest.mark.parametrize("processes", [{}, {"cores": 2, "chains": 2, "mp_ctx": "spawn"}])
+@pytest.mark.slow
 def test_an_init_without_jitter_starts_them_together(processes):
     first = first_draws(init="adapt_diag", **processes)
     assert (first["mu_size"] == 0).all()

@@ -46,6 +46,7 @@ def test_tuning_learns_to_propose_a_column_that_is_in_doubt():
     assert chances.min() > 0.2 / 2000
 
 
+@pytest.mark.slow
 def test_tempering_keeps_noise_out_of_a_precise_fit():
     """From a cold start at this precision, the first trees take any column and never let go."""
     rng = np.random.default_rng(0)
@@ -63,6 +64,7 @@ def hitters():
 
 
 @pytest.mark.parametrize(("learner", "least", "most"), [(LEARNERS[0], 4, 42), (LEARNERS[1], 1, 8)])
+@pytest.mark.slow
 def test_a_hard_table_gets_more_sweeps_and_an_easy_one_does_not(learner, least, most):
     def chosen(covariates, response, sigma, **options):
         with pm.Model():

@@ -31,6 +31,7 @@ def build(covariates, response):
         (pgp.GibbsBART, pm.StudentT, {"nu": 4}),
     ],
 )
+@pytest.mark.slow
 def test_data_without_noise_give_a_trace_and_a_warning(learner, likelihood, options):
     covariates = np.column_stack([np.arange(40) % 2, np.arange(40) % 5 == 0])
     response = covariates @ [3.0, 1.0]
@@ -76,6 +77,7 @@ def test_rows_that_are_equal_by_chance_are_not_repeats():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.slow
 def test_warnings_of_other_processes_reach_the_user_and_the_trace(caplog):
     with caplog.at_level(logging.ERROR, "pymc"):
         idata = sample(model=regression(X, y, max_splits=4), cores=2, mp_ctx="fork")

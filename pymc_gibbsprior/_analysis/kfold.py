@@ -34,7 +34,7 @@ class KFoldError(RuntimeError):
     Examples
     --------
     >>> try:
-    ...     result = pgp.kfold(idata, model, k=2, initvals={"sigma": -1.0})
+    ...     result = pgp.kfold(idata, model, k=2, initvals={"sigma": -1}, progressbar=False)
     ... except pgp.KFoldError as error:
     ...     print(sorted(error.failed))
     [0, 1]
