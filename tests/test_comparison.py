@@ -119,6 +119,8 @@ def test_groups_are_held_out_whole(fitted):
     assert sorted(g for rows in executor.rows for g in set(groups[rows])) == list("abcde")
     for arguments in (
         {"k": 1},
+        {"tune": -1},
+        {"draws": 0},
         {"groups": groups[1:]},
         {"folds": np.zeros(30)},
         {"var_name": "mu"},

@@ -121,6 +121,9 @@ def kfold(
     if "step" in sample_kwargs:
         raise ValueError("A `step` belongs to one model. Pass settings, as in pgbart_gibbs={...}.")
     random_seed = check_integer("random_seed", random_seed, 0)
+    for name, least in (("tune", 0), ("draws", 1), ("chains", 1)):
+        if sample_kwargs.get(name) is not None:
+            check_integer(name, sample_kwargs[name], least)
     full = log_likelihood(idata, model, var_name)
     if full.ndim != 3:
         raise ValueError(f"The log-likelihood of {var_name!r} must have one entry for each row.")
