@@ -113,11 +113,12 @@ def test_fifty_fits_leave_nothing_behind():
 @pytest.mark.compiled
 @pytest.mark.slow
 def test_a_healthy_fit_is_quiet_and_a_stuck_sigma_is_not(caplog):
+    """NUTS gives sigma an ESS of a fifth of the draws, so 1000 can pass R-hat 1.01 by chance."""
     model = with_sigma()
     options = {"model": model, "tune": 1000, "chains": 4, "compute_convergence_checks": True}
     with caplog.at_level(logging.INFO, "pymc"), warnings.catch_warnings():
         warnings.simplefilter("error")
-        pgp.select(sample(1000, **options))
+        pgp.select(sample(4000, **options))
     assert "gaussian path" in caplog.text
     assert "rhat" not in caplog.text
     assert "effective sample size" not in caplog.text
