@@ -31,5 +31,5 @@ def noise_columns(options):
 
 
 if __name__ == "__main__":
-    options = arguments(__doc__, learners=["GibbsBART", "GibbsMARS"], seeds=5)
+    options = arguments(__doc__, learners=["soft", "GibbsBART", "GibbsMARS"], seeds=5)
     report(noise_columns(options), "learner", "kind")
