@@ -11,7 +11,6 @@ nav:
   - prediction.md
   - diagnostics.md
   - pymc-bart.md
-  - upgrading.md
   - model.md
   - sampler.md
   - format.md

@@ -23,7 +23,8 @@ LABELS = {"mu": "f", "mu_size": "model size", "mu_scale": "s", "sigma": "sigma"}
 
 def build(likelihood, learner, X):
     with pm.Model() as model:
-        mu, y = LEARNERS[learner]("mu", X, m=20, scale=1.5), pm.Data("y_data", np.zeros(len(X)))
+        mu = LEARNERS[learner]("mu", X, m=20, center=0, scale=1.5)
+        y = pm.Data("y_data", np.zeros(len(X)))
         if likelihood == "normal":
             pm.Normal("y", mu, pm.LogNormal("sigma", 0, 0.4), observed=y)
         else:

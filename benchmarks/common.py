@@ -29,7 +29,7 @@ logging.getLogger("pymc").setLevel(logging.CRITICAL)
 warnings.filterwarnings("ignore", "The chains disagree")
 
 LEARNERS = {
-    "GibbsBART": pgp.GibbsBART,
+    "GibbsBART": partial(pgp.GibbsBART, soft=False),
     "soft": partial(pgp.GibbsBART, soft=True),
     "GibbsMARS": pgp.GibbsMARS,
     "pymc-bart": pmb.BART,

@@ -59,7 +59,7 @@ def _empty_models(learner, seed):
         with pm.Model() as model:
             baseline = LEARNERS[learner]("mu", X[:, :p], y)
             tau = LEARNERS[learner]("tau", X[:, :p], prior=MAY_BE_EMPTY)
-            pm.Normal("y", baseline + treated * tau, pm.HalfNormal("sigma"), observed=y)
+            pm.Normal("y", baseline + treated * tau, pm.HalfNormal("sigma", y.std()), observed=y)
         yield f"{name}, {p} columns", model, "tau"
 
 

@@ -14,8 +14,6 @@ from common import (
 )
 from scipy import special
 
-import pymc_gibbsprior as pgp
-
 
 def logit(ensemble, f, rng):
     truth = (f - 14.4) / 2.5
@@ -71,8 +69,9 @@ def hierarchical(intercept, seed):
     y = rng.binomial(1, special.expit((friedman(X) - 14.4) / 2.5 + rng.normal(0, 0.8, 40)[group]))
     with pm.Model() as model:
         effect = pm.ZeroSumNormal("effect", pm.HalfNormal("sd"), shape=40)
+        mu = LEARNERS["GibbsBART"]("mu", X, y)
         level = pm.Normal("intercept", 0, 2) if intercept else 0
-        pm.Bernoulli("y", logit_p=level + pgp.GibbsBART("mu", X, y) + effect[group], observed=y)
+        pm.Bernoulli("y", logit_p=level + mu + effect[group], observed=y)
     idata, _ = timed_sample(model, seed, compile_first=False)
     names = ["effect", "sd"] + ["intercept"] * intercept
     rhat, ess = az.rhat(idata, var_names=names), az.ess(idata, var_names=names)

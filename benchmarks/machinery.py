@@ -23,13 +23,14 @@ if sys.argv[1] == "pymc-bart":
     from pymc_bart import BART
     options = {"draws": 1, "tune": 0}
 else:
-    from pymc_gibbsprior import GibbsBART as BART
+    from pymc_gibbsprior import GibbsBART
+    BART = lambda *arguments: GibbsBART(*arguments, soft=False)
     options = {"draws": 20, "tune": 20, "pgbart_gibbs": {"sweeps": 200}}
 rng, clock = np.random.default_rng(0), []
 X = rng.random((250, 100))
 y = 10 * X[:, :5].sum(1) + rng.standard_normal(250)
 with pm.Model():
-    pm.Normal("y", BART("mu", X, y), pm.HalfNormal("sigma"), observed=y)
+    pm.Normal("y", BART("mu", X, y), pm.HalfNormal("sigma", y.std()), observed=y)
     note = lambda **_: clock.append(time.process_time())
     pm.sample(chains=1, quiet=True, random_seed=0, callback=note, **options)
 sweep = 1e6 * np.median(np.diff(clock)) / 200 if len(clock) > 1 else np.nan

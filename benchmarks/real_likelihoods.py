@@ -106,7 +106,7 @@ def censored(distribution, y):
 
 
 def log_normal(learner, X, y):
-    censored(pm.LogNormal.dist(learner("mu", X, y), pm.HalfNormal("sigma")), y)
+    censored(pm.LogNormal.dist(learner("mu", X, y), pm.HalfNormal("sigma", 2)), y)
 
 
 def weibull(learner, X, y):

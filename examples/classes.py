@@ -14,7 +14,7 @@ def main(**sampling):
     test = hawks.index % 4 == 0
 
     with pm.Model(coords={"species": names}):
-        score = pgp.GibbsBART("score", X[~test], m=20, scale=2, dims=("species", "bird"))
+        score = pgp.GibbsBART("score", X[~test], m=20, dims=("species", "bird"))
         pm.Categorical("y", logit_p=score.T, observed=species[~test])
         idata = pm.sample(random_seed=0, **sampling)
 

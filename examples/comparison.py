@@ -13,9 +13,9 @@ def main(k=5, **sampling):
     X, y = cars.drop(columns=["rownames", "name", "mpg"]), cars["mpg"]
     weight = ((X["weight"] - X["weight"].mean()) / X["weight"].std()).to_numpy()
     means = {
-        "trees": lambda: pgp.GibbsBART("mu", X, y),
-        "hinges": lambda: pgp.GibbsMARS("mu", X, y),
-        "line": lambda: pm.Normal("a", 20, 10) + pm.Normal("b", 0, 10) * weight,
+        "trees": lambda: pgp.GibbsBART("mu", X),
+        "hinges": lambda: pgp.GibbsMARS("mu", X),
+        "line": lambda: pm.Normal("a", y.mean(), y.std()) + pm.Normal("b", 0, y.std()) * weight,
     }
     scores = {}
     for name, mean in means.items():

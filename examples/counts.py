@@ -12,7 +12,7 @@ def main(**sampling):
     y = X.pop("articles")
 
     with pm.Model():
-        log_mean = pgp.GibbsMARS("log_mean", X, np.log(y + 0.5))  # Y goes in on the scale of f
+        log_mean = pgp.GibbsMARS("log_mean", X)
         pm.NegativeBinomial("y", pm.math.exp(log_mean), pm.Gamma("alpha", 2, 0.5), observed=y)
         idata = pm.sample(random_seed=0, **sampling)
 

@@ -16,7 +16,7 @@ def main(**sampling):
         X[name] = pd.Categorical(X[name], X[name].unique(), ordered=True)
 
     with pm.Model():
-        log_rate = pgp.GibbsBART("log_rate", X, np.log((claims + 0.5) / holders), soft=True)
+        log_rate = pgp.GibbsBART("log_rate", X)
         pm.Poisson("y", holders * pm.math.exp(log_rate), observed=claims)
         idata = pm.sample(random_seed=0, **sampling)
 

@@ -17,10 +17,10 @@ def main(**sampling):
     district, names = pd.factorize(survey["district"])
 
     with pm.Model(coords={"district": names}):
-        mu = pgp.GibbsBART("mu", X, y)
-        sd = pm.HalfNormal("sd")
+        mu = pgp.GibbsBART("mu", X)
+        sd = pm.HalfNormal("sd")  # of logits, which have no units
         effect = pm.ZeroSumNormal("effect", sd, dims="district")
-        pm.Bernoulli("y", logit_p=mu + effect[district], observed=y)
+        pm.Bernoulli("y", logit_p=mu + effect[pm.Data("district_of", district)], observed=y)
         idata = pm.sample(random_seed=0, **sampling)
 
         # A new district's effect is not in the trace, so it is drawn given each draw of sd.

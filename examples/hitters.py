@@ -13,8 +13,8 @@ def main(**sampling):
     test = np.random.default_rng(0).permutation(len(X)) % 5 == 0
 
     with pm.Model():
-        mu = pgp.GibbsBART("mu", X[~test], y[~test], soft=True)
-        pm.Normal("y", mu, pm.HalfNormal("sigma"), observed=y[~test])
+        mu = pgp.GibbsBART("mu", X[~test])
+        pm.Normal("y", mu, pm.HalfNormal("sigma", y[~test].std()), observed=y[~test])
         idata = pm.sample(random_seed=0, **{"chains": 4} | sampling)
 
     print(pgp.inclusion(idata).round(2))

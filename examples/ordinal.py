@@ -16,7 +16,7 @@ def main(**sampling):
     answer = survey["poverty"].map({"Too Little": 0, "About Right": 1, "Too Much": 2}).to_numpy()
 
     with pm.Model():
-        mu = pgp.GibbsBART("mu", X, soft=True)
+        mu = pgp.GibbsBART("mu", X)
         ordered = pm.distributions.transforms.ordered
         cuts = pm.Normal("cuts", 0, 3, shape=2, transform=ordered, initval=[-1, 1])
         pm.OrderedLogistic("y", mu, cuts, observed=answer, compute_p=False)

@@ -13,8 +13,8 @@ def main(**sampling):
     X, y = crash[["times"]], crash["accel"]
 
     with pm.Model():
-        mu = pgp.GibbsBART("mu", X, y, soft=True)
-        log_sigma = pgp.GibbsBART("log_sigma", X, m=20, center=np.log(y.std() / 3), scale=1)
+        mu = pgp.GibbsBART("mu", X)
+        log_sigma = pgp.GibbsBART("log_sigma", X, m=20)
         pm.StudentT("y", nu=4, mu=mu, sigma=pm.math.exp(log_sigma), observed=y)
         idata = pm.sample(random_seed=0, **sampling)
 

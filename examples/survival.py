@@ -15,8 +15,8 @@ def main(**sampling):
     has_recurred = X.pop("status").to_numpy() == 1
 
     with pm.Model():
-        mu = pgp.GibbsBART("mu", X, np.log(years), soft=True)
-        time = pm.LogNormal.dist(mu, pm.HalfNormal("sigma"))
+        mu = pgp.GibbsBART("mu", X)
+        time = pm.LogNormal.dist(mu, pm.HalfNormal("sigma", 2))  # of log time, in any units
         pm.Censored("y", time, None, np.where(has_recurred, np.inf, years), observed=years)
         idata = pm.sample(random_seed=0, **sampling)
 

@@ -18,10 +18,11 @@ def main(**sampling):
     quit_smoking = people["qsmk"].to_numpy()
 
     with pm.Model():
-        baseline = pgp.GibbsBART("baseline", X, gain, soft=True, include=CONFOUNDERS)
+        baseline = pgp.GibbsBART("baseline", X, include=CONFOUNDERS)
         may_be_constant = pgp.GibbsPrior(p_empty=0.5)
-        effect = pgp.GibbsBART("effect", X, m=20, scale=3, prior=may_be_constant)
-        pm.Normal("y", baseline + quit_smoking * effect, pm.HalfNormal("sigma", 10), observed=gain)
+        effect = pgp.GibbsBART("effect", X, m=20, scale=gain.std() / 2, prior=may_be_constant)
+        sigma = pm.HalfNormal("sigma", gain.std())
+        pm.Normal("y", baseline + quit_smoking * effect, sigma, observed=gain)
         idata = pm.sample(random_seed=0, **sampling)
 
     for name in ("baseline", "effect"):

@@ -13,7 +13,7 @@ def main(**sampling):
     weights = X.pop("Freq").to_numpy()
 
     with pm.Model():
-        mu = pgp.GibbsBART("mu", X, is_satisfied)
+        mu = pgp.GibbsBART("mu", X)
         pm.Potential("y", weights * pm.logp(pm.Bernoulli.dist(logit_p=mu), is_satisfied))
         idata = pm.sample(random_seed=0, **sampling)
 

@@ -1,6 +1,7 @@
 """Data and short fits that many tests use."""
 
 import contextlib
+import warnings
 
 import numpy as np
 import pymc as pm
@@ -8,16 +9,19 @@ from distributed import Client, LocalCluster
 
 import pymc_gibbsprior as pgp
 from pymc_gibbsprior._covariates.grid import read_rows
+from pymc_gibbsprior._kernels.stored.vector import read_forest, write_forest
+from pymc_gibbsprior._model.defaults import settle
+from pymc_gibbsprior._model.terms import find_joint
 from pymc_gibbsprior._sampler.chain import Chain
 from pymc_gibbsprior._sampler.prior_draw import draw_stored
 
 
-def soft_trees(*args, **kwargs):
-    return pgp.GibbsBART(*args, soft=True, **kwargs)
+def hard_trees(*args, **kwargs):
+    return pgp.GibbsBART(*args, soft=False, **kwargs)
 
 
 LEARNERS = [pgp.GibbsBART, pgp.GibbsMARS]
-EVERY_LEARNER = [*LEARNERS, soft_trees]
+EVERY_LEARNER = [hard_trees, pgp.GibbsMARS, pgp.GibbsBART]
 
 
 def friedman(X):
@@ -49,10 +53,44 @@ def fit(X, y, learner=pgp.GibbsBART, draws=20, **kwargs):
     return sample(draws, tune=draws, model=regression(X, y, learner, **kwargs))
 
 
+def prior_of(model, name="mu"):
+    """Return an ensemble's prior, as its step would settle it."""
+    return settle(model, find_joint(model))[name].ensemble
+
+
+@contextlib.contextmanager
+def messages():
+    """Yield a list that gets the text of each UserWarning, once the block has ended."""
+    said = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        yield said
+    said += [str(warning.message) for warning in caught if warning.category is UserWarning]
+
+
 def flat(array):
     """Merge the chain and draw axes."""
     values = np.asarray(array)
     return values.reshape(-1, *values.shape[2:])
+
+
+def edit_chain(idata, chain, change):
+    """Apply a function to the header of each of a chain's draws."""
+    for vector in idata.posterior["mu_forest"].to_numpy()[chain]:
+        forest = read_forest(vector)
+        n_splits = len(forest.split_columns)
+        write_forest(change(forest.header), forest.records.copy(), n_splits, vector[0], 0, vector)
+
+
+def with_second_chain(first, second):
+    """Pass off a chain of another model as the first one's, as if it were stuck elsewhere."""
+    mixed = first.copy(deep=True)
+    for group in ("posterior", "sample_stats"):
+        for name, values in mixed[group].data_vars.items():
+            values[1] = second[group][name][1]
+    own = read_forest(first.posterior["mu_forest"][0, 0].to_numpy()).header
+    edit_chain(mixed, 1, lambda header: header._replace(settled=own.settled))
+    return mixed
 
 
 def replan(step, **changes):
@@ -69,11 +107,13 @@ def without_blocks(step):
     return step
 
 
-def chain_from_prior(variable, X, seed=0, **kwargs):
+def chain_from_prior(variable, X, seed=0, observed=None, **kwargs):
     """Return a chain that stands at a draw from the prior, and that draw."""
     with pm.Model() as model:
-        variable("mu", X, **kwargs)
-    ensemble = model["mu_forest"].owner.op.ensemble
+        f = variable("mu", X, **kwargs)
+        if observed is not None:
+            pm.Normal("y", f, observed=observed)
+    ensemble = prior_of(model)
     vector = draw_stored(ensemble, np.random.default_rng(seed))
     codes = ensemble.schema.encoding.codes(X)
     rows = read_rows(codes, ensemble.candidates.grid, ensemble.kind.needs_values)

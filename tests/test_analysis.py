@@ -8,8 +8,17 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
-import xarray as xr
-from helpers import EVERY_LEARNER, fit, flat, friedman, regression, sample, step_data
+from helpers import (
+    EVERY_LEARNER,
+    fit,
+    flat,
+    friedman,
+    hard_trees,
+    regression,
+    sample,
+    step_data,
+    with_second_chain,
+)
 from scipy import special
 
 import pymc_gibbsprior as pgp
@@ -81,13 +90,29 @@ def test_chains_that_disagree_get_a_warning():
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         pgp.select(fits[0])
-    mixed = fits[0].copy()
-    mixed["posterior"] = xr.concat(
-        [f.posterior.to_dataset().isel(chain=[i]) for i, f in enumerate(fits)], "chain"
-    )
+    mixed = with_second_chain(*fits)
     for function in (pgp.inclusion, pgp.select):
-        with pytest.warns(UserWarning, match="disagree on whether to select.*sweeps"):
+        with pytest.warns(UserWarning, match="disagree on whether to select.*extend"):
             function(mixed)
+
+
+def test_a_bayes_factor_that_the_draws_cannot_resolve_is_a_bound_or_nan():
+    X, y = step_data()
+    table = pgp.inclusion(fit(X, y))
+    assert table.loc[0, "prob"] == 1
+    assert table.loc[0, "bayes_factor"] == pytest.approx(40 * (1 / table.loc[0, "prior"] - 1))
+    alone = pgp.inclusion(fit(X[:, 1:2], y, m=50))  # the prior itself makes it certain
+    assert alone["bayes_factor"].isna().all()
+
+
+def test_draws_with_no_effect_count_as_zero_in_the_curve_of_r_squared():
+    X, _ = step_data()
+    noise = np.random.default_rng(1).normal(0, 0.5, 40)
+    idata = fit(X, noise, draws=50, prior=pgp.GibbsPrior(p_empty=0.7))
+    has_effect = (idata.posterior["mu_size"] > 0).mean()
+    assert 0 < has_effect < 0.7
+    curve = axes(pgp.plot_importance(idata, X))[-1].lines[0].get_ydata()
+    assert curve[-1] == pytest.approx(has_effect, abs=0.05)
 
 
 def test_the_top_interaction_of_friedmans_function(friedman_fit):
@@ -126,9 +151,9 @@ def test_plots_show_the_fit(friedman_fit):
     assert set(axis.lines[-1].get_ydata()) == set(pgp.inclusion(friedman_fit)["prior"])
     [axis] = axes(pgp.plot_model_size(friedman_fit))
     assert axis.lines[1].get_ydata()[5] == (friedman_fit.posterior["mu_size"] == 5).mean()
-    log_likelihood, size = axes(pgp.plot_chains(friedman_fit))
+    log_likelihood, scale, size = axes(pgp.plot_chains(friedman_fit))
     np.testing.assert_array_equal(size.lines[1].get_ydata(), friedman_fit.posterior["mu_size"][1])
-    assert log_likelihood.get_ylabel() == "log-likelihood"
+    assert [log_likelihood.get_ylabel(), scale.get_ylabel()] == ["log-likelihood", "mu_scale"]
     [axis] = axes(
         pgp.plot_partial_dependence(friedman_fit, TABLE, "x4", curves=3, inverse_link=np.negative)
     )
@@ -179,7 +204,7 @@ def test_a_wild_value_leaves_hinges_their_variable_and_their_fit(wild):
 
 def test_the_prior_predictive_has_the_stated_moments():
     X, y = step_data()
-    model = regression(X, y, m=20, learn_scale=False)
+    model = regression(X, y, hard_trees, m=20, learn_scale=False)
     f = flat(pm.sample_prior_predictive(2000, model=model, random_seed=0).prior["mu"])[:, 0]
     assert abs(f.mean() - y.mean()) < 4.5 * y.std() / np.sqrt(2000)
     assert abs(f.std() / y.std() - 1) < 4.5 / np.sqrt(4000)

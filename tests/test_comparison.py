@@ -11,8 +11,9 @@ from helpers import dask_client, regression, sample, step_data
 from scipy import special, stats
 
 import pymc_gibbsprior as pgp
+from pymc_gibbsprior._analysis.belonging import check_belongs
 
-pytestmark = pytest.mark.filterwarnings("ignore:These folds did not converge")
+pytestmark = pytest.mark.filterwarnings("ignore:Folds? .* did not converge")
 
 X, y = step_data(30)
 FOLDS = np.arange(30) % 3
@@ -39,7 +40,8 @@ def test_kfold_equals_a_loop_written_by_hand(fitted):
         with pm.Model():
             mu = pgp.GibbsBART("mu", X, y, m=5)
             pm.Normal("y", mu[np.flatnonzero(~test)], 0.5, observed=y[~test])
-            f = pgp.predict(sample(random_seed=7 + fold), X[test])
+            same_prior = {"_recorded": check_belongs(*fitted[:2])}
+            f = pgp.predict(sample(random_seed=7 + fold, pgbart_gibbs=same_prior), X[test])
         expected[test] = special.logsumexp(
             stats.norm.logpdf(y[test], f, 0.5), axis=(0, 1), b=1 / 40
         )
@@ -54,7 +56,7 @@ def test_a_fold_that_did_not_converge_shows_and_warns():
     good = pgp.kfold(idata, model, tune=100, **options)
     assert good.folds["converged"].all()
     assert not good.warning
-    with pytest.warns(UserWarning, match="did not converge.*R-hat of"):
+    with pytest.warns(UserWarning, match="Folds 0, 1 of 2 did not converge.*tune=4000"):
         bad = pgp.kfold(
             idata, model, tune=0, nuts={"step_scale": 1e-5, "max_treedepth": 1}, **options
         )
@@ -147,10 +149,11 @@ def test_with_groups_the_standard_errors_are_by_group(fitted):
         pgp.kfold(*pair, k=2, groups=groups, **OPTIONS)
         for pair in (fitted[:2], (sample(model=model), model))
     ]
-    trees, plain = (result.elpd_i.to_numpy().reshape(5, 6).sum(1) for result in results)
+    trees, plain = (result.by_row.elpd_i.to_numpy().reshape(5, 6).sum(1) for result in results)
     assert results[0].se == pytest.approx(np.sqrt(5 * trees.var()))
-    table = az.compare(dict(enumerate(r.by_group for r in results)), round_to="none")
-    assert table["dse"].max() == pytest.approx(np.sqrt(5 * (trees - plain).var()))
+    for scores in (results, [result.by_group for result in results]):
+        table = az.compare(dict(enumerate(scores)), round_to="none")
+        assert table["dse"].max() == pytest.approx(np.sqrt(5 * (trees - plain).var()))
 
 
 def test_compare_takes_kfold_results(fitted, capsys):

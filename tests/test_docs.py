@@ -21,7 +21,7 @@ PAGES = {
 
 
 pytestmark = pytest.mark.filterwarnings(
-    "ignore:The chains disagree", "ignore:The largest `mcse`", "ignore:These folds did not"
+    "ignore:The chains disagree", "ignore:The largest `mcse`", "ignore:Folds? .* did not converge"
 )
 
 

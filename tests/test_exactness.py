@@ -26,8 +26,8 @@ MESSY[:, 1] = [0, 1, 2, 0, np.nan, 1, 2, 2]
 MESSY[[0, 2, 5], 2] = np.nan
 SHAPE = {"m": 2, "alpha": 0.9, "beta": 1.5}
 BASES = {
-    "trees": (pgp.GibbsBART, {}),
-    "soft": (pgp.GibbsBART, {"soft": True}),
+    "trees": (pgp.GibbsBART, {"soft": False}),
+    "soft": (pgp.GibbsBART, {}),
     "hinges": (pgp.GibbsMARS, {"reflect": False, "robust": False}),
     "reflected": (pgp.GibbsMARS, {}),
 }
@@ -35,7 +35,8 @@ BASES = {
 
 def ensemble(basis="trees", name="mu", data=X, **kwargs):
     learner, options = BASES[basis]
-    return learner(name, data, **SHAPE | {"learn_scale": False} | options | kwargs)
+    fixed = {"center": 0.0, "scale": 1.0, "learn_scale": False}
+    return learner(name, data, **SHAPE | fixed | options | kwargs)
 
 
 def normal(f):
@@ -146,11 +147,11 @@ def test_transfers_on_both_paths(basis, name):
 @pytest.mark.parametrize("basis", ["trees", "reflected"])
 @pytest.mark.slow_but("trees")
 def test_the_cap_and_the_level_in_the_prior_predictive_and_on_both_paths(basis):
-    hint = 0.7 * Y - 1.5  # so that s presses on its cap, and the level has work to do
-    options = {"center": hint.mean(), "scale": hint.std(), "learn_scale": True, "cap": 0.75}
+    # The center is far off, so that s presses on its cap, and the level has work to do.
+    options = {"center": -1.5, "scale": Y.std(), "learn_scale": True, "cap": 0.75}
     oracle = oracle_for(basis=basis, size=600_000, **options)
     with pm.Model():
-        normal(ensemble(basis, Y=hint, learn_scale=True))
+        normal(ensemble(basis, center=-1.5, scale=None, learn_scale=True))
         prior = pm.sample_prior_predictive(
             1500, random_seed=1, compile_kwargs={"mode": "FAST_COMPILE"}
         )
@@ -158,17 +159,15 @@ def test_the_cap_and_the_level_in_the_prior_predictive_and_on_both_paths(basis):
         general = run("general", sweeps=6)
     compare(prior, oracle, group="prior")
     for idata in (gaussian, general):
-        assert idata.posterior["mu_scale"].max() <= 0.75 * hint.std()
+        assert idata.posterior["mu_scale"].max() <= 0.75 * Y.std()
         compare(idata, oracle, normal_loglik(oracle.f))
 
 
 @pytest.mark.slow
 def test_the_level_under_a_poisson_likelihood_and_beside_an_intercept():
-    hint = np.log(COUNTS + 0.5)
-    options = {"center": hint.mean(), "scale": hint.std(), "learn_scale": True, "cap": 0.75}
-    oracle = oracle_for(size=600_000, **options)
+    oracle = oracle_for(size=900_000, center=-0.5, learn_scale=True, cap=np.inf)
     with pm.Model():
-        f = ensemble(Y=hint, learn_scale=True)
+        f = ensemble(center=-0.5, scale=None, learn_scale=True)
         pm.Poisson("y", pt.exp(f + pm.Normal("offset", 1.0, 0.7)), observed=COUNTS)
         idata = run(expect="general", sweeps=6)
     offset = np.random.default_rng(2).normal(1.0, 0.7, (len(oracle.f), 1))

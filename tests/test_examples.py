@@ -27,11 +27,12 @@ PLAUSIBLE = {
 
 
 @pytest.mark.compiled
-@pytest.mark.filterwarnings("ignore:The chains disagree", "ignore:These folds did not converge")
+@pytest.mark.filterwarnings("ignore:The chains disagree", "ignore:Folds? .* did not converge")
 @pytest.mark.parametrize("name", sorted(path.stem for path in EXAMPLES.glob("*.py")))
 @pytest.mark.slow_but("survival")
 def test_example(name):
     options = {"k": 2} if name == "comparison" else {}
     main = runpy.run_path(str(EXAMPLES / f"{name}.py"))["main"]
     result = main(draws=100, tune=100, chains=1, progressbar=False, **options)
-    np.testing.assert_allclose(result, np.clip(result, *PLAUSIBLE[name]))
+    low, high = PLAUSIBLE[name]
+    assert np.all(np.less_equal(low, result) & np.less_equal(result, high)), result

@@ -25,7 +25,7 @@ QUICK = {"tune": 50, "random_seed": 1, "progressbar": False}
 
 def build(response=y, **options):
     with pm.Model(coords={"row": 100 + np.arange(40)}) as model:
-        mu = pgp.GibbsBART("mu", X, y, m=5, dims="row", **options)
+        mu = pgp.GibbsBART("mu", X, dims="row", **{"m": 5} | options)
         pm.Normal("y", mu, pm.HalfNormal("sigma"), observed=response, dims="row")
     return model
 
@@ -140,8 +140,8 @@ def test_what_cannot_go_on_is_refused_with_the_cause(fit):
         "`draws`, `mcse` or both": (fit, build(), {}),
         "`mcse` must be": (fit, build(), {"mcse": 0}),
         "'y' is not what the trace was fitted to": (fit, build(y + 1), {"draws": 1}),
-        "another prior on the scale": (fit, build(scale=y.std()), {"draws": 1}),
-        "different model": (fit, build(max_splits=30), {"draws": 1}),
+        "another model than this one": (fit, build(scale=y.std()), {"draws": 1}),
+        "fitted with another prior": (fit, build(m=6), {"draws": 1}),
         "lacks 'sigma'": (thinned, build(), {"draws": 1}),
         "'other' cannot go on": (fit, with_other, {"draws": 1}),
         "Invalid key": (fit, build(), {"draws": 1, "sweep": 3}),

@@ -6,7 +6,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
-from helpers import chain_from_prior, flat, sample
+from helpers import chain_from_prior, flat, hard_trees, sample
 from oracle import chain_mean
 from scipy import special, stats
 from sklearn.datasets import load_breast_cancer
@@ -167,8 +167,8 @@ def test_parting_the_outputs_keeps_their_joint_law():
     np.testing.assert_allclose(np.cov(fit), np.linalg.inv(precision), atol=7 / np.sqrt(n))
 
 
-@pytest.mark.parametrize("learner", [pgp.GibbsBART, pgp.GibbsMARS])
-@pytest.mark.slow_but("GibbsBART")
+@pytest.mark.parametrize("learner", [hard_trees, pgp.GibbsMARS])
+@pytest.mark.slow_but("hard_trees")
 def test_sweeps_in_a_random_direction_are_reversible_and_those_in_one_are_not(learner):
     def asymmetry(share_backwards):
         """Return how far it matters which of s and the roughness of f is read first, in errors."""

@@ -3,7 +3,7 @@
 import numba
 import numpy as np
 import pytest
-from helpers import EVERY_LEARNER, chain_from_prior, step_data
+from helpers import EVERY_LEARNER, chain_from_prior, hard_trees, step_data
 from scipy import stats
 
 import pymc_gibbsprior as pgp
@@ -102,7 +102,7 @@ def test_marginal_likelihood_of_a_tree_is_a_multivariate_normal_density(move, si
     rng = np.random.default_rng(0)
     X, y, m = messy_table(70, rng), rng.standard_normal(70), 20
     options = {"prior": pgp.GibbsPrior.uniform(), "split_rules": {1: "SubsetSplit"}}
-    chain, _ = chain_from_prior(pgp.GibbsBART, X, m=m, beta=1.0, learn_scale=False, **options)
+    chain, _ = chain_from_prior(hard_trees, X, m=m, beta=1.0, learn_scale=False, **options)
     observe(chain, y, sigma)
     measured, expected = np.zeros((2, m))
     for t in range(m):

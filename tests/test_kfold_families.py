@@ -9,7 +9,7 @@ from scipy import special, stats
 
 import pymc_gibbsprior as pgp
 
-pytestmark = pytest.mark.filterwarnings("ignore:These folds did not converge")
+pytestmark = pytest.mark.filterwarnings("ignore:Folds? .* did not converge")
 
 X, y = step_data(24)
 FOLDS = np.arange(24) % 2
@@ -95,7 +95,7 @@ def test_the_same_chains_give_the_same_score(family):
 
     def model_of(rows):
         with pm.Model() as model:
-            observe(pgp.GibbsBART("mu", X, m=3)[rows], response[rows])
+            observe(pgp.GibbsBART("mu", X, m=3, center=0, scale=1)[rows], response[rows])
         return model
 
     expected = np.zeros(24)

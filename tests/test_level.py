@@ -1,16 +1,16 @@
-"""The cap on s and the level of f: what still fits, what warns, and the prior without them."""
+"""The cap on s and the level of f: what still fits, and the prior without them."""
 
-import warnings
+import re
 
 import numpy as np
 import pymc as pm
 import pytest
-from helpers import LEARNERS, flat, sample
+from helpers import LEARNERS, flat, hard_trees, messages, sample
 from scipy import stats
 
 import pymc_gibbsprior as pgp
 
-pytestmark = [pytest.mark.compiled, pytest.mark.filterwarnings("error:The fit shows that Y")]
+pytestmark = pytest.mark.compiled
 
 _rng = np.random.default_rng(0)
 X = _rng.random((300, 4))
@@ -77,38 +77,30 @@ def test_two_outputs_from_one_y(learner):
     assert rmse(f[1], log_sigma) < 0.25
 
 
-@pytest.mark.parametrize("case", ["counts for a log link", "shares for a logit link"])
-def test_a_y_on_another_scale_gets_a_warning_that_a_scale_ends(case):
-    rng = np.random.default_rng(1)
-    counts = rng.poisson(np.exp(3 + F))
-    successes = rng.binomial(20, 1 / (1 + np.exp(-F)))
+def test_an_f_far_above_its_scale_gets_a_warning_whose_advice_ends_it():
+    y = 300 * (F + 0.3 * NOISE)
 
-    def fit(**options):
-        with pm.Model():
-            if case.startswith("counts"):
-                f = pgp.GibbsBART("mu", X, counts, m=10, **options)
-                pm.Poisson("y", pm.math.exp(f), observed=counts)
-            else:
-                f = pgp.GibbsBART("mu", X, successes / 20, m=10, **options)
-                pm.Binomial("y", 20, logit_p=f, observed=successes)
-            return fitted()[0]
+    def warned(**options):
+        with pm.Model(), messages() as said:
+            f = pgp.GibbsBART("mu", X, m=10, **options)
+            pm.Normal("y", pm.math.clip(f, -1e6, 1e6), 90, observed=y)  # which hides the units
+            idata = fitted()[0]
+        with messages() as again:
+            pgp.inclusion(idata)
+        assert len(said) == len(again)
+        return said
 
-    with pytest.warns(UserWarning, match="Y is not on the scale of 'mu'"):
-        idata = fit()
-    with pytest.warns(UserWarning, match="Y is not on the scale of 'mu'"):
-        pgp.inclusion(idata)
-    with warnings.catch_warnings():
-        warnings.simplefilter("error", UserWarning)
-        pgp.inclusion(fit(center=1, scale=1))
+    [message] = warned()
+    assert not warned(scale=float(re.search(r"Create it with scale=(\S+),", message)[1]))
 
 
 @pytest.mark.parametrize(
     ("Y", "options", "scale"),
     [(NOISE, {"scale": 2.0, "center": 0}, 2.0), (NOISE > 0, {"scale": 1.5}, 1.5), (None, {}, 1.0)],
 )
-def test_without_the_sd_of_y_there_is_no_cap_and_no_level(Y, options, scale):
+def test_with_a_scale_or_no_units_there_is_no_cap_and_no_level(Y, options, scale):
     with pm.Model():
-        pgp.GibbsBART("mu", X, Y, m=3, **options)
+        hard_trees("mu", X, Y, m=3, **options)
         prior = pm.sample_prior_predictive(
             600, random_seed=0, compile_kwargs={"mode": "FAST_COMPILE"}
         ).prior
@@ -119,7 +111,7 @@ def test_without_the_sd_of_y_there_is_no_cap_and_no_level(Y, options, scale):
 
 def test_classes_cut_the_prior_of_s_off_at_three():
     with pm.Model():
-        pgp.GibbsBART("mu", X, NOISE > 0, m=3)
+        pm.Bernoulli("y", logit_p=pgp.GibbsBART("mu", X, m=3), observed=NOISE > 0)
         prior = pm.sample_prior_predictive(
             600, random_seed=0, compile_kwargs={"mode": "FAST_COMPILE"}
         ).prior

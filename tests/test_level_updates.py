@@ -2,11 +2,10 @@
 
 import numpy as np
 import pytest
-from helpers import chain_from_prior
+from helpers import chain_from_prior, hard_trees
 from oracle import chain_mean
 from scipy import stats
 
-import pymc_gibbsprior as pgp
 from pymc_gibbsprior._kernels.moves.table import Plan, new_menu, new_tally
 from pymc_gibbsprior._kernels.structure.gates import LEAF
 from pymc_gibbsprior._sampler.density import QuadraticDensity, Target
@@ -37,7 +36,7 @@ def assert_means(draws, expected):
 
 @pytest.mark.parametrize("name", DENSITIES)
 def test_the_level_and_the_learners_constant(name):
-    chain, _ = chain_from_prior(pgp.GibbsBART, X, Y=Y, m=1, alpha=1e-9)
+    chain, _ = chain_from_prior(hard_trees, X, observed=Y, m=1, alpha=1e-9)
     chain.forest.outputs["precision"] = 1 / 0.35**2
     curvature = np.full((1, 4), 1.0 if name == "gaussian" else 2.5)
     target, rng, draws = Target(DENSITIES[name], curvature, 1.0), np.random.default_rng(0), []
@@ -57,7 +56,7 @@ def test_the_level_and_the_learners_constant(name):
 
 @pytest.mark.parametrize("spread", [0.3, 0.45], ids=["below the cap", "above it"])
 def test_a_capped_s_given_the_leaves(spread):
-    chain, _ = chain_from_prior(pgp.GibbsBART, X, Y=Y, m=10)
+    chain, _ = chain_from_prior(hard_trees, X, observed=Y, m=10)
     chain.stretch(0, spread / np.sqrt(10 * np.mean(leaves(chain) ** 2)))
     chain.forest.outputs["precision"] = 10 / 0.3**2
     target, rng, draws = (

@@ -4,7 +4,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
-from helpers import LEARNERS, friedman, sample, soft_trees, step_data
+from helpers import LEARNERS, friedman, hard_trees, sample, step_data
 from pytensor.graph import graph_replace
 from scipy import special
 
@@ -185,7 +185,7 @@ def assert_found(idata, truth):
     ("learner", "name"),
     [(pgp.GibbsBART, name) for name in REAL_SIZE]
     + [(pgp.GibbsMARS, name) for name in ("normal", "logit", "large counts", "quantile")]
-    + [(soft_trees, name) for name in ("logit", "large counts")],
+    + [(hard_trees, name) for name in ("logit", "large counts")],
 )
 @pytest.mark.slow_but("GibbsBART-normal")
 def test_a_fit_at_a_real_size(learner, name):
@@ -199,11 +199,10 @@ def test_a_fit_at_a_real_size(learner, name):
 @pytest.mark.compiled
 @pytest.mark.slow
 def test_a_center_that_is_far_off(learner):
-    """Raw counts as Y put the center near 30 on the log scale."""
     covariates, truth, rng = real_size()
     counts = rng.poisson(np.exp(truth + 3))
     with pm.Model():
-        pm.Poisson("y", pt.exp(learner("mu", covariates, counts)), observed=counts)
+        pm.Poisson("y", pt.exp(learner("mu", covariates, center=30)), observed=counts)
         assert_found(sample(50, tune=250, chains=1), truth + 3)
 
 

@@ -45,7 +45,7 @@ def test_each_ensemble_is_shown_with_its_own_log_likelihood(in_zarr):
     for name, sigma in (("first", 0.5), ("second", 5.0)):
         z = (y - idata.posterior[name][0].to_numpy()) / sigma
         expected = -(z**2 / 2 + np.log(sigma * np.sqrt(2 * np.pi))).sum(axis=1)
-        log_likelihood, _ = axes(pgp.plot_chains(idata, name))
+        log_likelihood, *_ = axes(pgp.plot_chains(idata, name))
         np.testing.assert_allclose(log_likelihood.lines[0].get_ydata(), expected)
         assert isinstance(pgp.plot_inclusion(idata, name), az.PlotCollection)
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pymc as pm
 import pymc_bart as pmb
 import pytest
-from helpers import fit, flat, sample, soft_trees, step_data
+from helpers import fit, flat, hard_trees, sample, step_data
 from pymc_bart.utils import _get_posterior_sampler, _posterior_sampler_cache
 from scipy import special
 
@@ -22,6 +22,8 @@ def test_linear_leaves_point_to_mars():
         pgp.GibbsBART("constant", X, y, response="constant")
         with pytest.raises(ValueError, match="GibbsMARS"):
             pgp.GibbsBART("mu", X, y, response="linear")
+        with pytest.raises(ValueError, match="one GibbsBART for each output"):
+            pgp.GibbsBART("mu", X, y, size=2, separate_trees=True)
 
 
 @pytest.mark.compiled
@@ -79,7 +81,7 @@ def test_the_bridge_predicts_as_we_do(shape):
     with pm.Model():
         pm.Normal(
             "y",
-            pgp.GibbsBART("mu", X, y, m=5, shape=shape),
+            hard_trees("mu", X, y, m=5, shape=shape),
             observed=np.broadcast_to(y, shape or 40),
         )
         idata = sample()
@@ -94,7 +96,7 @@ def test_the_bridge_predicts_as_we_do(shape):
 
 def test_their_plots_run_on_our_trees():
     table = pd.DataFrame(X, columns=list("abc"))
-    idata, bartrv, data = pgp.to_pymc_bart(fit(table, y, draws=50), table)
+    idata, bartrv, data = pgp.to_pymc_bart(fit(table, y, hard_trees, draws=50), table)
     assert len(pmb.plot_pdp(bartrv, data, samples=20)) == 3
     assert len(pmb.plot_ice(bartrv, data, samples=5, instances=5)) == 3
     importance = pmb.compute_variable_importance(idata, bartrv, data, samples=20, random_seed=0)
@@ -110,9 +112,9 @@ def test_their_plots_run_on_our_trees():
     ("table", "learner", "message"),
     [
         (X, pgp.GibbsMARS, "trees only"),
-        (X, soft_trees, "not soft trees"),
-        (pd.DataFrame({"kind": ["a", "b"] * 20}), pgp.GibbsBART, "'kind' is categorical"),
-        (np.where(X > 0.9, np.nan, X), pgp.GibbsBART, "missing values"),
+        (X, pgp.GibbsBART, "soft=False"),
+        (pd.DataFrame({"kind": ["a", "b"] * 20}), hard_trees, "'kind' is categorical"),
+        (np.where(X > 0.9, np.nan, X), hard_trees, "missing values"),
     ],
 )
 def test_what_their_format_cannot_hold_is_refused(table, learner, message):
@@ -130,6 +132,6 @@ def test_size_is_the_number_of_outputs():
 
 def test_their_variable_importance_takes_a_fit_with_no_signal():
     noise = 0.5 * np.random.default_rng(0).standard_normal(40)
-    bridge = pgp.to_pymc_bart(fit(X, noise, draws=50), X)
+    bridge = pgp.to_pymc_bart(fit(X, noise, hard_trees, draws=50), X)
     importance = pmb.compute_variable_importance(*bridge, samples=20, random_seed=0)
     assert np.isfinite(importance["r2_mean"]).all()

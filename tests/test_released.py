@@ -11,13 +11,15 @@ from helpers import fit, step_data
 import pymc_gibbsprior as pgp
 
 FIXTURES = Path(__file__).parent / "fixtures"
-RELEASED = json.loads((FIXTURES / "api_cc411cd.json").read_text())
+RELEASED = json.loads((FIXTURES / "api_bc3765c.json").read_text())
 NO_DEFAULT = "type"  # that of `inspect.Parameter.empty`
+CHANGED = {"soft": "True"}  # the defaults that CHANGELOG.md gives an upgrade step for
 
 
 @pytest.mark.parametrize("name", RELEASED["signatures"])
 def test_every_released_call_still_binds_in_the_same_way(name):
     old, new = RELEASED["signatures"][name], describe()["signatures"][name]
+    old = [[argument, kind, CHANGED.get(argument, default)] for argument, kind, default in old]
     positional = [parameter for parameter in old if parameter[1].startswith("POSITIONAL")]
     assert new[: len(positional)] == positional
     assert all(parameter in new for parameter in old)

@@ -85,8 +85,9 @@ def test_the_levels_of_two_ensembles_keep_their_law(oracle):
     options = {"center": Y.mean(), "scale": Y.std(), "learn_scale": True, "cap": 0.75}
     other = oracle_for(X[:, 1:3].copy(), seed=2, size=600_000, **options)
     with pm.Model():
+        unset = {"center": None, "scale": None, "learn_scale": True}
         first = ensemble()  # whose level has the tighter prior
-        normal(first + ensemble(name="tau", data=X[:, 1:3], Y=Y, learn_scale=True))
+        normal(first + ensemble(name="tau", data=X[:, 1:3], **unset))
         idata = sample(3000, tune=100, chains=1, pgbart_gibbs={"sweeps": 8})
     loglik = normal_loglik(oracle.f + other.f)
     compare(idata, oracle, loglik)

@@ -14,7 +14,7 @@ import pymc_bart as pmb
 import pytensor
 import pytensor.tensor as pt
 import pytest
-from helpers import LEARNERS, fit, flat, regression, sample, step_data
+from helpers import LEARNERS, fit, flat, hard_trees, regression, sample, step_data
 from scipy import stats
 
 import pymc_gibbsprior as pgp
@@ -64,7 +64,12 @@ def test_chains_differ_when_the_ensemble_is_the_only_free_variable(learner):
     idata = fit(X, y, learner)
     first, second = idata.posterior["mu"].to_numpy()
     assert (first != second).all()
-    assert set(idata.posterior.data_vars) == {"mu", "mu_size", "mu_forest", "mu_scale"}
+    assert set(idata.posterior.data_vars) - {"mu_kinds"} == {
+        "mu",
+        "mu_size",
+        "mu_forest",
+        "mu_scale",
+    }
     np.testing.assert_array_equal(
         idata.posterior["mu_size"], (pgp.split_counts(idata) > 0).sum("feature")
     )
@@ -206,7 +211,7 @@ def test_a_bad_setting_is_refused_by_name(arguments):
     ],
 )
 def test_sweeps_in_tuning_and_after_it_are_as_documented(shape, asked, expected, monkeypatch):
-    model, seen = regression(*step_data(*shape)), []
+    model, seen = regression(*step_data(*shape), hard_trees), []
     step = pgp.PGBARTGibbs(model=model, sweeps=asked)
     monkeypatch.setattr(sweeps, "gaussian_sweeps", lambda *args: seen.append(args[3].sweeps))
     sample(1, tune=1, chains=1, model=model, step=step, init="adapt_diag")

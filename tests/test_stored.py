@@ -10,7 +10,7 @@ import pymc as pm
 import pytest
 import xarray as xr
 from fixtures.make_fixture import build_model, table
-from helpers import LEARNERS, fit, regression, sample, step_data
+from helpers import fit, hard_trees, regression, sample, step_data
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -42,7 +42,7 @@ def slow_predict(payload, x):
     k = int(payload[3])
     center, _, level = payload[10 : 10 + 3 * k].reshape(3, k)
     is_empty = payload[11 + 3 * k]
-    numbers = iter(payload[15 + 3 * k :])
+    numbers = iter(payload[16 + 6 * k if payload[0] > 2 else 15 + 3 * k :])
 
     def take(n):
         return [next(numbers) for _ in range(int(n))]
@@ -115,8 +115,8 @@ def prior_draw(learner, **options):
 @pytest.mark.parametrize(
     ("learner", "options"),
     [
+        (pgp.GibbsBART, {"soft": False}),
         (pgp.GibbsBART, {}),
-        (pgp.GibbsBART, {"soft": True}),
         (pgp.GibbsMARS, {}),
         (pgp.GibbsMARS, {"robust": False}),
     ],
@@ -139,8 +139,8 @@ def test_ramps_the_level_and_the_empty_state_read_as_documented(is_empty):
 
 def test_a_later_version_asks_for_an_upgrade():
     body = payload_of(soft_tree(False))[:-1]
-    with pytest.raises(ValueError, match=r"format version 3\. Upgrade"):
-        read_forest(signed([3, *body[1:]]))
+    with pytest.raises(ValueError, match=r"format version 4\. Upgrade"):
+        read_forest(signed([4, *body[1:]]))
 
 
 def read_all_ways(vector, codes):
@@ -166,7 +166,8 @@ def test_any_numbers_give_an_error_or_a_result(numbers):
 
 @pytest.fixture(scope="module")
 def bodies():
-    vectors = [prior_draw(learner, m=2)[0] for learner in LEARNERS] + [soft_tree(False)]
+    vectors = [prior_draw(learner, m=2)[0] for learner in (hard_trees, pgp.GibbsMARS)]
+    vectors.append(soft_tree(False))
     return [payload_of(vector)[:-1] for vector in vectors]
 
 
@@ -182,7 +183,7 @@ def test_an_edited_draw_with_a_true_checksum_gives_an_error_or_a_result(bodies, 
 
 @pytest.fixture(scope="module")
 def idata():
-    return fit(pd.DataFrame(X, columns=list("abc")), y)
+    return fit(pd.DataFrame(X, columns=list("abc")), y, hard_trees)
 
 
 @settings(max_examples=200)
@@ -247,7 +248,7 @@ def joined(one, other):
     ],
 )
 def test_fits_of_different_models_cannot_be_joined(idata, columns, options):
-    both = joined(idata, fit(pd.DataFrame(X, columns=list(columns)), y, **options))
+    both = joined(idata, fit(pd.DataFrame(X, columns=list(columns)), y, hard_trees, **options))
     for read in READERS:
         with pytest.raises(ValueError, match="Only fits of one model can be joined"):
             read(both)
@@ -286,5 +287,6 @@ def test_a_chain_can_start_from_a_forest_of_version_1():
 
 def test_a_chain_cannot_start_from_the_forest_of_another_model(idata):
     start = {"mu_forest": idata.posterior["mu_forest"][0, -1].to_numpy()}
+    other = regression(pd.DataFrame(X + 1, columns=list("abc")), y, hard_trees)
     with pytest.raises(ValueError, match="from a different model"):
-        sample(model=regression(pd.DataFrame(X + 1, columns=list("abc")), y), initvals=start)
+        sample(model=other, initvals=start)

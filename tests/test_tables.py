@@ -11,7 +11,7 @@ import pyarrow as pa
 import pymc as pm
 import pytest
 import xarray as xr
-from helpers import EVERY_LEARNER, fit, regression, sample, step_data
+from helpers import EVERY_LEARNER, fit, hard_trees, regression, sample, step_data
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -161,7 +161,7 @@ def test_predictions_on_the_training_table_equal_the_trace(learner, columns):
 def test_an_increasing_transform_does_not_change_a_fit_of_trees(n):
     covariates, response = step_data(n)
     np.testing.assert_array_equal(
-        draws(covariates, response), draws(np.exp(9 * covariates), response)
+        draws(covariates, response, hard_trees), draws(np.exp(9 * covariates), response, hard_trees)
     )
 
 
@@ -200,7 +200,6 @@ def test_new_tables_are_matched_by_name_and_label():
     np.testing.assert_allclose(result.posterior_predictive["mu"], predicted, atol=1e-10)
     for wrong, message in [
         (table[["x"]], "lacks the columns 'kind'"),
-        (table.assign(y=y), "not fitted: 'y'"),
         (table.assign(x="a"), "'x' was fitted as a number"),
         (table.assign(kind=1), "'kind' was fitted with levels such as 'ant'"),
         (table.assign(x=np.inf), "infinite in column 'x', row 0"),

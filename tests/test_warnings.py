@@ -1,13 +1,24 @@
 """A fit that cannot be trusted is kept, and says so. A healthy one is quiet."""
 
 import logging
+import re
 import warnings
 
 import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
-from helpers import LEARNERS, fit, regression, sample, step_data
+from helpers import (
+    LEARNERS,
+    chain_from_prior,
+    edit_chain,
+    fit,
+    messages,
+    regression,
+    sample,
+    step_data,
+    with_second_chain,
+)
 
 import pymc_gibbsprior as pgp
 from pymc_gibbsprior._kernels.moves.table import NUMBER_OF, new_tally
@@ -67,6 +78,51 @@ def test_repeated_rows_and_a_column_that_is_y_are_named():
             build(pd.DataFrame(covariates, columns=list("abc")).assign(leak=copy), response)
 
 
+def test_repeats_are_found_behind_an_identifier_or_rounding_and_without_y():
+    covariates, response = (np.concatenate([part, part]) for part in step_data(200))
+    with pytest.warns(UserWarning, match="200 of the 400 rows repeat"):
+        build(np.c_[covariates, np.arange(400)], response)
+    with pytest.warns(UserWarning, match="200 of the 400 rows repeat"):
+        build(covariates, np.round(2 * response) / 2)
+    with pm.Model():
+        pm.Normal("y", pgp.GibbsBART("mu", covariates), observed=response)
+        with pytest.warns(UserWarning, match="200 of the 400 rows repeat"):
+            pgp.PGBARTGibbs()
+
+
+def test_a_row_of_totals_is_refused():
+    table = pd.DataFrame(X)
+    table.loc["Total"] = table.sum().round(2)
+    with pytest.raises(ValueError, match="Row 'Total' is the sum of all the other rows"):
+        build(table, None)
+
+
+@pytest.mark.parametrize("m", [5, 50], ids=["sigma stays in the tail", "f goes through the rows"])
+def test_a_prior_that_the_data_contradict_is_named_once_and_its_remedy_works(m):
+    def fitted(sd):
+        with pm.Model(), messages() as said:
+            mu = pgp.GibbsBART("mu", X, m=m)
+            pm.Normal("y", mu, pm.HalfNormal("sigma", sd), observed=150 * y)
+            return sample(50, tune=400), said
+
+    idata, [message] = fitted(1.0)
+    assert "contradict the prior on 'sigma'" in message
+    with pytest.warns(UserWarning, match="contradict the prior on 'sigma'"):
+        pgp.select(idata)
+    idata, said = fitted(np.std(150 * y))
+    assert not said
+    assert idata.posterior["sigma"].mean() == pytest.approx(150 * 0.3, rel=0.4)
+
+
+def test_a_forest_that_is_full_says_so_once_and_its_remedy_works():
+    with messages() as said:
+        fit(X, y, max_splits=4)
+    [message] = said
+    with messages() as said:
+        fit(X, y, max_splits=int(re.search(r"max_splits=(\d+)", message)[1]))
+    assert not said
+
+
 @pytest.mark.filterwarnings("error")
 def test_rows_that_are_equal_by_chance_are_not_repeats():
     rng = np.random.default_rng(0)
@@ -81,7 +137,7 @@ def test_rows_that_are_equal_by_chance_are_not_repeats():
 def test_warnings_of_other_processes_reach_the_user_and_the_trace(caplog):
     with caplog.at_level(logging.ERROR, "pymc"):
         idata = sample(model=regression(X, y, max_splits=4), cores=2, mp_ctx="fork")
-    assert "Raise `max_splits`" in caplog.text
+    assert caplog.text.count("Raise `max_splits`") == 1
     for function in (pgp.inclusion, pgp.select):
         with pytest.warns(UserWarning, match="Raise `max_splits`"):
             function(idata)
@@ -92,15 +148,15 @@ def test_only_changes_of_structure_show_that_a_chain_moves(move, frozen):
     tally = new_tally()
     tally["tried"] = 1000
     tally["accepted"][NUMBER_OF[move]] = 500
-    assert ("barely moved" in " ".join(Health("mu", 1).record(tally, False))) == frozen
+    said = Health(1).record(chain_from_prior(pgp.GibbsBART, X)[0], tally, False, False)
+    assert ("barely moved" in " ".join(said.values())) == frozen
 
 
 def test_chains_that_disagree_on_the_scale_get_a_warning():
-    fits = [fit(X, y, draws=100, scale=scale, learn_scale=False) for scale in (1.0, 2.0)]
-    forests = fits[0].posterior["mu_forest"]
-    forests[1] = fits[1].posterior["mu_forest"][1]
+    idata = fit(X, y, draws=100, scale=1.0)
+    edit_chain(idata, 1, lambda header: header._replace(scale=header.scale + 100))
     with pytest.warns(UserWarning, match="disagree on 'mu_scale', whose R-hat"):
-        pgp.inclusion(fits[0])
+        pgp.inclusion(idata)
 
 
 @pytest.mark.parametrize("learner", LEARNERS)
@@ -125,13 +181,9 @@ def split_chains(covariates, response, sigma):
             mu = pgp.GibbsBART("mu", covariates, response, split_prior=weights)
             pm.Normal("y", mu, sigma, observed=response)
             fits.append(sample(100, tune=100))
-    for group in ("posterior", "sample_stats"):
-        for name, values in fits[0][group].data_vars.items():
-            values[1] = fits[1][group][name][1]
-    return fits[0]
+    return with_second_chain(*fits)
 
 
-@pytest.mark.filterwarnings("ignore:The chains disagree on 'mu")
 @pytest.mark.parametrize(("sigma", "blames_noise"), [(1.0, False), (0.3, True)])
 def test_a_disagreement_comes_with_a_length_or_a_cause(sigma, blames_noise):
     rng = np.random.default_rng(0)
@@ -139,8 +191,8 @@ def test_a_disagreement_comes_with_a_length_or_a_cause(sigma, blames_noise):
     with pytest.warns(UserWarning, match="whether to select") as caught:
         pgp.inclusion(idata)
     message = str(caught[-1].message)
-    assert "extend(idata, model, draws=4000)" in message  # 100 x (1 / 0.15² - 1), rounded
-    assert ("noise model" in message) == blames_noise
+    assert len(caught) == 1
+    assert ("pm.sample(chains=8)" if blames_noise else "extend(idata, model, draws=") in message
 
 
 def test_the_held_out_ratio_is_that_of_leaving_each_row_out():

@@ -16,6 +16,7 @@ from .._covariates.encoding import Matrix
 from .._kernels.stored.records import CUT, GATE, HARD_TREES, VALUES
 from .._kernels.stored.vector import StoredForest
 from .._kernels.structure.gates import GATES, THRESHOLD
+from .figure import as_text
 from .trace import find_ensemble
 
 _MAX_DEPTH = 16  # their trees are heaps, with a cell for every node that could exist
@@ -61,7 +62,7 @@ class _NeverConstant:
 def to_pymc_bart(
     idata: xr.DataTree, X: Any, var_name: str | None = None, *, draws: int = 400
 ) -> Bridge:
-    """Convert a `GibbsBART` fit for pymc-bart's plots and its variable importance.
+    """Convert a fit of `GibbsBART(soft=False)` for pymc-bart's plots and its variable importance.
 
     Parameters
     ----------
@@ -84,7 +85,7 @@ def to_pymc_bart(
     >>> import pymc_bart as pmb
     >>> numbers = X[["dose", "age"]]
     >>> with pm.Model():
-    ...     _ = pm.Normal("y", pgp.GibbsBART("mu", numbers, y), 0.5, observed=y)
+    ...     _ = pm.Normal("y", pgp.GibbsBART("mu", numbers, soft=False), 0.5, observed=y)
     ...     theirs = pgp.to_pymc_bart(pm.sample(quiet=True), numbers)
     >>> axes = pmb.plot_pdp(theirs.bartrv, theirs.X)
     """
@@ -93,8 +94,9 @@ def to_pymc_bart(
     names = fitted.schema.encoding.names
     if fitted.first.header.learner != HARD_TREES:
         raise ValueError(
-            "pymc-bart's format holds hard trees only, not soft trees or GibbsMARS. "
-            "Use our own plots."
+            "pymc-bart's format holds hard trees only, not soft trees or GibbsMARS. Fit "
+            "GibbsBART(..., soft=False) for its plots, or use `plot_partial_dependence` and "
+            "`plot_importance`, which take every learner."
         )
     for j, column in enumerate(fitted.schema.encoding.columns):
         if column.is_unordered or np.isnan(codes[:, j]).any():
@@ -118,7 +120,8 @@ def to_pymc_bart(
         ("chain", "draw", "variable_inclusion_dim_0"),
     )
     stats = xr.DataTree.from_dict({"sample_stats": inclusion.to_dataset(name="variable_inclusion")})
-    return Bridge(stats, bartrv, pd.DataFrame(codes, rows, list(map(str, names)), copy=True))
+    labels = [as_text(str(name), "matplotlib") for name in names]
+    return Bridge(stats, bartrv, pd.DataFrame(codes, rows, labels, copy=True))
 
 
 def _cannot_hold(name: object) -> str:

@@ -1,16 +1,16 @@
 """Running a chain a few draws at a time, here or in another process, with the same result."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import cloudpickle
 import numpy as np
 import pymc as pm
 from numpy.typing import NDArray
-from pymc.initial_point import make_initial_point_fn
 from pymc.sampling.mcmc import assign_step_methods, instantiate_steppers
 from pymc.step_methods.compound import CompoundStep, flatten_steps
+from pytensor.graph import graph_replace
 
 from .._model.conditional import Point
 from .._model.step import PGBARTGibbs
@@ -66,8 +66,10 @@ class Runner:
             )
         self._step = CompoundStep(steps if isinstance(steps, list) else [steps])
         self._untuned = self._step.sampling_state
+        self._transform = _compile_transform(model)
+        variables = {value.name: value for value in model.value_vars} | model.named_vars
         self._record = model.compile_fn(
-            model.replace_rvs_by_values([model[name] for name in recipe.recorded]),
+            model.replace_rvs_by_values([variables[name] for name in recipe.recorded]),
             inputs=model.value_vars,
             on_unused_input="ignore",
             **recipe.compile_kwargs or {},
@@ -88,7 +90,6 @@ class Runner:
         return Run(_columns(values), columns), Paused(point, self._step.sampling_state)
 
     def _tune(self, last: LastDraw) -> Paused:
-        model = self._recipe.model
         step = self._step
         step.sampling_state = self._untuned
         step.setup_chain(np.random.default_rng(last.seed), self._recipe.tune, 0)
@@ -96,11 +97,29 @@ class Runner:
         for part in flatten_steps(step):
             if isinstance(part, PGBARTGibbs):
                 part._continue_with(last.sweeps.get(part.ensemble.name))
-        point = make_initial_point_fn(model=model, overrides=last.values)(0)
+        point = self._transform(last.values)
         for _ in range(self._recipe.tune):
             point, _ = step.step(point)
         step.stop_tuning()
         return Paused(point, step.sampling_state)
+
+
+def _compile_transform(model: pm.Model) -> Callable[[Point], Point]:
+    """Return the function from a draw of the free variables to the point that the steps take."""
+    inputs = {rv: rv.type() for rv in model.free_RVs}
+    outputs = []
+    for rv, given in inputs.items():
+        transform = model.rvs_to_transforms[rv]
+        outputs.append(given if transform is None else transform.forward(given, *rv.owner.inputs))
+    outputs = graph_replace(outputs, inputs, strict=False)
+    function = pm.compile(list(inputs.values()), outputs, mode="FAST_COMPILE")
+
+    def transformed(draw: Point) -> Point:
+        results = function(*(np.asarray(draw[rv.name], rv.dtype) for rv in inputs))
+        values = (model.rvs_to_values[rv] for rv in inputs)
+        return {v.name: np.array(x, v.dtype) for v, x in zip(values, results, strict=True)}
+
+    return transformed
 
 
 def run_packed(packed: bytes, start: LastDraw | Paused, n_draws: int) -> tuple[Run, Paused]:

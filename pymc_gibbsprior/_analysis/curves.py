@@ -33,7 +33,7 @@ class Curves:
 
     @cached_property
     def _columns(self) -> Columns:
-        return np.ascontiguousarray(self.codes.T)
+        return np.ascontiguousarray(self.fitted.imputed(self.codes).T)
 
     def individual(self, grid: Grid) -> xr.DataArray:
         """Return each draw's curve for each row."""
@@ -71,7 +71,8 @@ class Curves:
         longest = max(len(axis.points) for axis in axes)
         points = np.array([np.resize(axis.points, longest) for axis in axes])
         targets = np.array([axis.position for axis in axes])
-        work = dependence.new_averaging(self.codes, longest, self.fitted.first.header.learner)
+        codes = self.fitted.imputed(self.codes)
+        work = dependence.new_averaging(codes, longest, self.fitted.first.header.learner)
         means = self.fitted.for_each_draw(
             lambda forest: dependence.mean_curves(forest, work, targets, points)
         )
@@ -99,10 +100,10 @@ class Curves:
         def of_draw(forest: StoredForest) -> Floats:
             leaves = products_of(forest)
             steps = np.isin(leaves.columns, grid.positions)
-            f = evaluate.predict(forest, self.codes)
-            return crossed(leaves, steps, self._columns, f, points, every).reshape(
-                *f.shape, *grid.shape
-            )
+            codes = self.fitted.imputed(self.codes, forest)
+            columns = self._columns if codes is self.codes else np.ascontiguousarray(codes.T)
+            f = evaluate.predict(forest, codes)
+            return crossed(leaves, steps, columns, f, points, every).reshape(*f.shape, *grid.shape)
 
         size = max(CHUNK // (len(self.fitted.first.intercept) * len(self.codes) * len(every)), 1)
         coords = {"row": self.rows.to_numpy()} | grid.coords

@@ -10,7 +10,6 @@ import xarray as xr
 
 from .._checks import check_flags, tail_of
 from .._covariates.tables import Label
-from .._kernels.stored import evaluate
 from .curves import Curves
 from .grids import Key, read_grids
 from .link import CHUNK, InverseLink, on_response_scale
@@ -51,8 +50,10 @@ def predict(
     Parameters
     ----------
     idata : DataTree
-    X : table or array
-        Columns are matched by name and levels by label. An array is matched by position.
+    X : table, array, list of records, or one row as a Series or a dict
+        Columns are matched by name, levels by label, and an array by position. Other columns are
+        passed over. A new level counts as missing, with a warning. If a column had no missing
+        value in training, each draw puts one of its training values in the place of one.
     var_name : str, optional
         The ensemble. It may be left out where the model has one.
     summary : bool
@@ -82,7 +83,7 @@ def predict(
     if summary:
         return _summary(curves, tail)
     coords = {"row": curves.rows.to_numpy()}
-    f = fitted.for_each_draw(lambda forest: evaluate.predict(forest, curves.codes))
+    f = fitted.for_each_draw(lambda forest: fitted.predict(forest, curves.codes))
     return fitted.label_outputs(on_response_scale(inverse_link, fitted, f, coords), coords)
 
 
@@ -93,7 +94,7 @@ def _summary(on: Curves, tail: float) -> pd.DataFrame:
     parts = []
     for start in with_progress(starts, len(starts), "Rows"):
         codes = on.codes[start : start + size]
-        draws = (evaluate.predict(forest, codes) for forest in forests)
+        draws = (on.fitted.predict(forest, codes) for forest in forests)
         f = np.fromiter(draws, (np.float64, (len(forests[0].intercept), len(codes))), len(forests))
         coords = {"row": on.rows[start : start + size].to_numpy()}
         f = on_response_scale(on.inverse_link, on.fitted, f, coords)

@@ -17,10 +17,13 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from .._checks import check_integer, check_real, listing, warn
+from .._interrupts import deferred_interrupts
+from .._model.forest_rv import declared_ensembles, forest_values
+from .belonging import check_belongs
 from .continuation import LastDraw, Paused, Recipe, Run, Runner, run_packed
-from .faults import find_faults
+from .faults import warn_of_faults
 from .jobs import submit_afresh
-from .joining import ensembles_of, joined
+from .joining import check_variables, joined
 from .selection import summarise
 from .statistics import own_statistics
 from .trace import Fitted, find_ensemble
@@ -49,17 +52,16 @@ def extend(
 ) -> xr.DataTree:
     """Continue every chain of a fit, and return a longer trace that begins with the old draws.
 
-    An interrupt returns the draws so far, to the last multiple of 50. The log-likelihood is
-    computed again if `idata` has it. Predictions are left out, with a warning.
+    An interrupt or an error returns the draws so far, to the last multiple of 50. The
+    log-likelihood is computed again if `idata` has it. Predictions are left out, with a warning.
 
     Parameters
     ----------
     idata : DataTree
         A fit with all its free variables, perhaps loaded from disk. It is not changed.
     model : Model, optional
-        The model of the fit, or one built in the same way. By default, the one in context. Its
-        data are checked against the trace, and so are its ensembles, but for the value of `scale`.
-        Its other priors cannot be.
+        The model of the fit, or one built in the same way. By default, the one in context. One
+        with other data, priors or likelihood is refused.
     draws : int, optional
         The draws to add to each chain. With `mcse` it is the most to add, by default 10,000.
     mcse : float, optional
@@ -74,7 +76,7 @@ def extend(
         Runs the chains, with the same result. For Dask, pass ``client.get_executor()``.
     progressbar : bool
     compile_kwargs, **step_kwargs
-        As for `pm.sample`, such as ``nuts={"target_accept": 0.9}``. Each chain keeps the sweeps
+        As for `pm.sample`, such as ``target_accept=0.9``. Each chain keeps the sweeps
         that it had, unless you pass ``pgbart_gibbs={"sweeps": ...}``.
 
     Examples
@@ -93,9 +95,16 @@ def extend(
     cores = check_integer("cores", cores, 1)
     if random_seed is not None:
         random_seed = check_integer("random_seed", random_seed, 0)
-    fits = ensembles_of(idata, model)
-    old = _finished_part(idata, fits[0])
-    names = [fitted.name for fitted in fits]
+    forest_values(None, model)  # which refuses a model with no ensemble
+    names = list(declared_ensembles(model))
+    old = _finished_part(idata, find_ensemble(idata, names[0]))
+    check_variables(old["posterior"].to_dataset(), model)
+    fits = [find_ensemble(old, name) for name in names]
+    if "target_accept" in step_kwargs:
+        target = {"target_accept": step_kwargs.pop("target_accept")}
+        step_kwargs["nuts"] = step_kwargs.get("nuts", {}) | target
+    recorded = {"_recorded": check_belongs(old, model)}
+    step_kwargs["pgbart_gibbs"] = step_kwargs.get("pgbart_gibbs", {}) | recorded
     recipe = Recipe(model, list(old.posterior.data_vars), tune, step_kwargs, compile_kwargs)
     starts = _last_draws(old, model, fits, random_seed)
     rounds: list[list[Run]] = []
@@ -128,16 +137,26 @@ def extend(
         if not rounds and isinstance(error, Exception):
             raise
         warn(f"Sampling was interrupted by {error!r}. The draws so far are kept.")
-    return _finish(so_far(), idata, model, names, mcse)
+    with deferred_interrupts(deliver=False):
+        result = so_far()
+    try:
+        _finish(result, idata, model, names, mcse)
+    except (KeyboardInterrupt, Exception) as error:
+        warn(f"The draws are kept, but {error!r} stopped their log-likelihood and their checks.")
+    return result
 
 
 def _finished_part(idata: xr.DataTree, fitted: Fitted) -> xr.DataTree:
     """Return the draws that all chains have, without the groups that would not grow with them."""
     result = idata.copy()
-    kept = {dim: fitted.vectors[dim].to_numpy() for dim in ("chain", "draw")}
     for group in idata.children:
         if group in _GROUPS_THAT_GROW:
-            result[group] = idata[group].to_dataset().sel(kept)
+            draws = idata[group].to_dataset()
+            for dim in {"chain", "draw"} & set(draws.dims):
+                draws = draws.isel({dim: draws[dim].isin(fitted.vectors[dim].values).values})
+                if draws.indexes[dim].has_duplicates:  # as `xr.concat` leaves them
+                    draws = draws.assign_coords({dim: np.arange(draws.sizes[dim])})
+            result[group] = draws
         elif "draw" in idata[group].dims and not re.match("warmup_|prior|sample_stats_", group):
             del result[group]
     return result
@@ -201,12 +220,16 @@ def _wanted(idata: xr.DataTree, names: list[str], mcse: float) -> int:
 
 def _finish(
     result: xr.DataTree, idata: xr.DataTree, model: pm.Model, names: list[str], mcse: float | None
-) -> xr.DataTree:
+) -> None:
     """Bring back the log-likelihood, and warn of all that is still wrong."""
-    if "log_likelihood" in idata.children:
-        observed = list(idata.log_likelihood.data_vars)
-        pm.compute_log_likelihood(result, var_names=observed, model=model, progressbar=False)
-    if dropped := [group for group in idata.children if group not in result.children]:
+    dropped = [group for group in idata.children if group not in result.children]
+    if "log_likelihood" in dropped:
+        terms = list(idata.log_likelihood.data_vars)
+        if observed := [rv.name for rv in model.observed_RVs if rv.name in terms]:
+            pm.compute_log_likelihood(result, var_names=observed, model=model, progressbar=False)
+        dropped.remove("log_likelihood")
+        dropped += [f"log_likelihood/{name}" for name in terms if name not in observed]
+    if dropped:
         warn(f"The longer trace leaves out {listing(dropped)}. Compute them again from it.")
     if mcse and (largest := _largest_mcse(result, names)) > mcse:
         warn(
@@ -214,7 +237,5 @@ def _finish(
             "Extend the result again, or raise `draws`, which is the limit."
         )
     for name in names:
-        for message in find_faults(result, find_ensemble(result, name)):
-            warn(message)
+        warn_of_faults(result, find_ensemble(result, name))
     log_warnings(run_convergence_checks(result, model))
-    return result

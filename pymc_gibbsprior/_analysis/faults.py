@@ -1,43 +1,49 @@
 """What a trace shows to be wrong with an ensemble's draws."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import xarray as xr
 from arviz_stats.base import array_stats
 from numpy.typing import NDArray
 
+from .._checks import listing, warn
+from .._covariates.tables import Label
+from .._model.conflict import conflict_message
+from .._model.step import name_id
 from .._sampler import health
+from .._sampler.misfit import MOST_HELD_OUT_RATIO
 from .statistics import Statistics, own_statistics
 from .trace import Fitted
 
 MOST_RHAT = 1.05
 _GOOD_RHAT = 1.02
-_MOST_HELD_OUT_RATIO = 1.75
+_GOOD_RANGE = 0.15  # between the highest and the lowest chain's probability
 _ENOUGH_DRAWS = 100  # in a chain, as for PyMC's own checks
 _ENOUGH_RATES = 200  # recorded rates of acceptance, in a chain
 
 
-def find_faults(idata: xr.DataTree, fitted: Fitted) -> list[str]:
-    """Return a message for each fault that the sampler recorded, or that PyMC does not check."""
+def find_faults(
+    idata: xr.DataTree, fitted: Fitted, doubtful: Mapping[Label, float] | None = None
+) -> list[str]:
+    """Return one message for each fault that the sampler recorded, or that PyMC does not check.
+
+    `doubtful` has the range over the chains of each feature that only some of them would select.
+    """
     statistics = own_statistics(idata, fitted)
-    return _recorded_faults(statistics, fitted.name) + _disagreements(fitted, statistics)
+    return [
+        *_contradicted_priors(idata, statistics),
+        *_recorded_faults(statistics, fitted),
+        *_disagreement(fitted, statistics, doubtful or {}),
+    ]
 
 
-def remedy(fitted: Fitted, statistics: Statistics, factor: float) -> str:
-    """Say what to do about chains that would agree if they were `factor` times as long."""
-    more = max(factor - 1, 1) * fitted.shape[1]
-    rounded = int(float(f"{more:.0e}"))
-    advice = (
-        f"They need about {rounded:,} more draws each, if none is stuck: use "
-        f"pymc_gibbsprior.extend(idata, model, draws={rounded}), or sample with more `sweeps`."
-    )
-    ratio = statistics["held_out_ratio"].mean().item() if "held_out_ratio" in statistics else 1.0
-    if ratio > _MOST_HELD_OUT_RATIO:
-        advice += (
-            f" But the error on new rows is at least {ratio:.1f} times the fitted sigma, so the "
-            "likely cause is the noise model: f is fitting outliers, repeated rows or clusters. "
-            "Try a Student-t likelihood, group effects, or a prior that keeps sigma from falling."
-        )
-    return advice
+def warn_of_faults(
+    idata: xr.DataTree, fitted: Fitted, doubtful: Mapping[Label, float] | None = None
+) -> None:
+    """Warn of what `find_faults` finds."""
+    for message in find_faults(idata, fitted, doubtful):
+        warn(message)
 
 
 def largest_rhat(draws: NDArray[np.float64]) -> float:
@@ -50,14 +56,23 @@ def largest_rhat(draws: NDArray[np.float64]) -> float:
     return float(np.fmax.reduce(rhats, axis=None, initial=1.0))
 
 
-def _recorded_faults(statistics: Statistics, name: str) -> list[str]:
+def _contradicted_priors(idata: xr.DataTree, statistics: Statistics) -> list[str]:
+    found = np.unique(statistics.get("contradicted_prior", 0))
+    variables = idata["posterior"].data_vars.items() if found.any() else ()
+    named = {str(name): draws for name, draws in variables if name_id(str(name)) in found}
+    means = {name: np.ravel(draws.mean(("chain", "draw"))) for name, draws in named.items()}
+    return [conflict_message(name, max(mean, key=abs)) for name, mean in means.items()]
+
+
+def _recorded_faults(statistics: Statistics, fitted: Fitted) -> list[str]:
+    name = fitted.name
     messages = []
     if "noise_collapsed" in statistics and (statistics["noise_collapsed"] > 0).any():
         messages.append(health.collapse_message(name))
     if "rejected_no_room" in statistics and (statistics["rejected_no_room"] > 0).any():
-        messages.append(health.no_room_message(name))
+        messages.append(health.no_room_message(name, int(fitted.scalars["splits"].max())))
     if "off_scale" in statistics and (statistics["off_scale"].mean("draw") > 0.5).any():
-        messages.append(health.off_scale_message(name))
+        messages.append(health.off_scale_message(name, float(fitted.scalars["scale"].mean())))
     names = [f"accept_{move}" for move in health.STRUCTURE_MOVES]
     if recorded := [statistics[name].to_numpy() for name in names if name in statistics]:
         chains = [rates[~np.isnan(rates)] for rates in np.concatenate(recorded, axis=1)]
@@ -67,20 +82,42 @@ def _recorded_faults(statistics: Statistics, name: str) -> list[str]:
     return messages
 
 
-def _disagreements(fitted: Fitted, statistics: Statistics) -> list[str]:
-    """Check s, the size and the log-likelihood, which PyMC's own warnings leave out."""
+def _disagreement(
+    fitted: Fitted, statistics: Statistics, doubtful: Mapping[Label, float]
+) -> list[str]:
+    """Check the selection, s, the size and the log-likelihood, which PyMC's warnings leave out."""
     n_chains, n_draws = fitted.shape
-    if n_chains == 1 or n_draws < _ENOUGH_DRAWS:
+    factors = {}  # how many times as long the chains should be, to agree on each subject
+    if doubtful:
+        subject = f"whether to select {listing(doubtful)}"
+        factors[subject] = (max(doubtful.values()) / _GOOD_RANGE) ** 2
+    if n_chains > 1 and n_draws >= _ENOUGH_DRAWS:
+        quantities = {f"'{fitted.name}_{name}'": fitted.scalars[name] for name in ("scale", "size")}
+        if "ensemble_loglik" in statistics:
+            quantities[f"the log-likelihood of {fitted.name!r}"] = statistics["ensemble_loglik"]
+        for quantity, draws in quantities.items():
+            if (worst := largest_rhat(draws.to_numpy())) > MOST_RHAT:
+                subject = f"{quantity}, whose R-hat is {worst:.2f}"
+                factors[subject] = (worst**2 - 1) / (_GOOD_RHAT**2 - 1)
+    if not factors:
         return []
-    quantities = {f"'{fitted.name}_{name}'": fitted.scalars[name] for name in ("scale", "size")}
-    if "ensemble_loglik" in statistics:
-        quantities[f"the log-likelihood of {fitted.name!r}"] = statistics["ensemble_loglik"]
-    messages = []
-    for quantity, draws in quantities.items():
-        worst = largest_rhat(draws.to_numpy())
-        if worst > MOST_RHAT:
-            messages.append(
-                f"The chains disagree on {quantity}, whose R-hat is {worst:.2f}. "
-                + remedy(fitted, statistics, (worst**2 - 1) / (_GOOD_RHAT**2 - 1))
-            )
-    return messages
+    remedy = _remedy(fitted, statistics, max(factors.values()))
+    return [f"The chains disagree on {'; and on '.join(factors)}. {remedy}"]
+
+
+def _remedy(fitted: Fitted, statistics: Statistics, factor: float) -> str:
+    """Say what to do about chains that would agree if they were `factor` times as long."""
+    n_chains, n_draws = fitted.shape
+    ratio = statistics["held_out_ratio"].mean().item() if "held_out_ratio" in statistics else 1.0
+    if ratio > MOST_HELD_OUT_RATIO:
+        return (
+            f"The error on new rows is at least {ratio:.1f} times the fitted noise, so each chain "
+            "is fitting single rows in its own way, and more draws will not help. More chains "
+            f"will: pm.sample(chains={4 * n_chains}) about halves the gap between two seeds' "
+            "probabilities, though this warning will stay."
+        )
+    more = int(float(f"{min(max(factor - 1, 1), 1000) * n_draws:.0e}"))
+    return (
+        f"Unless one is stuck, about {more:,} more draws each will do: call "
+        f"idata = pymc_gibbsprior.extend(idata, model, draws={more})."
+    )

@@ -1,5 +1,7 @@
 """Drawing plain arrays on any back end of arviz-plots."""
 
+import html
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -36,7 +38,7 @@ class Figure:
             figure = {"figsize": [int(_DPI * x) for x in inches], "figsize_units": "dots"}
         figure |= asked
         options = {"col_wrap": columns, "figure_kwargs": figure} | options
-        data = xr.Dataset(dict.fromkeys(panels, 0.0))
+        data = xr.Dataset(dict.fromkeys(map(_key, panels), 0.0))
         self.collection = PlotCollection.wrap(data, ["__variable__"], backend=backend, **options)
         if self.collection.backend == "matplotlib":
             self.collection.viz["figure"].item().set_layout_engine("constrained")
@@ -50,7 +52,7 @@ class Figure:
         label = f"{visual.__name__}_{self._drawn}"
         keep = not visual.__name__.startswith("set_")  # those return no single artist
         self.collection.map(
-            visual, label, data=xr.Dataset({panel: data}), store_artist=keep, **kwargs
+            visual, label, data=xr.Dataset({_key(panel): data}), store_artist=keep, **kwargs
         )
 
     def intervals(
@@ -75,15 +77,41 @@ class Figure:
         texts = (visuals.labelled_x, x), (visuals.labelled_y, y), (visuals.labelled_title, title)
         for visual, text in texts:
             if text is not None:
-                self.draw(panel, visual, text=text)
+                [text], options = self._verbatim([text])
+                self.draw(panel, visual, text=text, **options)
 
     def categories(self, panel: str, labels: Sequence[Any] | NDArray[Any], most: int) -> None:
         """Name the positions 0, 1, ... of the x axis, thinning them if they are many."""
         places = np.arange(len(labels))[:: -(-len(labels) // most)]
         texts = [_shorten(labels[i]) for i in places]
         rotation = 90 if sum(map(len, texts)) > 24 else 0
-        self.draw(panel, visuals.set_xticks, values=places, labels=texts, rotation=rotation)
+        texts, options = self._verbatim(texts)
+        self.draw(
+            panel, visuals.set_xticks, values=places, labels=texts, rotation=rotation, **options
+        )
         self.draw(panel, visuals.set_xlim, limits=(-0.6, len(labels) - 0.4))
+
+    def _verbatim(self, texts: list[str]) -> tuple[list[str], dict[str, Any]]:
+        """Return texts, and options, with which the back end reads no markup in them."""
+        if self.collection.backend == "matplotlib":
+            return texts, {"parse_math": False}
+        return [as_text(text, self.collection.backend) for text in texts], {}
+
+
+def as_text(text: str, backend: str) -> str:
+    """Escape what a back end would take for mathematics or HTML."""
+    if backend == "matplotlib":
+        return text.replace("$", r"\$")
+    if backend == "plotly":
+        return html.escape(text, quote=False).replace("$", "&#36;")
+    if backend == "bokeh":  # it has no escape, so an invisible character parts each delimiter
+        return re.sub(r"\$(?=\$)|\\(?=[(\[])", "\\g<0>\N{WORD JOINER}", text)
+    return text
+
+
+def _key(panel: str) -> str:
+    """Return a name that a DataTree can hold, which is one without a slash."""
+    return panel.replace("%", "%25").replace("/", "%2F")
 
 
 def colour_key(labels: Sequence[Any]) -> str:

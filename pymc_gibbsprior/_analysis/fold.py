@@ -12,6 +12,7 @@ from pymc.logprob import conditional_logp
 from pytensor.graph import Variable, graph_replace
 
 from .._model.forest_rv import is_forest
+from .._model.terms import all_terms
 from .faults import MOST_RHAT, find_faults, largest_rhat
 from .held_out import Predicted, held_out
 from .jobs import ONE_AT_A_TIME
@@ -61,9 +62,15 @@ def fit_fold(
     Its attributes are the diagnosis, and the predictions for those rows.
     """
     with ONE_AT_A_TIME:
-        with cloudpickle.loads(packed) as training:
+        training = cloudpickle.loads(packed)
+        with training if isinstance(training, pm.Model) else training.copy() as training:  # frozen
             _hold_out(training, var_name, rows)
-            idata = pm.sample(**options)
+            try:
+                idata = pm.sample(**options)
+            except ValueError as error:
+                if "Not enough samples" in str(error):  # it was interrupted in tuning
+                    raise KeyboardInterrupt from error
+                raise
         sizes = idata.posterior.sizes
         if sizes["draw"] < options["draws"] or sizes["chain"] < options["chains"]:
             raise KeyboardInterrupt  # PyMC swallows an interrupt, and returns what it has
@@ -90,13 +97,12 @@ def _term(model: pm.Model, observed: Variable) -> Variable:
         value: model.rvs_to_values[rv] if rv in model.observed_RVs else rv
         for rv, value in values.items()
     }
-    term = graph_replace(term, originals, strict=False)
-    return pt.as_tensor(term, allow_xtensor_conversion=True)
+    return graph_replace(term, originals, strict=False)
 
 
 def _hold_out(model: pm.Model, var_name: str, rows: NDArray[np.intp]) -> None:
     observed = model[var_name]
-    term = _term(model, observed)
+    term = pt.as_tensor(all_terms(model)[var_name], allow_xtensor_conversion=True)
     if len(_siblings(model, observed)) > 1:  # it must stay beside its imputed part
         pm.Potential(f"{var_name}_held_out", -term[rows])
         return

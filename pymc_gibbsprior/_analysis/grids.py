@@ -86,6 +86,12 @@ def read_grids(
         ]
         if reference is not None:
             axes = [_with_reference(axis, columns[axis.position], reference) for axis in axes]
+        for axis in axes:
+            if np.isnan(axis.points).any() and not np.isnan(fitted.quantiles[axis.position, 0]):
+                raise ValueError(
+                    f"Column {axis.name!r} had no missing value in training, so the fit does not "
+                    "know the effect of one. Leave it out of `grid` and `reference`."
+                )
         grids.append(Grid(tuple(axes), reference is not None))
     return grids
 

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .._checks import tail_of, warn
+from .._checks import tail_of
 from .._covariates.features import Features, regroup
 from .._kernels.arrays import Floats
-from .faults import find_faults
+from .faults import warn_of_faults
 from .link import InverseLink
 from .shares import Shares
 from .trace import Fitted, find_ensemble
@@ -64,8 +64,7 @@ def importance(
     """
     fitted = find_ensemble(idata, var_name)
     tables = measure(fitted, X, groups, inverse_link, ci_prob).tables
-    for message in find_faults(idata, fitted):
-        warn(message)
+    warn_of_faults(idata, fitted)
     return fitted.by_output(
         [t.sort_values("total", ascending=False, kind="stable") for t in tables]
     )
@@ -89,7 +88,7 @@ def measure(
     codes, rows = fitted.read(X)
     if len(codes) < 2:
         raise ValueError("X must have at least two rows, for f to vary over.")
-    shares = Shares(codes, rows, units.of_column, inverse_link)
+    shares = Shares(fitted.imputed(codes), rows, units.of_column, inverse_link)
     used, values = zip(*shares.of_draws(fitted), strict=True)
     seen, places = np.unique(np.concatenate(used), return_inverse=True)
     draws = np.zeros((len(used), len(seen), 2, len(fitted.first.intercept)))

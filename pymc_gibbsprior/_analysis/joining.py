@@ -1,4 +1,4 @@
-"""Checking that a trace belongs to a model, and adding new draws to it."""
+"""Adding new draws to a trace."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,13 +8,10 @@ import pymc as pm
 import xarray as xr
 from bartrs import PGBART
 from numpy.typing import NDArray
-from pymc.backends.arviz import find_constants, find_observations
 
 from .._checks import listing
-from .._model.forest_rv import forest_values
 from .continuation import Columns, Run
 from .statistics import step_and_name
-from .trace import Fitted, find_ensemble
 
 # What PyMC's steps call the statistics that its traces rename.
 _STEP_NAMES = {
@@ -25,26 +22,8 @@ _STEP_NAMES = {
 }
 
 
-def ensembles_of(idata: xr.DataTree, model: pm.Model) -> list[Fitted]:
-    """Return the draws of each of the model's ensembles, or raise an error if they are not its."""
-    if "posterior" not in getattr(idata, "children", {}):
-        raise TypeError("`idata` must be the whole DataTree that `pm.sample` returned.")
-    ensembles = [model.values_to_rvs[v].owner.op.ensemble for v in forest_values(None, model)]
-    _check_variables(idata.posterior.to_dataset(), model)
-    _check_data(idata, model)
-    fits = [find_ensemble(idata, ensemble.name) for ensemble in ensembles]
-    for ensemble, fitted in zip(ensembles, fits, strict=True):
-        if fitted.first.header.level.any() != ensemble.has_level:
-            raise ValueError(
-                f"The trace has another prior on the scale of {ensemble.name!r} than the model. "
-                "Give the same Y and `scale`; for a trace from version 0.1, `scale=np.std(Y)`, "
-                "or `scale=1.5` if Y is 0s and 1s."
-            )
-        ensemble.load(fitted.vectors[0, -1].to_numpy())  # which refuses another model's forest
-    return fits
-
-
-def _check_variables(posterior: xr.Dataset, model: pm.Model) -> None:
+def check_variables(posterior: xr.Dataset, model: pm.Model) -> None:
+    """Raise an error unless the model can go on from these draws, and add to all of them."""
     if others := [rv.name for rv in model.free_RVs if PGBART.competence(rv, False)]:
         raise ValueError(
             f"pymc-bart keeps no trees in the trace, so {listing(others)} cannot go on."
@@ -55,30 +34,12 @@ def _check_variables(posterior: xr.Dataset, model: pm.Model) -> None:
         raise ValueError(
             f"The trace lacks {listing(lost)}. Keep them in `var_names` when sampling."
         )
-    if extra := [name for name in posterior.data_vars if name not in model.named_vars]:
-        raise ValueError(f"The trace has {listing(extra)}, which the model does not.")
-
-
-def _check_data(idata: xr.DataTree, model: pm.Model) -> None:
-    groups = {"observed_data": find_observations(model), "constant_data": find_constants(model)}
-    for group, data in groups.items():
-        recorded = idata[group].data_vars if group in idata.children else {}
-        for name, values in data.items():
-            if name.endswith("_prior_inclusion"):  # computed, so machines may round it differently
-                if name in recorded and not np.allclose(recorded[name], values, 1e-8, 1e-12):
-                    raise ValueError(
-                        f"{name!r} shows that the trace was fitted with another prior. Give the "
-                        "same `m`, `alpha`, `beta`, `prior`, `split_prior` and `include`."
-                    )
-            elif name in recorded and not _are_equal(recorded[name].to_numpy(), values):
-                raise ValueError(
-                    f"{name!r} is not what the trace was fitted to. Build the model as it was, "
-                    "with the training data."
-                )
-
-
-def _are_equal(first: Any, second: Any) -> bool:
-    return np.array_equal(np.ravel(first), np.ravel(second), equal_nan=True)
+    known = {*model.named_vars, *(value.name for value in model.value_vars)}
+    if extra := [name for name in posterior.data_vars if name not in known]:
+        raise ValueError(
+            f"The trace has {listing(extra)}, which the model does not. Drop them from the "
+            "posterior, and compute them again from the longer trace."
+        )
 
 
 def joined(old: xr.DataTree, chains: Sequence[Sequence[Run]]) -> xr.DataTree:
@@ -99,6 +60,10 @@ def joined(old: xr.DataTree, chains: Sequence[Sequence[Run]]) -> xr.DataTree:
             found = _statistic(str(name), steps)
             expected = (*shape, *array.shape[2:])
             new[str(name)] = found if found.shape == expected else np.full(expected, np.nan)
+        for name in new:
+            if (flags := name.replace("divergences", "diverging")) != name and flags in new:
+                before = statistics[name].transpose("chain", "draw", ...).to_numpy()[:, -1:]
+                new[name] = before + new[flags].cumsum(axis=1)
         result["sample_stats"] = _lengthened(statistics, new)
     return result
 

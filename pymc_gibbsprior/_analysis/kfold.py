@@ -1,8 +1,9 @@
 """K-fold cross-validation of a whole model."""
 
 import copy
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import Executor, as_completed
+from contextlib import closing
 from typing import Any
 
 import cloudpickle
@@ -16,13 +17,14 @@ from rich.console import Console
 from rich.progress import track
 
 from .._checks import check_integer, listing, warn
+from .belonging import check_belongs
 from .fold import fit_fold, log_likelihood, missing_rows
 from .held_out import Predicted, in_row_order, read_predicted
 from .jobs import submit_afresh
 
 
 class KFoldError(RuntimeError):
-    """Some folds of `kfold` failed.
+    """Some folds of `kfold` failed, or it was interrupted. The finished folds are kept.
 
     Attributes
     ----------
@@ -48,9 +50,14 @@ class KFoldError(RuntimeError):
     def __str__(self) -> str:
         causes = "; ".join(f"fold {fold!r}: {error!r}" for fold, error in self.failed.items())
         return (
-            f"{causes}. The other {len(self.finished)} folds are kept in this error's `finished`: "
-            "pass that to `kfold` to run only the rest."
+            f"{causes or repr(self.__cause__)}. The {len(self.finished)} finished folds are kept. "
+            "To run only the rest, call `kfold` again with finished=error.finished; at a prompt, "
+            "this error is sys.last_value."
         )
+
+
+class _KFoldInterrupt(KFoldError, KeyboardInterrupt):
+    """An interrupt that carries the finished folds."""
 
 
 def kfold(
@@ -71,15 +78,14 @@ def kfold(
     """Estimate the expected log predictive density by refitting, for `az.compare`.
 
     Each fold samples the whole model, with the held-out observations left out of its density.
-    What was fixed when the model was built, such as the `center` and `scale` that Y gave an
-    ensemble, stays as it is.
+    It keeps the priors of the full fit, with their default `center` and `scale`.
 
     Parameters
     ----------
     idata : DataTree
         The fit to all the data. It gives the effective number of parameters.
     model : Model, optional
-        Any PyMC model. By default, the one in context.
+        Any PyMC model, as it was when `idata` was fitted. By default, the one in context.
     var_name : str, optional
         The observed variable, whose log-likelihood must be a vector. Optional if there is one.
         Rows whose response is imputed are in no fold.
@@ -107,8 +113,9 @@ def kfold(
     ELPDData
         Its `folds` is a table of how each fold converged. If one did not, that is if its R-hat is
         above 1.05 or its chains froze, `warning` is True and there is a warning. `predictions` is
-        a Dataset of the draws, by (chain, draw, row). With `groups`, pass the result's `by_group`
-        to `az.compare`: it has an `elpd_i` for each group, which the error of a difference needs.
+        a Dataset of the draws, by (chain, draw, row). With `groups`, `elpd_i` has an entry for each
+        group, which the errors of `az.compare` need. `by_group` and `by_row` are then the result
+        in each form.
 
     Examples
     --------
@@ -124,6 +131,9 @@ def kfold(
     for name, least in (("tune", 0), ("draws", 1), ("chains", 1)):
         if sample_kwargs.get(name) is not None:
             check_integer(name, sample_kwargs[name], least)
+    if recorded := check_belongs(idata, model):
+        settings = sample_kwargs.get("pgbart_gibbs", {})
+        sample_kwargs["pgbart_gibbs"] = settings | {"_recorded": recorded}
     full = log_likelihood(idata, model, var_name)
     if full.ndim != 3:
         raise ValueError(f"The log-likelihood of {var_name!r} must have one entry for each row.")
@@ -134,8 +144,8 @@ def kfold(
     predicted = read_predicted(predictions, model, len(folds), is_missing)
     options = {"chains": full.sizes["chain"], "draws": full.sizes["draw"], "quiet": True}
     options |= {"compute_convergence_checks": False} | ({"cores": 1} if executor else {})
-    results = dict(finished or {})
-    failed = {}
+    results: dict[Any, Any] = dict(finished or {})
+    failed: dict[Any, Any] = {}
     packed = cloudpickle.dumps(model)
     jobs = {}
     for i, fold in enumerate(np.unique(folds).tolist()):
@@ -145,25 +155,43 @@ def kfold(
             jobs[fold] = (packed, var_name, rows, own_options, predicted)
         else:
             _check_finished(results[fold], fold, rows, predicted)
-    outcomes = _run(jobs, executor)
-    for fold, outcome in track(
-        outcomes, "Folds", len(jobs), disable=not progressbar, console=Console(), auto_refresh=False
-    ):
-        if isinstance(outcome, BaseException):
-            failed[fold] = outcome
-        else:
-            results[fold] = outcome
+    try:
+        with closing(_run(jobs, executor)) as outcomes:
+            bar: Any = {"console": Console(), "auto_refresh": False, "disable": not progressbar}
+            for fold, outcome in track(outcomes, "Folds", len(jobs), **bar):
+                (failed if isinstance(outcome, BaseException) else results)[fold] = outcome
+        if not failed:
+            result = _score(full.to_dataset(name=var_name), folds, groups, results)
+    except KeyboardInterrupt as interrupt:
+        raise _KFoldInterrupt(failed, results) from interrupt
+    except Exception as error:
+        raise KFoldError(failed, results) from error
     if failed:
         raise KFoldError(failed, results) from next(iter(failed.values()))
-    data = xr.DataTree.from_dict({"log_likelihood": full.to_dataset(name=var_name)})
-    result = loo_kfold(data, _Finished(folds, results), True, var_name, folds=folds)
-    _add_diagnostics(result, results)
-    if predicted:
-        result.predictions = in_row_order(fold.attrs["predictions"] for fold in results.values())
-    if groups is not None:
-        result.by_group = _by_group(result, groups)
-        result.se = result.by_group.se
+    if result.warning:
+        warn(_unconverged_message(result.folds, options | sample_kwargs))
     return result
+
+
+def _score(
+    full: xr.Dataset, folds: NDArray[Any], groups: Any, results: dict[Any, xr.DataArray]
+) -> Any:
+    [var_name] = full.data_vars
+    data = xr.DataTree.from_dict({"log_likelihood": full})
+    result = loo_kfold(data, _Finished(folds, results), True, var_name, folds=folds)
+    rows = {fold: results[fold].attrs for fold in sorted(results)}
+    table = pd.DataFrame(list(rows.values()), list(rows), ["r_hat", "problem"]).rename_axis("fold")
+    table.insert(0, "converged", table["problem"].fillna("") == "")
+    result.folds = table
+    result.warning = not table["converged"].all()
+    predictions: list[Any] = [fold.attrs.get("predictions") for fold in results.values()]
+    if all(predictions):
+        result.predictions = in_row_order(predictions)
+    if groups is None:
+        return result
+    grouped = _by_group(result, groups)
+    grouped.by_group, grouped.by_row = copy.copy(grouped), result
+    return grouped
 
 
 def _check_finished(
@@ -220,15 +248,19 @@ def _assign_folds(n: int, k: int, groups: Any, folds: Any, seed: int) -> NDArray
     return np.asarray(np.random.default_rng(seed).permutation(units.max() + 1)[units] % k)
 
 
-def _run(jobs: dict[Any, Any], executor: Executor | None) -> Iterator[tuple[Any, Any]]:
+def _run(jobs: dict[Any, Any], executor: Executor | None) -> Generator[tuple[Any, Any], None, None]:
     """Yield each fold with its result or its exception, as they finish."""
     if executor is None:
         for fold, job in jobs.items():
             yield fold, _outcome(fit_fold, *job)
         return
     futures = {submit_afresh(executor, fit_fold, *job): fold for fold, job in jobs.items()}
-    for future in as_completed(futures):
-        yield futures[future], _outcome(future.result)
+    try:
+        for future in as_completed(futures):
+            yield futures[future], _outcome(future.result)
+    finally:
+        for future in futures:
+            future.cancel()
 
 
 def _outcome(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -238,20 +270,15 @@ def _outcome(function: Callable[..., Any], *arguments: Any) -> Any:
         return error
 
 
-def _add_diagnostics(result: Any, results: dict[Any, xr.DataArray]) -> None:
-    """Show how the folds converged, and warn if any did not."""
-    rows = {fold: results[fold].attrs for fold in sorted(results)}
-    table = pd.DataFrame(list(rows.values()), list(rows), ["r_hat", "problem"]).rename_axis("fold")
-    table.insert(0, "converged", table["problem"].fillna("") == "")
-    result.folds = table
-    problems = table.loc[~table["converged"], "problem"]
-    result.warning = bool(len(problems))
-    if result.warning:
-        warn(
-            f"These folds did not converge, so the score is unreliable: {listing(problems.index)}. "
-            f"In the first: {problems.iloc[0]} The result's `folds` has the rest. Pass more `tune` "
-            "and `draws`."
-        )
+def _unconverged_message(folds: pd.DataFrame, options: Mapping[str, Any]) -> str:
+    bad = folds[~folds["converged"]]
+    subject = "Folds" if len(bad) > 1 else "Fold"
+    tune, draws = (max(4 * (options.get(name) or 1000), 1000) for name in ("tune", "draws"))
+    return (
+        f"{subject} {listing(bad.index)} of {len(folds)} did not converge (R-hat up to "
+        f"{bad['r_hat'].max():.2f}), so the score is unreliable. Call `kfold` again with "
+        f"tune={tune}, draws={draws}. The result's `folds` says what went wrong in each."
+    )
 
 
 class _Finished(SamplingWrapper):  # type: ignore[misc]

@@ -186,7 +186,7 @@ def plot_chains(
     backend: str | None = None,
     **pc_kwargs: Any,
 ) -> PlotCollection:
-    """Plot each chain's trace of sigma, the log-likelihood and the model size.
+    """Plot each chain's trace of sigma, the log-likelihood, s and the model size.
 
     Parameters
     ----------
@@ -214,6 +214,12 @@ def plot_chains(
     statistics = own_statistics(idata, fitted)
     if "ensemble_loglik" in statistics:
         traces["log-likelihood"] = statistics["ensemble_loglik"]
+    scale = fitted.scalars["scale"]
+    if (scale != scale[0, 0]).any():
+        labels = [f" of {output}" for output in fitted.schema.outputs or ()] or [""]
+        traces |= {
+            f"{fitted.name}_scale{label}": scale[..., i] for i, label in enumerate(labels[:3])
+        }
     traces["model size"] = fitted.scalars["size"]
     figure = Figure(list(traces), 1, (8, 2), backend, pc_kwargs)
     for name, values in traces.items():

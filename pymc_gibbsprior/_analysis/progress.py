@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable, Iterator
 
 from rich.console import Console
+from rich.markup import escape
 from rich.progress import Progress
 
 PATIENCE = 2.0  # seconds
@@ -22,7 +23,7 @@ def with_progress[T](items: Iterable[T], total: int, label: str) -> Iterator[T]:
     console = Console(stderr=True)
     is_hidden = not (console.is_terminal or console.is_jupyter)
     with Progress(console=console, transient=True, redirect_stdout=False, disable=is_hidden) as bar:
-        task = bar.add_task(label, total=total)
+        task = bar.add_task(escape(label), total=total)
         for done, item in numbered:
             bar.update(task, completed=done)
             yield item

@@ -8,15 +8,14 @@ import xarray as xr
 from arviz_stats.base import array_stats
 from numpy.typing import NDArray
 
-from .._checks import check_integer, check_real, listing, warn
+from .._checks import check_integer, check_real
 from .._covariates.tables import Label
+from .._kernels.arrays import Floats
 from .._kernels.structure.sizes import active_pmf, given_included
-from .faults import find_faults, remedy
-from .statistics import own_statistics
+from .faults import warn_of_faults
 from .trace import Fitted, find_ensemble
 
 _DISAGREEMENT = 0.3  # between the highest and the lowest chain's probability
-_AGREEMENT = 0.15
 
 
 def split_counts(idata: xr.DataTree, var_name: str | None = None) -> xr.DataArray:
@@ -73,12 +72,24 @@ def summarise(fitted: Fitted) -> tuple[pd.DataFrame, pd.DataFrame]:
         "chain_range": np.ptp(by_chain, axis=1),
         "splits": splits,
         "prior": fitted.prior_inclusion,
+        "bayes_factor": _bayes_factor(prob, fitted.prior_inclusion, len(counts)),
     }
-    with np.errstate(all="ignore"):
-        columns["bayes_factor"] = prob / (1 - prob) / (columns["prior"] / (1 - columns["prior"]))
     order = np.lexsort((-splits, -prob))
     chains = pd.DataFrame(by_chain, fitted.features, fitted.vectors["chain"].to_numpy())
     return pd.DataFrame(columns, fitted.features).iloc[order], chains.iloc[order]
+
+
+def _bayes_factor(prob: Floats, prior: Floats, n_draws: int) -> Floats:
+    """Return the posterior odds over the prior odds.
+
+    Where all draws agree, one more that does not is added, which gives a bound. That is NaN if it
+    points the other way, as it does when the prior alone makes a feature all but certain.
+    """
+    bounded = prob.clip(1 / (n_draws + 1), n_draws / (n_draws + 1))
+    with np.errstate(all="ignore"):
+        factor = bounded / (1 - bounded) / (prior / (1 - prior))
+    is_unresolved = np.where(factor < 1, prob == 1, prob == 0) | (prior == 0) | (prior == 1)
+    return np.where(is_unresolved, np.nan, factor)
 
 
 def leading_features(fitted: Fitted) -> list[Label]:
@@ -87,27 +98,20 @@ def leading_features(fitted: Fitted) -> list[Label]:
     return list(prob.index[: max(int((prob >= 0.5).sum()), 1)])
 
 
-def _warn_of_disagreement(
-    idata: xr.DataTree, fitted: Fitted, by_chain: pd.DataFrame, threshold: float
-) -> None:
+def _doubtful(by_chain: pd.DataFrame, threshold: float) -> dict[Label, float]:
+    """Return the ranges of the features that some chains would select, and others clearly not."""
     lowest = by_chain.min(axis=1)
     highest = by_chain.max(axis=1)
     ranges = (highest - lowest)[(lowest < threshold) & (highest >= threshold)]
-    if len(doubtful := ranges.index[ranges > _DISAGREEMENT]):
-        factor = (ranges.max() / _AGREEMENT) ** 2
-        warn(
-            f"The chains disagree on whether to select {listing(doubtful)}. "
-            f"{remedy(fitted, own_statistics(idata, fitted), factor)} "
-            "If these columns stand in for each other, see `groups`."
-        )
+    return dict(ranges[ranges > _DISAGREEMENT].items())
 
 
 def inclusion(idata: xr.DataTree, var_name: str | None = None) -> pd.DataFrame:
     """Return the posterior probability that the ensemble uses each feature, highest first.
 
     It warns if chains fall on both sides of 0.5 and differ by more than 0.3. It also warns if
-    they disagree on s or the model size, if one froze, ran out of room or fitted Y exactly, and
-    if Y was not on the scale of f.
+    they disagree on s or the model size, if one froze, ran out of room or fitted the response
+    exactly, and if the data contradict a prior.
 
     Parameters
     ----------
@@ -121,8 +125,9 @@ def inclusion(idata: xr.DataTree, var_name: str | None = None) -> pd.DataFrame:
         Indexed by feature. `prob` is the share of draws that use it, `mcse` the Monte Carlo
         error of that, `chain_range` the highest chain's share less the lowest's, and `splits`
         the mean number of splits on it. `prior` is the probability before the data, and
-        `bayes_factor` the posterior odds over the prior odds: infinite if every draw uses the
-        feature. Both are NaN for a trace from version 0.1, which does not hold its whole prior.
+        `bayes_factor` the posterior odds over the prior odds: a lower bound if every draw uses the
+        feature, an upper bound if none does, and NaN if the prior leaves no room for evidence.
+        Both are NaN for a trace from version 0.1, which does not hold its whole prior.
 
     Examples
     --------
@@ -134,9 +139,7 @@ def inclusion(idata: xr.DataTree, var_name: str | None = None) -> pd.DataFrame:
     """
     fitted = find_ensemble(idata, var_name)
     table, by_chain = summarise(fitted)
-    for message in find_faults(idata, fitted):
-        warn(message)
-    _warn_of_disagreement(idata, fitted, by_chain, 0.5)
+    warn_of_faults(idata, fitted, _doubtful(by_chain, 0.5))
     return table
 
 
@@ -173,8 +176,6 @@ def select(
             raise ValueError("Give `threshold` or `fdr`, not both.")
     fitted = find_ensemble(idata, var_name)
     table, by_chain = summarise(fitted)
-    for message in find_faults(idata, fitted):
-        warn(message)
     prob = table["prob"].to_numpy()
     if fdr is None:
         n = int((prob >= threshold).sum())
@@ -182,7 +183,7 @@ def select(
         false_share = np.cumsum(1 - prob) / np.arange(1, len(prob) + 1)
         n = int(((false_share <= fdr + 1e-12) & (prob > 0)).sum())
         threshold = np.r_[1.0, prob, 0.0][n : n + 2].mean()
-    _warn_of_disagreement(idata, fitted, by_chain, threshold)
+    warn_of_faults(idata, fitted, _doubtful(by_chain, threshold))
     return list(table.index[:n].tolist())
 
 

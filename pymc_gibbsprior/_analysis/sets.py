@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .._checks import check_real, warn
+from .._checks import check_real
 from .._covariates.correlation import feature_correlations
-from .faults import find_faults
+from .faults import warn_of_faults
 from .selection import used_counts
 from .trace import find_ensemble
 
@@ -79,8 +79,7 @@ def credible_sets(
         names = [fitted.schema.features.names[j] for j in used[members]]
         weakest = correlations[np.ix_(members, members)].min()
         rows.append((names, by_chain.mean(), np.ptp(by_chain), weakest))
-    for message in find_faults(idata, fitted):
-        warn(message)
+    warn_of_faults(idata, fitted)
     return pd.DataFrame(rows, columns=["features", "prob", "chain_range", "correlation"])
 
 

@@ -61,11 +61,13 @@ def contributions(
             f"The result would have {size:,} values, and the limit is {MOST_VALUES:,}. Pass fewer "
             "rows of X, or fewer draws, as in idata.isel(draw=slice(None, None, 20))."
         )
-    columns = np.ascontiguousarray(codes.T)
-    others = np.ascontiguousarray(fitted.read(background)[0].T)
+    complete = np.ascontiguousarray(codes.T)
+    others = np.ascontiguousarray(fitted.imputed(fitted.read(background)[0]).T)
 
     def of_draw(forest: StoredForest) -> Floats:
         leaves = products_of(forest)
+        filled = fitted.imputed(codes, forest)
+        columns = complete if filled is codes else np.ascontiguousarray(filled.T)
         result = np.zeros(shape)
         for size, alike, labels in _by_size(leaves, features.of_column):
             used, values = _shapley(alike, labels, size, columns, others)

@@ -65,7 +65,10 @@ class Shares:
     def reproduced(
         self, fitted: Fitted, units: Integers
     ) -> Annotated[Floats, "draws, outputs, units"]:
-        """Return the R² with which the first 1, 2, ... units give f, the rest averaged out."""
+        """Return the R² with which the first 1, 2, ... units give f, the rest averaged out.
+
+        A constant draw counts as 0, as it does in the shares.
+        """
 
         def of_draw(number: int, forest: StoredForest) -> Floats:
             leaves = products_of(forest)
@@ -79,7 +82,8 @@ class Shares:
             f = np.stack(fits, axis=-1) + forest.intercept[:, None, None]
             response = self._responder(fitted, number)(f)
             misses = (response[..., :-1] - response[..., -1:]).var(axis=1)
-            return np.asarray(1 - misses / _variance(response[..., -1])[:, None])
+            variance = _variance(response[..., -1])[:, None]
+            return np.where(np.isinf(variance), 0.0, 1 - misses / variance)
 
         return np.array(list(itertools.starmap(of_draw, enumerate(fitted.forests()))))
 

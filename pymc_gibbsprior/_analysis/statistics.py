@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import xarray as xr
 
-from .._model.step import PGBARTGibbs, ensemble_id
+from .._model.step import PGBARTGibbs, name_id
 from .trace import Fitted
 
 type Statistics = dict[str, xr.DataArray]  # each by chain and draw
@@ -50,5 +50,5 @@ def _by_step(stats: xr.Dataset) -> list[Statistics]:
 
 def _belongs_to(step: Statistics, fitted: Fitted) -> bool:
     if "ensemble_id" in step:
-        return bool((step["ensemble_id"] == ensemble_id(fitted.name)).any())
+        return bool((step["ensemble_id"] == name_id(fitted.name)).any())
     return bool((step["model_size"] == fitted.scalars["size"]).all())  # older traces have no id

@@ -15,7 +15,9 @@ from numpy.typing import NDArray
 
 from .._checks import listing, warn
 from .._covariates.encoding import Matrix
+from .._covariates.imputation import Quantiles, impute_by_row, impute_for_draw
 from .._covariates.schema import Schema, schema_checksum
+from .._kernels.stored import evaluate
 from .._kernels.stored.vector import ROUNDED, Header, StoredForest, read_forest
 from .._model.data import covariates_of
 from .progress import with_progress
@@ -31,6 +33,7 @@ class Fitted:
     vectors: xr.DataArray  # (chain, draw, slot)
     data_names: frozenset[str]  # of the containers in the model that was fitted
     prior_inclusion: Matrix  # of each feature; NaN if the trace does not say
+    quantiles: Quantiles  # likewise
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -52,9 +55,14 @@ class Fitted:
     def forests(self) -> Iterator[StoredForest]:
         """Yield each draw, chain by chain, checked against the schema."""
         vectors = itertools.chain.from_iterable(self.vectors.to_numpy())
+        fingerprints = set()
         for vector in with_progress(vectors, math.prod(self.shape), f"Draws of {self.name}"):
             forest = read_forest(vector)
             self._check(forest, self.first.header)
+            if forest.header.settled is not None:
+                fingerprints.add(forest.header.settled.fingerprint)
+            if len(fingerprints) > 1 or not _have_one_center(forest.header, self.first.header):
+                raise self._mixed("data, priors or likelihoods")
             yield forest
 
     @cached_property
@@ -89,7 +97,10 @@ class Fitted:
             difference = "groups"
         else:
             return
-        raise ValueError(
+        raise self._mixed(difference)
+
+    def _mixed(self, difference: str) -> ValueError:
+        return ValueError(
             f"Some draws of {self.name!r} were fitted with other {difference} than the rest of the "
             "trace. Only fits of one model can be joined."
         )
@@ -129,6 +140,16 @@ class Fitted:
         matrix, rows = encoding.read(values)
         return encoding.codes(matrix), rows
 
+    def imputed(self, codes: Matrix, forest: StoredForest | None = None) -> Matrix:
+        """Fill the gaps that training did not have: for one draw, or else for a mean over rows."""
+        if forest is None:
+            return impute_by_row(codes, self.quantiles)
+        return impute_for_draw(codes, self.quantiles, forest)
+
+    def predict(self, forest: StoredForest, codes: Matrix) -> Matrix:
+        """Return one draw of f, as (outputs, rows)."""
+        return evaluate.predict(forest, self.imputed(codes, forest))
+
     def label(self, values: NDArray[Any], coords: dict[str, Any], name: str) -> xr.DataArray:
         """Label an array whose first axis runs over the draws, and whose others have `coords`."""
         draws = {dim: self.vectors[dim].to_numpy() for dim in ("chain", "draw")}
@@ -146,6 +167,16 @@ class Fitted:
         if self.schema.outputs is None:
             return tables[0]
         return pd.concat(tables, keys=self.schema.outputs, names=["output"])
+
+
+def _have_one_center(first: Header, second: Header) -> bool:
+    """This tells most responses apart in the formats that have no fingerprint."""
+    return bool(
+        (
+            np.abs(first.center - second.center)
+            <= 1e-6 * second.scale + 1e-12 * np.abs(second.center)
+        ).all()
+    )
 
 
 def find_ensemble(idata: xr.DataTree, var_name: str | None) -> Fitted:
@@ -188,6 +219,9 @@ def find_ensemble(idata: xr.DataTree, var_name: str | None) -> Fitted:
         _finished(forests.transpose("chain", "draw", ...), name),
         frozenset(data),
         prior if prior.shape == (n_features,) else np.full(n_features, np.nan),
+        np.asarray(
+            data.get(f"{name}_quantiles", np.full((len(schema.encoding.columns), 1), np.nan))
+        ),
     )
 
 

@@ -83,6 +83,12 @@ class Encoding:
                     f"the position of column {self.names[label]!r}. Other integers are names."
                 )
             return label
+        if isinstance(label, str) and not self.has_names:
+            raise ValueError(
+                f"`{argument}` refers to {key!r}, but the ensemble was created without column "
+                f"names: an array has none, and `pm.Data` drops them. Give its position, from 0 to "
+                f"{len(self.columns) - 1}, or create the ensemble from the table itself."
+            )
         raise ValueError(f"`{argument}` refers to {key!r}, which is not a column of X.")
 
     def is_named_by(self, labels: pd.Index) -> bool:
@@ -91,6 +97,8 @@ class Encoding:
 
     def read(self, X: Any) -> tuple[Matrix, pd.Index]:
         """Return new rows as a matrix with the fitted columns, and the rows' labels."""
+        if isinstance(X, pd.Series) and self._is_one_row(X):
+            X = X.to_frame().T.infer_objects()
         table = tables.read_table(X)
         return self.encode(self._align(table, tables.is_labelled(X))), table.index
 
@@ -116,18 +124,21 @@ class Encoding:
         """Return a matrix as the kernels read it, with coded columns as places in their levels."""
         return recode(matrix, self.codebook)
 
+    def _is_one_row(self, series: pd.Series) -> bool:
+        if len(self.columns) > 1:
+            return len(series) == len(self.columns) or self.names[0] in series.index
+        return isinstance(self.names[0], str) and self.names[0] in series.index
+
     def _align(self, table: pd.DataFrame, is_labelled: bool) -> pd.DataFrame:
         is_named = tables.has_names(table)
         # The labels 0, 1, ... are names beside fitted names like them, and else pandas' default.
         if is_labelled and not is_named:
             is_named = any(label in self._positions for label in table.columns) and self.has_names
         if is_named and (self.has_names or self.is_named_by(table.columns)):
-            absent = [name for name in self.names if name not in table.columns]
-            extra = [name for name in table.columns if name not in self._positions]
-            problems = [f"lacks the columns {listing(absent)}"] * bool(absent)
-            problems += [f"has columns that were not fitted: {listing(extra)}"] * bool(extra)
-            if problems:
-                raise ValueError(f"X {', and '.join(problems)}.")
+            if absent := [name for name in self.names if name not in table.columns]:
+                others = [name for name in table.columns if name not in self._positions]
+                hint = f" It has {listing(others)}, which were not fitted." * bool(others)
+                raise ValueError(f"X lacks the columns {listing(absent)}.{hint}")
             return table if list(table.columns) == self.names else table.loc[:, self.names]
         if table.shape[1] != len(self.columns):
             raise ValueError(
@@ -246,11 +257,11 @@ def _learn_column(values: pd.Series, categorical: bool | None) -> Column:
         raise ValueError(f"`split_rules` calls column {name!r} continuous, but it has no order.")
     if kind == "text" and categorical is None:
         check_text(values)
-    if not unordered:
-        levels = values.cat.categories if kind == "ordered" else ()
-        return Column(name, kind, tuple(dict.fromkeys(map(tables.tidy_label, levels))))
-    if (count := values.nunique()) > MAX_LEVELS:
+    levels = values.cat.categories if kind == "ordered" else ()
+    if (count := values.nunique() if unordered else len(levels)) > MAX_LEVELS:
         raise ValueError(f"Column {name!r} has {count:,} levels, and the limit is {MAX_LEVELS:,}.")
+    if not unordered:
+        return Column(name, kind, tuple(dict.fromkeys(map(tables.tidy_label, levels))))
     labels = sorted(set(tables.to_labels(values)[1]) - {""}, key=lambda x: (isinstance(x, str), x))
     is_coded = kind == "number" and all(not isinstance(x, str) and abs(x) < 2**53 for x in labels)
     return Column(name, "coded" if is_coded else "category", tuple(labels))

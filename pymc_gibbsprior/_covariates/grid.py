@@ -11,6 +11,7 @@ from .._kernels.compiler.lanes import padded, zeros
 from .._kernels.structure.grid import COLUMN, MISSING_BIN, Grid, Rows
 from .encoding import Encoding, Matrix
 from .features import Features
+from .imputation import Quantiles, quantile_places
 from .partners import find_partners
 from .survey import Sorted, Survey, median
 
@@ -32,6 +33,7 @@ class Candidates(NamedTuple):
     n_variables: int
     weights: NDArray[np.float64] | None
     allowed: NDArray[np.bool_]  # for each column, whether its weight is above zero
+    quantiles: Quantiles
 
 
 def find_candidates(
@@ -45,9 +47,13 @@ def find_candidates(
     columns = np.zeros(codes.shape[1], COLUMN)
     runs = []
     varies = []
+    places = quantile_places(len(codes))
+    quantiles = np.full((codes.shape[1], len(places)), np.nan)
     for j, (column, record) in enumerate(zip(encoding.columns, columns, strict=True)):
         values = np.sort(codes[:, j])
         values = values[: np.searchsorted(values, np.nan)]
+        if len(values) == len(codes):
+            quantiles[j] = values[places]
         has_gaps = 0 < len(values) < len(codes)
         spreads = len(values) and values[0] < values[-1]
         varies.append(bool(has_gaps or spreads))
@@ -73,7 +79,8 @@ def find_candidates(
         names = listing(encoding.names[j] for j in constant)
         warn(f"These columns are constant or all missing, so they have probability 0: {names}.")
     points = np.concatenate(runs)
-    return _assign_variables(codes, columns, points, features, weights, np.array(varies))
+    assigned = _assign_variables(codes, columns, points, features, weights, np.array(varies))
+    return Candidates(*assigned, weights > 0, quantiles)
 
 
 def _assign_variables(
@@ -83,7 +90,7 @@ def _assign_variables(
     features: Features,
     weights: NDArray[np.float64],
     varies: NDArray[np.bool_],
-) -> Candidates:
+) -> tuple[Grid, int, NDArray[np.float64] | None]:
     """Give each feature with a usable column an entry in the urn, with their mean weight."""
     usable = np.flatnonzero(varies & (weights > 0))
     _, variables, sizes = np.unique(
@@ -97,7 +104,7 @@ def _assign_variables(
     partners = find_partners(codes, firsts, (sizes == 1) & (columns["n_points"][firsts] > 0))
     grid = Grid(columns, points, members, first_member, partners)
     means = np.bincount(variables, weights[usable]) / sizes
-    return Candidates(grid, len(sizes), means if len(set(means)) > 1 else None, weights > 0)
+    return grid, len(sizes), means if len(set(means)) > 1 else None
 
 
 def read_rows(codes: Matrix, grid: Grid, needs_values: bool) -> Rows:

@@ -39,6 +39,13 @@ def some_rows(n_rows: int, most: int) -> NDArray[np.intp]:
     return np.linspace(0, n_rows - 1, min(n_rows, most)).astype(int)
 
 
+def column_marks(codes: Matrix) -> Matrix:
+    """Return a number for each column, which changes with its values or their order."""
+    sample = np.nan_to_num(codes[some_rows(len(codes), _MOST_ROWS)], nan=-0.37)
+    with np.errstate(all="ignore"):
+        return np.asarray((np.sqrt(np.arange(2, len(sample) + 2))[:, None] * sample).sum(axis=0))
+
+
 def centred_ranks(values: Matrix) -> Matrix:
     """Return each column's ranks less the middle one, which is also that of a missing value."""
     ranks = stats.rankdata(values, axis=0, nan_policy="omit")

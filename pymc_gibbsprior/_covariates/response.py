@@ -1,17 +1,61 @@
-"""The center and scale of f, and the defaults that Y gives them."""
+"""The center and scale of f: what the user gives, and the defaults that a response implies."""
 
-from typing import Any
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from .._kernels.stored.vector import Settled
 from . import tables
+from .survey import BULK, FENCE
 
 type Vector = NDArray[np.float64]
 
-CAP = 0.75  # on s, in sds of Y
-CLASS_CAP = 3.0  # on s, where Y holds classes
+CAP = 0.75  # on s, in sds of the response
+CLASS_SCALE = 1.5  # of a logit or a probit
+CLASS_CAP = 3.0  # classes that can be told apart perfectly would raise s without end
+LEVEL_WIDTH = 2.0  # the scale of the level's prior, over the scale of f
+_MOST_WILD = 0.05  # of the rows
+
+
+class Default(NamedTuple):
+    """What one output gets unless the user says otherwise."""
+
+    center: float = 0.0
+    scale: float = 1.0
+    cap: float = math.inf
+    is_multiplied: bool = False  # as an effect is by a treatment
+    is_known: bool = True  # False if neither the likelihood nor Y gives the units of f
+
+
+class Given(NamedTuple):
+    """What the user said about the size of f."""
+
+    center: Vector | None
+    scale: Vector | None
+    from_Y: Sequence[Default]  # for each output, in case the likelihood does not show its units
+    has_Y: bool
+
+    def complete(
+        self, defaults: Sequence[Default], learn_scale: bool, p_empty: float
+    ) -> tuple[Vector, Settled]:
+        """Fill in the rest of the prior.
+
+        A capped s cannot carry a constant, and nor can learners that are switched off, so f then
+        needs a level. A `scale` of the user's says how much an effect varies. Its average is still
+        unset, so that gets a level in the units of the response.
+        """
+        center, natural, cap, is_multiplied, is_known = map(np.array, zip(*defaults, strict=True))
+        scale = natural if self.scale is None else self.scale
+        is_ours = self.scale is None and learn_scale
+        is_effect = is_multiplied & (self.center is None)
+        has_level = bool(p_empty or is_effect.any() or (is_ours and is_known.any()))
+        level_scale = LEVEL_WIDTH * np.where(is_effect, np.maximum(natural, scale), scale)
+        settled = Settled(scale, np.where(is_ours, cap, np.inf), has_level * level_scale)
+        return center if self.center is None else self.center, settled
 
 
 def read_response(Y: Any, X: Any, n_rows: int, n_outputs: int) -> Vector:
@@ -45,44 +89,60 @@ def read_response(Y: Any, X: Any, n_rows: int, n_outputs: int) -> Vector:
     return values
 
 
-def scale_cap(Y: Vector | None, scale: Any, n_outputs: int) -> Vector:
-    """Return the most that a learned s can be, which is finite where Y has set its scale.
-
-    Classes that can be told apart perfectly would otherwise raise s without end.
-    """
-    if Y is None or scale is not None:
-        return np.full(n_outputs, np.inf)
-    are_classes = _is_binary(Y) | _are_class_labels(Y, n_outputs)
-    spread = Y.std(axis=1)
-    caps = np.where(are_classes, np.maximum(CLASS_CAP, spread), CAP * spread)
-    return np.broadcast_to(caps, n_outputs).copy()
-
-
-def _are_class_labels(Y: Vector, n_outputs: int) -> bool:
-    return len(Y) < n_outputs and len(np.unique(Y)) <= n_outputs + 1
-
-
-def _is_binary(Y: Vector) -> NDArray[np.bool_]:
-    return np.asarray(np.isin(Y, (0, 1)).all(axis=1))
-
-
-def center_and_scale(
-    Y: Vector | None, center: Any, scale: Any, n_outputs: int
-) -> tuple[Vector, Vector]:
-    """Return a center and a scale for each output."""
-    default_center = np.zeros(1)
-    default_scale = np.ones(1)
+def read_given(Y: Vector | None, center: Any, scale: Any, n_outputs: int) -> Given:
+    """Check `center` and `scale`, and summarise Y."""
+    center = None if center is None else _per_output("center", center, n_outputs)
+    scale = None if scale is None else _per_output("scale", scale, n_outputs)
+    defaults = [Default(is_known=False)]
     if Y is not None:
         if scale is None and (np.ptp(Y, axis=1) == 0).any():
             raise ValueError("Y has no spread, so it cannot set the scale of f. Give `scale`.")
-        binary = _is_binary(Y)
-        default_center = np.where(binary, 0.0, Y.mean(axis=1))
-        default_scale = np.where(binary, 1.5, Y.std(axis=1))
-    centers = _per_output("center", default_center if center is None else center, n_outputs)
-    scales = _per_output("scale", default_scale if scale is None else scale, n_outputs)
+        are_labels = len(Y) < n_outputs and len(np.unique(Y)) <= n_outputs + 1
+        defaults = [
+            of_classes() if are_labels or np.isin(y, (0, 1)).all() else Default(*_moments(y))
+            for y in Y
+        ]
+    scales = np.array([default.scale for default in defaults]) if scale is None else scale
     if not ((scales >= 1e-60) & (scales <= 1e60)).all():
         raise ValueError(f"`scale` must be positive, from 1e-60 to 1e60, not {scales.squeeze()}.")
-    return centers, scales
+    return Given(center, scale, defaults * (n_outputs // len(defaults)), Y is not None)
+
+
+def of_classes(slope: float = 1.0) -> Default:
+    """Return the default where `slope` x f is a logit, a probit or a score in a softmax."""
+    return Default(0.0, CLASS_SCALE / slope, CLASS_CAP / slope)
+
+
+def of_location(response: Vector, slopes: Vector, slope: float, is_plain: bool) -> Default:
+    """Return the default where the response is `slopes` x f plus noise.
+
+    f cannot vary more than a plain response does. Any other, such as a censored one, may show just
+    a tail of f: s then has no cap, and the scale is at least half the length of that tail. Several
+    wild values may be a rare and large effect, so they lift the cap too.
+    """
+    is_tame = ~_find_wild(response)
+    tame, slopes = response[is_tame], slopes[is_tame]
+    center = float(np.mean(slopes * tame) / np.mean(slopes * slopes)) if slopes.any() else 0.0
+    if is_plain and np.count_nonzero(~is_tame) <= 1:
+        return Default(center, tame.std() / slope, CAP * tame.std() / slope)
+    return Default(center, max(tame.std(), np.abs(tame - np.median(tame)).max() / 2) / slope)
+
+
+def _moments(y: Vector) -> tuple[float, float]:
+    tame = y[~_find_wild(y)]
+    return float(tame.mean()), float(tame.std())
+
+
+def _find_wild(y: Vector) -> NDArray[np.bool_]:
+    """Mark the few values that are beyond the fences, and twice as far out as all the others."""
+    distances = np.abs(y - np.median(y))
+    in_order = np.sort(distances[distances > 0])
+    if len(in_order) < 2:
+        return np.zeros(len(y), bool)
+    fence = FENCE * np.quantile(in_order, BULK, method="lower")
+    farthest = in_order[-math.ceil(_MOST_WILD * len(y)) - 1 :]
+    after_a_gap = farthest[1:][farthest[1:] > np.maximum(2 * farthest[:-1], fence)]
+    return np.asarray(distances >= after_a_gap.min(initial=np.inf))
 
 
 def _per_output(name: str, value: Any, n_outputs: int) -> Vector:

@@ -47,7 +47,11 @@ def is_labelled(X: Any) -> bool:
     """Say whether X has labels on its columns, even if they are just 0, 1, ..."""
     if isinstance(X, xr.DataArray):
         return X.ndim == 2 and X.dims[1] in X.coords
-    return isinstance(X, pd.DataFrame | xr.Dataset | Mapping)
+    return isinstance(X, pd.DataFrame | xr.Dataset | Mapping) or _are_records(X)
+
+
+def _are_records(X: Any) -> bool:
+    return isinstance(X, list | tuple) and len(X) > 0 and isinstance(X[0], Mapping | pd.Series)
 
 
 def as_label(value: Any) -> Label:
@@ -78,6 +82,10 @@ def _to_pandas(X: Any, what: str) -> pd.DataFrame:
         return pd.DataFrame({name: column.to_numpy() for name, column in X.data_vars.items()})
     if isinstance(X, xr.DataArray):
         X = X.to_pandas()
+    if isinstance(X, Mapping) and X and not any(map(types.is_list_like, X.values())):
+        X = [X]  # one record
+    if _are_records(X):
+        return pd.DataFrame(list(X))
     if isinstance(X, pd.DataFrame | pd.Series | pd.Categorical | Mapping):
         return pd.DataFrame(X)
     native = nw.from_native(X, allow_series=True, pass_through=True)

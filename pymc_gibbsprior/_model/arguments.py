@@ -16,15 +16,16 @@ from .. import _checks as checks
 from .._covariates.encoding import Matrix, learn_encoding
 from .._covariates.features import read_groups, read_included, read_weights
 from .._covariates.grid import find_candidates
-from .._covariates.leaks import warn_of_leaks
-from .._covariates.response import center_and_scale, read_response, scale_cap
+from .._covariates.leaks import refuse_totals, warn_of_leaks
+from .._covariates.partners import column_marks
+from .._covariates.response import read_given, read_response
 from .._covariates.schema import Schema
 from .._covariates.tables import Label, as_label
 from .._kernels.structure.forest import MAX_SPLITS, split_probabilities
 from .._prior import GibbsPrior, check_pmf_length, log_size_pmf
 from .._sampler.ensemble import Ensemble, Vector, default_max_splits, learner_size_pmf
 from .._sampler.learners import LearnerKind
-from .data import data_value
+from .graph import data_value
 
 
 @dataclass
@@ -79,7 +80,8 @@ def build_ensemble(
     Y = data_value(given.Y, "Y") if isinstance(given.Y, Variable) else given.Y
     if Y is not None:
         Y = read_response(Y, given.X, n_rows, n_outputs)
-    center, scale = center_and_scale(Y, given.center, given.scale, n_outputs)
+    sizes = read_given(Y, given.center, given.scale, n_outputs)
+    center, settled = sizes.complete(sizes.from_Y, given.learn_scale, given.prior.p_empty)
     max_splits = given.max_splits
     if max_splits is None:
         max_splits = default_max_splits(learner_size_pmf(rho, kind.right_side_void), m, n_rows)
@@ -90,6 +92,7 @@ def build_ensemble(
     features = read_groups(given.groups, encoding)
     weights = read_weights(given.split_prior, encoding, features)
     codes = encoding.codes(matrix)
+    refuse_totals(codes, encoding, Y, table.index)
     candidates = find_candidates(codes, encoding, features, weights, kind.rule)
     is_usable = candidates.grid.columns["variable"] >= 0
     included = read_included(given.include, encoding, features, is_usable)
@@ -104,12 +107,14 @@ def build_ensemble(
         candidates=candidates,
         m=m,
         rho=rho if candidates.n_variables else split_probabilities(0.0, 0.0),
+        given=sizes,
         center=center,
-        scale=scale,
+        settled=settled,
         learn_scale=given.learn_scale,
-        cap=scale_cap(Y if given.learn_scale else None, given.scale, n_outputs),
         max_splits=max_splits,
         data_checksum=zlib.crc32(codes.data),
+        n_rows=n_rows,
+        column_marks=np.where(is_usable, column_marks(codes), np.nan),
     )
     return ensemble, matrix
 
@@ -134,7 +139,7 @@ def _check_name(model: pm.Model, name: str, kind: LearnerKind) -> None:
     if not isinstance(name, str):
         raise TypeError(f"`name` must be a string, not {type(name).__name__}.")
     suffixes = ["", "_forest", "_size", "_scale", "_X", "_key", "_schema", "_prior_inclusion"]
-    for suffix in suffixes + ["_kinds"] * kind.is_soft:
+    for suffix in [*suffixes, "_quantiles"] + ["_kinds"] * kind.is_soft:
         if model.name_for(name + suffix) in model.named_vars:
             raise ValueError(f"{name!r} needs the name {name + suffix!r}, which already exists.")
 

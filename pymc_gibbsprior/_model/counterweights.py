@@ -85,7 +85,8 @@ class FreeVariable(Counterweight):
         wanted = transform.backward(old, *inputs) + shift
         new = transform.forward(wanted, *inputs)
         jacobian = transform.log_jac_det(old, *inputs) - transform.log_jac_det(new, *inputs)
-        is_exact = pt.allclose(transform.backward(new, *inputs), wanted, rtol=1e-9, atol=0)
+        rtol = 1e-9 if old.dtype == "float64" else 1e-5
+        is_exact = pt.allclose(transform.backward(new, *inputs), wanted, rtol=rtol, atol=0)
         outputs = model.replace_rvs_by_values([new, pt.switch(is_exact, jacobian.sum(), np.nan)])
         outputs = graph_replace(outputs, {old: self._value})
         return self._function(outputs, [shift], options)
@@ -97,12 +98,12 @@ class FreeVariable(Counterweight):
 
     def _shifted(self, point: Point, amount: float) -> tuple[Point, float]:
         name = self._value.name
-        shift = np.asarray(amount * self._direction)
+        shift = np.asarray(amount * self._direction, self._value.dtype)
         if self._transformed_shift is None:
             return {**point, name: np.asarray(point[name] + shift)}, 0.0
         function, names = self._transformed_shift
         value, log_jacobian = function(*(point[name] for name in names), shift)
-        return {**point, name: np.asarray(value)}, float(log_jacobian)
+        return {**point, name: np.asarray(value, shift.dtype)}, float(log_jacobian)
 
     def moved(self, point: Point, amount: float) -> Point:
         return self._shifted(point, amount)[0]
@@ -160,6 +161,6 @@ def movable_values(conditional: Conditional, model: pm.Model) -> list[Variable]:
         is_plain = isinstance(value, pt.TensorVariable) or not model.rvs_to_transforms[variable]
         # A pymc-bart variable only mirrors its step's trees, and its log-density is no prior.
         is_ensemble = is_forest(variable) or PGBART.competence(variable, False)
-        if value.dtype == "float64" and is_plain and not is_ensemble:
+        if value.dtype.startswith("float") and is_plain and not is_ensemble:
             values.append(value)
     return values

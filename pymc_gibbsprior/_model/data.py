@@ -9,33 +9,17 @@ import pymc as pm
 import pytensor
 from numpy.typing import NDArray
 from pytensor.compile import SharedVariable
-from pytensor.graph import Constant, Variable, ancestors
-from pytensor.tensor.random.type import RandomType
+from pytensor.graph import Variable
 
 from .._checks import listing
 from .._covariates.encoding import Encoding, Matrix
-from .._covariates.schema import Schema
 from .._covariates.tables import read_table
-from .ops import Predict, strip_views
+from .forest_rv import declared_ensembles
+from .graph import data_value
+from .new_rows import prediction_node, warn_of_arrays_left_behind
+from .ops import strip_views
 
 _LARGEST_COPY = 2**28  # bytes
-
-
-def data_value(variable: Variable, what: str) -> NDArray[Any]:
-    """Return the present value of a variable that depends on data alone."""
-    variable = strip_views(variable)
-    if isinstance(variable, SharedVariable):
-        return np.asarray(variable.get_value(borrow=True))
-    roots = [v for v in ancestors([variable]) if v.owner is None]
-    if any(
-        isinstance(v.type, RandomType) or not isinstance(v, SharedVariable | Constant)
-        for v in roots
-    ):
-        raise ValueError(
-            f"{what} depends on a random variable. It must be data: a latent {what} is not "
-            "supported. Missing values can stay in X as NaN."
-        )
-    return np.asarray(variable.eval(mode="FAST_COMPILE"))
 
 
 def covariates_of(X: Any, model: pm.Model | None) -> Any:
@@ -79,11 +63,10 @@ def set_covariates(
     var_name : str
         The name of a `GibbsBART` or `GibbsMARS` variable.
     X : table or array
-        Columns are matched by name and levels by label. An array is matched by position.
-        A level that training did not have is treated as missing, with a warning.
+        New rows, as for `predict`.
     coords : mapping, optional
         New labels of the rows' dimension, as in `pm.set_data`. If that dimension has labels and
-        changes its length, they default to the table's index.
+        the rows are others than before, they default to the table's index.
     model : Model, optional
         By default, the model in context.
 
@@ -97,15 +80,20 @@ def set_covariates(
     (3,)
     """
     model = pm.modelcontext(model)
-    node = strip_views(_prediction_node(model, var_name))
-    container, key, schema = (strip_views(node.owner.inputs[i]) for i in (1, 3, 4))
+    ensembles = declared_ensembles(model)
+    name = model.name_for(var_name) if model.name_for(var_name) in ensembles else var_name
+    if name not in ensembles:
+        raise ValueError(
+            f"{var_name!r} is not an ensemble of this model, which has: {listing(ensembles)}."
+        )
+    container, key = (strip_views(prediction_node(model, name).inputs[i]) for i in (1, 3))
     if container.owner is not None and container.owner.inputs[0].ndim == 1:
         container = strip_views(container.owner.inputs[0])  # a vector, made into one column
     if not isinstance(container, SharedVariable) or container not in model.data_vars:
         raise ValueError(
             f"The X of {var_name!r} is an expression. Use `pm.set_data` on its inputs."
         )
-    encoding = Schema.from_bytes(data_value(schema, "X")).encoding
+    encoding = ensembles[name].schema.encoding
     matrix, rows = encoding.read(covariates_of(X, model))
     with np.errstate(invalid="ignore"):
         values = (matrix if container.ndim == 2 else matrix[:, 0]).astype(container.dtype)
@@ -114,23 +102,20 @@ def set_covariates(
             f"{container.name!r} holds integers, and X does not. Create it from floats."
         )
     coords = dict(coords or {})
-    for dim in model.named_vars_to_dims.get(container.name, ())[:1]:
-        if (labels := model.coords.get(dim)) is not None and len(labels) != len(rows):
-            coords.setdefault(dim, list(rows))
+    dims = model.named_vars_to_dims.get(container.name, ())
+    are_others = _are_other_rows(container.get_value(borrow=True), values)
+    for dim, labels, is_new in zip(dims, (rows, encoding.names), (are_others, True), strict=False):
+        if is_new and model.coords.get(dim) is not None:
+            coords.setdefault(dim, list(labels))
     model.set_data(container.name, np.zeros(values.shape, values.dtype), coords=coords)
     container.set_value(values, borrow=True)
     key.set_value(data_key(encoding, matrix))
+    warn_of_arrays_left_behind(model, name)
 
 
-def _prediction_node(model: pm.Model, var_name: str) -> Variable:
-    names = [str(v.name).removesuffix("_schema") for v in model.data_vars]
-    names = [
-        name for name in names if name in model.named_vars and f"{name}_key" in model.named_vars
-    ]
-    if model.name_for(var_name) in names:
-        var_name = model.name_for(var_name)
-    if var_name in names:
-        for variable in ancestors([model[var_name]]):
-            if variable.owner is not None and isinstance(variable.owner.op, Predict):
-                return variable
-    raise ValueError(f"{var_name!r} is not an ensemble of this model, which has: {listing(names)}.")
+def _are_other_rows(old: Matrix, new: Matrix) -> bool:
+    """Rows are the same if a column that varies is, as when just a treatment is changed."""
+    if old.shape != new.shape:
+        return True
+    is_same = ((old == new) | (np.isnan(old) & np.isnan(new))).all(axis=0)
+    return not (is_same & (np.fmin.reduce(old) < np.fmax.reduce(old))).any()

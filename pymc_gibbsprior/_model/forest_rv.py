@@ -11,6 +11,7 @@ from pymc.logprob.transforms import Transform
 from pymc.sampling.forward import sample_posterior_predictive
 from pytensor.graph import Apply, Variable
 
+from .._interrupts import deferred_interrupts
 from .._sampler.ensemble import Ensemble, Vector
 from .._sampler.prior_draw import draw_stored
 from . import private_api
@@ -51,7 +52,8 @@ class DrawForest(FlatOp):
                 f"The trace has no {name!r}, so predictions would come from the prior. Keep it in "
                 "`var_names` when sampling or, if the prior is meant, list it in `sample_vars`."
             )
-        return draw_stored(self.ensemble, np.random.default_rng(int(seed)))
+        with deferred_interrupts():
+            return draw_stored(self.ensemble, np.random.default_rng(int(seed)))
 
 
 class ForestRV(SymbolicRandomVariable):  # type: ignore[misc]
@@ -78,6 +80,18 @@ class ForestRV(SymbolicRandomVariable):  # type: ignore[misc]
 def is_forest(variable: Variable) -> bool:
     """Say whether a variable is the forest of an ensemble."""
     return variable.owner is not None and isinstance(variable.owner.op, ForestRV)
+
+
+def model_in_context() -> pm.Model | None:
+    """Return the model whose graphs are being compiled, if there is one."""
+    return pm.Model.get_context(error_if_none=False, allow_block_model_access=True)
+
+
+def declared_ensembles(model: pm.Model | None) -> dict[str, Ensemble]:
+    """Return a model's ensembles by name, as they were created."""
+    variables = getattr(model, "free_RVs", ())
+    ensembles = (rv.owner.op.ensemble for rv in variables if is_forest(rv))
+    return {ensemble.name: ensemble for ensemble in ensembles}
 
 
 def forest_values(variables: Any, model: pm.Model) -> list[Variable]:

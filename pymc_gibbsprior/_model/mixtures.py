@@ -12,7 +12,8 @@ from .._kernels.arrays import Integers
 from .._sampler import latent
 from .._sampler.density import Augmenter
 from .conditional import Conditional, Point, compile_function
-from .quadratic import linear_entries, value_ancestors
+from .graph import value_ancestors
+from .quadratic import linear_entries
 from .terms import in_terms_of_fit
 
 # Each family's draw, and the place of the location among the parameters of its Op.
@@ -47,7 +48,7 @@ class Mixtures:
         """Return the mixtures, or None unless they are all that depends on f."""
         mixtures = []
         for name in conditional.terms.with_fit:
-            mixture = _read_mixture(model[name], conditional, model, point)
+            mixture = _read_mixture(name, conditional, model, point)
             if mixture is None:
                 return None
             mixtures.append(mixture)
@@ -75,8 +76,9 @@ def _flat(values: Any, like: Integers) -> Any:
 
 
 def _read_mixture(
-    variable: Variable, conditional: Conditional, model: pm.Model, point: Point
+    name: str, conditional: Conditional, model: pm.Model, point: Point
 ) -> _Mixture | None:
+    variable = model.named_vars[name]
     if variable not in model.basic_RVs or type(variable.owner.op) not in _FAMILIES:
         return None
     if model.rvs_to_transforms.get(variable) is not None:
@@ -89,7 +91,7 @@ def _read_mixture(
     fit = conditional.terms.fit
     if fit in value_ancestors(parameters):
         return None
-    term = conditional.terms.with_fit[variable.name]
+    term = conditional.terms.with_fit[name]
     residual = model.rvs_to_values[variable] - location
     for parameter in parameters:  # so that it has an entry for each of the term's
         residual = residual + parameter.zeros_like()

@@ -14,6 +14,7 @@ from pytensor.graph.rewriting.basic import dfs_rewriter
 
 from .._checks import warn
 from .._covariates.encoding import recode
+from .._covariates.imputation import Quantiles, impute_for_draw
 from .._kernels.arrays import Codes, Fit, Floats, Integers
 from .._kernels.compiler.jit import SOURCE_DIGEST
 from .._kernels.stored.evaluate import predict
@@ -21,7 +22,7 @@ from .._kernels.stored.vector import StoredVector, leading_fields, read_forest
 from .private_api import register_numba
 
 # PyTensor caches compiled graphs under this number. Raise the last term if an Op here changes.
-_CACHE_VERSION = int(SOURCE_DIGEST, 16) + 2
+_CACHE_VERSION = int(SOURCE_DIGEST, 16) + 3
 
 
 class FlatOp(Op):  # type: ignore[misc]
@@ -94,7 +95,13 @@ class ReadHeader(FlatOp):
 
 
 def _checked_predict(
-    vector: StoredVector, X: Codes, codebook: Floats, key: Integers, n_outputs: int, labelled: bool
+    vector: StoredVector,
+    X: Codes,
+    codebook: Floats,
+    key: Integers,
+    quantiles: Quantiles,
+    n_outputs: int,
+    labelled: bool,
 ) -> Fit:
     forest = read_forest(vector)
     names_checksum, levels_checksum, _ = key
@@ -115,16 +122,17 @@ def _checked_predict(
             "The forest was not fitted under this model's column names, so the columns are matched "
             "by position. Build the model from the training table, then call set_covariates."
         )
-    return predict(forest, recode(X, codebook))
+    codes = recode(X, codebook)
+    is_whole = codes.shape[1] == len(quantiles)  # or else `predict` refuses it
+    return predict(forest, impute_for_draw(codes, quantiles, forest) if is_whole else codes)
 
 
 class Predict(FlatOp):
     """Evaluate a stored forest on a matrix, giving (outputs, rows).
 
-    The inputs are the forest, X, the codebook, the key and the schema. The key holds checksums
-    of the names, the levels and the data. PyMC compares float data approximately when it decides
-    whether to recompute f, so the key is what tells it that timestamps have moved by an hour.
-    The schema is not read: as an input, it stays in a model that is pruned.
+    The inputs are the forest, X, the codebook, the key and the columns' quantiles. The key holds
+    checksums of the names, the levels and the data. Further inputs are not read: they are there to
+    stay in a model that is pruned.
 
     If `cached`, the first input is the sampler's value, and its copy of f is used if it
     has one. `data_name` names the data that this copy belongs to. `labelled` says whether the
@@ -153,14 +161,21 @@ class Predict(FlatOp):
         labelled = self.labelled
         cached = self.cached
 
-        def evaluate(value: Floats, X: Codes, codebook: Floats, key: Integers, *schema: Any) -> Fit:
+        def evaluate(
+            value: Floats,
+            X: Codes,
+            codebook: Floats,
+            key: Integers,
+            quantiles: Quantiles,
+            *kept: Any,
+        ) -> Fit:
             start, stop = (1, 1 + int(value[0])) if cached else (0, len(value))
             if cached and len(value) == stop + k * len(X) and not math.isnan(value[-1]):
                 return value[stop:].copy().reshape((k, len(X)))
             forest = value[start:stop]
             # Linking the kernels into each model's graphs would add seconds to every compilation.
             with numba.objmode(f="float64[:, ::1]"):
-                f = _checked_predict(forest, X, codebook, key, k, labelled)
+                f = _checked_predict(forest, X, codebook, key, quantiles, k, labelled)
             return f
 
         return evaluate
@@ -197,8 +212,7 @@ def _use_cached_fit(fgraph: FunctionGraph, node: Apply) -> list[Variable] | None
     if source is None or not isinstance(source.op, DropCache) or not is_on_training_rows(node):
         return None
     cached = Predict(node.op.n_outputs, None, node.op.labelled, cached=True)
-    _, X, codebook, key, _ = node.inputs
-    return [cached(source.inputs[0], X, codebook, key)]
+    return [cached(source.inputs[0], *node.inputs[1:5])]
 
 
 optdb.register(

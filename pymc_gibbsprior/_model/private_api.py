@@ -12,6 +12,8 @@ from pymc.distributions.distribution import _support_point
 from pymc.logprob.abstract import _logprob
 from pymc.step_methods.compound import BlockedStep, CompoundStep, flatten_steps
 from pymc.step_methods.hmc.base_hmc import BaseHMC
+from pytensor.compile import SharedVariable
+from pytensor.graph import Variable, ancestors
 from rich.progress import TextColumn
 from rich.table import Column
 
@@ -35,6 +37,21 @@ def register_numba(op_class: type, function_of: Callable[[Any], Any], version: i
         basic.numba_funcify.register(op_class)(compiled)
     else:
         basic.register_funcify_default_op_cache_key(op_class)(compiled)
+
+
+def compare_exactly(X: Variable) -> None:
+    """Have PyMC's predictions notice any change to the containers that X is made of.
+
+    PyMC reuses the f of the trace if their types find them about equal to what was fitted. By
+    default that means five digits, in which timestamps an hour apart agree.
+    """
+    for variable in ancestors([X]):
+        if isinstance(variable, SharedVariable):
+            variable.type.values_eq_approx = _are_equal
+
+
+def _are_equal(first: Any, second: Any, **options: Any) -> bool:
+    return np.array_equal(first, second, equal_nan=True)
 
 
 class Call(NamedTuple):

@@ -11,7 +11,7 @@ import numpy as np
 import pytensor.scalar as ps
 from numpy.typing import NDArray
 from pytensor.compile.ops import ViewOp
-from pytensor.graph import Apply, Constant, Variable, ancestors
+from pytensor.graph import Apply, Variable
 from pytensor.graph.traversal import toposort
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.basic import Alloc, Join
@@ -19,6 +19,8 @@ from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import Sum
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
+
+from .graph import EvaluationError, evaluator, value_ancestors
 
 _NONE = -1
 _MANY = -2
@@ -33,14 +35,6 @@ class _Form(NamedTuple):
 
 class _NotProvedError(Exception):
     pass
-
-
-def value_ancestors(variables: Sequence[Variable]) -> set[Variable]:
-    """Return the variables whose values, not just shapes, these depend on."""
-    shapes = [
-        v for v in ancestors(variables) if v.owner and isinstance(v.owner.op, Shape | Shape_i)
-    ]
-    return set(ancestors(variables, blockers=shapes))
 
 
 def is_separable_quadratic(
@@ -69,7 +63,7 @@ def linear_entries(
 def _find_forms(
     terms: Sequence[Variable], f: Variable, point: Mapping[Variable, NDArray[Any]]
 ) -> dict[Variable, _Form] | None:
-    value_of = _evaluator(point)
+    value_of = evaluator(point)
     entries = np.arange(point[f].size).reshape(point[f].shape)
     forms = {f: _Form(np.ones_like(entries), entries)}
     try:
@@ -81,35 +75,9 @@ def _find_forms(
                     form = _propagate(node, forms, value_of, set(point))
                     if form is not None and form.degree.any():
                         forms[node.outputs[0]] = form
-    except _NotProvedError:
+    except (_NotProvedError, EvaluationError):
         return None
     return forms
-
-
-def _evaluator(point: Mapping[Variable, NDArray[Any]]) -> Callable[[Variable], Any]:
-    """Return a function that evaluates variables in Python, with checks left out."""
-    known: dict[Variable, Any] = dict(point)
-
-    def value_of(variable: Variable) -> Any:
-        for node in toposort([variable], blockers=known):
-            inputs = [root(x) for x in node.inputs]
-            cells = [[None] for _ in node.outputs]
-            if isinstance(node.op, CheckAndRaise):
-                cells[0][0] = inputs[0]
-            else:
-                try:
-                    node.op.perform(node, inputs, cells)
-                except Exception as error:  # whatever is wrong, the compiled density will report
-                    raise _NotProvedError from error
-            known.update(zip(node.outputs, (cell[0] for cell in cells), strict=True))
-        return root(variable)
-
-    def root(variable: Variable) -> Any:
-        if variable in known:
-            return known[variable]
-        return variable.data if isinstance(variable, Constant) else variable.get_value(borrow=True)
-
-    return value_of
 
 
 def _propagate(

@@ -14,7 +14,9 @@ from .._sampler.prior_inclusion import prior_inclusion
 from .arguments import Arguments, build_ensemble
 from .data import add_data, covariates_of, data_key
 from .forest_rv import ForestRV, WithCachedFit
+from .new_rows import remember_data
 from .ops import EnsembleView, Predict, ReadHeader, strip_views
+from .private_api import compare_exactly
 
 _KIND_NAMES = ("step", "ramp in ranks", "ramp in values")
 
@@ -43,20 +45,23 @@ def _register(
         if dims:
             model.add_coord(f"{ensemble.name}_column", length=matrix.shape[1])
         X = add_data(model, f"{name}_X", matrix, dims and (dims[-1], f"{ensemble.name}_column"))
+    compare_exactly(X)
     has_dims = isinstance(X, XTensorVariable)
     X = pt.as_tensor(X, allow_xtensor_conversion=True)
     data_name = strip_views(X).name
     X = X[:, None] if X.ndim == 1 else X
     key = add_data(model, f"{name}_key", data_key(schema.encoding, matrix))
     schema_bytes = add_data(model, f"{name}_schema", schema.to_bytes())
-    add_data(model, f"{name}_prior_inclusion", prior_inclusion(ensemble))
+    prior = add_data(model, f"{name}_prior_inclusion", prior_inclusion(ensemble))
+    quantiles = add_data(model, f"{name}_quantiles", ensemble.candidates.quantiles)
+    remember_data(model)
     forest = model.register_rv(
         ForestRV.rv_op(ensemble),
         f"{name}_forest",
         default_transform=WithCachedFit(k, X),
     )
     fit = Predict(k, data_name, labelled)(
-        forest, X, pt.as_tensor(schema.encoding.codebook), key, schema_bytes
+        forest, X, pt.as_tensor(schema.encoding.codebook), key, quantiles, schema_bytes, prior
     )
     fit = fit[0] if schema.outputs is None else fit
     f = pm.Deterministic(name, as_xtensor(fit, dims) if has_dims else fit, dims=dims)

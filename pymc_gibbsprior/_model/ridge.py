@@ -13,9 +13,11 @@ from .._sampler.chain import Chain
 from .._sampler.density import accepts
 from .conditional import Conditional, Point
 from .counterweights import Counterweight, FreeVariable, OtherEnsemble, movable_values
+from .graph import uneven
 
 _PROBE = 0.3  # the shift that tests a ridge, in units of `scale`
-_SMALL = 1e-5  # and the one that measures a slope
+_SMALL = 1e-5  # and the one that measures a slope, and how flat a ridge is
+_SMALL_IN_FLOAT32 = 3e-3
 _WINDOW = 6.0  # of the slice, in sds of the level's prior
 _MOST_SHRINKS = 30
 
@@ -44,6 +46,7 @@ class Ridges:
         self._fit = conditional.zero + 0.1 * scale * np.cos(np.arange(len(conditional.codes)))
         self._start = point
         values = movable_values(conditional, model)
+        self._small = _SMALL if all(v.dtype == "float64" for v in values) else _SMALL_IN_FLOAT32
         # At the initial point an sd of 1 or an effect of 0 could make a ridge look simpler.
         self._point = dict(point) | {v.name: _uneven(point[v.name]) for v in values}
         if not math.isfinite(self._log_likelihood(self._point)):
@@ -98,14 +101,14 @@ class Ridges:
         first_output = np.eye(len(ridge.outputs))[ridge.outputs.argmax()]
         alone = self._log_likelihood(self._point, amount * first_output)
         together = self._log_likelihood(moved, amount * ridge.outputs)
-        return abs(together - before) < 1e-5 * abs(alone - before)
+        return abs(together - before) < self._small * abs(alone - before)
 
     def _ratio(self, ridge: _Ridge, point: Point) -> float:
         """Return how far the counterweight goes, the same all along the ridge, or else 0."""
         if ridge.ratio is not None:
             return ridge.ratio
         point = ridge.counterweight.reference(point)
-        step = _SMALL * self._size(ridge.outputs)
+        step = self._small * self._size(ridge.outputs)
         by_f = [self._log_likelihood(point, s * ridge.outputs) for s in (-step, step)]
         by_it = [self._log_likelihood(ridge.counterweight.moved(point, s)) for s in (-step, step)]
         ratio = np.divide(by_f[0] - by_f[1], by_it[1] - by_it[0])
@@ -150,7 +153,7 @@ def _propose(
 
 
 def _uneven(value: Floats) -> Floats:
-    return np.asarray(value + 0.137 * np.cos(np.arange(value.size)).reshape(value.shape))
+    return np.asarray(value + 0.137 * uneven(value.shape), value.dtype)
 
 
 def _slice_step(

@@ -43,7 +43,13 @@ class Start:
         return self.init not in ("adapt_diag", "adapt_full")
 
     def warn_if_impossible(self) -> None:
-        """Name a method that cannot handle a forest."""
+        """Name a method that cannot handle a forest, or that PyMC will pass over."""
+        if self.init.endswith(("adapt_full", "adapt_diag_grad")) and "advi" not in self.init:
+            warn(
+                f"`init={self.init!r}` does not reach NUTS beside an ensemble, so NUTS adapts a "
+                "diagonal mass matrix as usual. For another, pass `pm.sample` a step of your own: "
+                "step=pm.NUTS([...], potential=...)."
+            )
         if self.is_apart and self.init != "auto" and not self.init.startswith("jitter"):
             warn(
                 f"`init={self.init!r}` cannot be used with an ensemble. The chains start at random "

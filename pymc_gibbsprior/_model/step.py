@@ -3,7 +3,6 @@
 import itertools
 import logging
 import math
-import os
 import zlib
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -12,33 +11,43 @@ import numpy as np
 import pymc as pm
 from bartrs import PGBART
 from pymc.sampling.mcmc import sample
-from pymc.stats.convergence import SamplerWarning, WarningType
+from pymc.stats.convergence import SamplerWarning
 from pymc.step_methods import STEP_METHODS
 from pymc.step_methods.compound import Competence, StepMethodState
 from pymc.step_methods.state import dataclass_state
 from pymc.util import get_random_generator
 from pytensor.graph import Variable
 
-from .._checks import check_integer, check_real, warn
+from .._checks import check_integer, check_real, listing, warn
 from .._covariates.grid import read_rows
+from .._covariates.imputation import unforeseen_gaps
+from .._interrupts import deferred_interrupts
+from .._kernels.arrays import Floats
 from .._kernels.moves.table import MOVES
 from .._sampler.chain import Chain
 from .._sampler.effort import Settings
+from .._sampler.ensemble import Ensemble
 from .._sampler.health import Health, off_grid_messages
-from .._sampler.misfit import Residuals, is_off_scale
+from .._sampler.misfit import MOST_HELD_OUT_RATIO, Residuals, is_off_scale
 from .._sampler.sampler import Report, Sampler, SamplerState
 from .._sampler.schedule import Path
 from .conditional import Conditional, Point
-from .forest_rv import forest_values, is_forest
+from .conflict import Priors, Watch
+from .defaults import Recorded, Settlement, settle, with_recorded
+from .fingerprint import with_fingerprint
+from .forest_rv import declared_ensembles, forest_values, is_forest
 from .mixtures import Mixtures
+from .new_rows import check_column_order, remember_data
 from .private_api import (
     ShowsModelSize,
     enclosing_argument,
     quieten_hamiltonian_steps,
     steps_being_set_up,
 )
+from .reporting import Reporter
 from .ridge import Ridges
 from .start import Jitter, Start
+from .terms import find_joint
 
 _log = logging.getLogger("pymc")
 _RATES = [f"accept_{move}" for move in MOVES]
@@ -50,6 +59,7 @@ class _State(StepMethodState):  # type: ignore[misc]
     sampler_state: SamplerState
     health: Health
     residuals: Residuals
+    watch: Watch
 
 
 class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
@@ -95,6 +105,7 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
     _state_class = _State
     _warned_of: Any = None
     _is_to_jitter: bool
+    _is_first_draw: bool
     shared: dict[str, Any]
     stats_dtypes_shapes: dict[str, tuple[type, list[int]]] = {  # noqa: RUF012
         "warning": (SamplerWarning, []),
@@ -106,6 +117,7 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         "latent_path": (bool, []),
         "sweeps": (np.int64, []),
         "off_scale": (bool, []),
+        "contradicted_prior": (np.int64, []),
         "held_out_ratio": (np.float64, []),
         "rejected_no_room": (np.int64, []),
         **{name: (np.float64, []) for name in _RATES},
@@ -130,6 +142,7 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         compile_kwargs: dict[str, Any] | None = None,
         blocked: bool | None = None,
         rng: Any = None,
+        _recorded: Recorded | None = None,  # from `extend` and `kfold`, which do their own warning
     ) -> None:
         # PGBART's constructor builds its Rust sampler, which has no hook for the prior.
         self._pymc_model = model = pm.modelcontext(model)
@@ -146,15 +159,16 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
             raise ValueError(f"`path` must be 'auto' or 'general', not {path!r}.")
         self._asked_path = path
         self._compile_kwargs = compile_kwargs or {}
-        self._process = os.getpid()
-        self._unreported: list[str] = []
+        self._recorded = _recorded
+        self._reporter = Reporter(is_silent=_recorded is not None)
+        self._unreported: dict[str, str] = {}
         self._start = Start()
         self._jitter = Jitter(model)
         self._bind(model.initial_point() if initial_point is None else initial_point)
-        for message in off_grid_messages(self.ensemble, self._conditional.codes):
+        for message in off_grid_messages(self.ensemble, self._conditional.codes).values():
             warn(message)
         self._reset(get_random_generator(rng), 0, 0)
-        _log.info(f"{self.ensemble.name}: {self.path} path")
+        _log.info(f"{self.ensemble.name}: {self.path} path; {_describe(self.ensemble)}")
         self._warn_if_not_traced()
         self._read_start()
 
@@ -190,6 +204,13 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
 
     def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
         """Update the ensemble, and whatever shares a ridge with it."""
+        with deferred_interrupts():
+            return self._draw(point)
+
+    def _draw(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
+        if self._is_first_draw:
+            self._is_first_draw = False
+            point = self._at_settled_start(point)
         if self._is_to_jitter:
             self._is_to_jitter = False
             point = self._jitter(point, self._start, self.rng)
@@ -199,7 +220,16 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         chain = self._chain_at(point)
         report = self._sampler.draw(chain, density, exact, bool(self.tune), self.rng, augmenter)
         point = self._ridges.slide(chain, point, self.rng)
-        return self._with_chain(point, chain), [self._statistics(chain, report)]
+        return self._with_chain(point, chain), [self._statistics(chain, report, point)]
+
+    def _at_settled_start(self, point: Point) -> Point:
+        """Move each forest that is still at its provisional center to the settled one."""
+        moved = dict(point)
+        for name, (provisional, settled) in self._starts.items():
+            stop = 1 + len(settled)
+            if np.array_equal(point[name][1:stop], provisional, equal_nan=True):
+                moved[name] = np.concatenate([point[name][:1], settled, point[name][stop:]])
+        return moved
 
     def _chain_at(self, point: Point) -> Chain:
         value = point[self.var_names[0]]
@@ -210,17 +240,25 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         self._is_to_jitter = False
         self._sampler.continue_with(sweeps)
 
-    def _statistics(self, chain: Chain, report: Report) -> dict[str, Any]:
+    def _statistics(self, chain: Chain, report: Report, point: Point) -> dict[str, Any]:
         off_scale = False
         held_out_ratio = math.nan
         if not self.tune:
-            off_scale = is_off_scale(chain, report.curvature)
-            self._unreported += self.health.record(report.tally, report.collapsed, off_scale)
+            off_scale = is_off_scale(chain)
+            self._unreported |= self.health.record(chain, report.tally, report.collapsed, off_scale)
             if report.is_gaussian:
                 held_out_ratio = self.residuals.add(report.gradient, report.curvature)
+            is_last = self.health.draws_left == 0
+            if self._priors and not self.watch.is_over:
+                overfits = held_out_ratio > MOST_HELD_OUT_RATIO or self.residuals.is_interpolated
+                if message := self._priors.observe(self.watch, point, is_last, overfits):
+                    self._unreported["conflict"] = message
+        elif self._priors:
+            self._priors.observe_tuning(self.watch, point)
+        messages, self._unreported = self._unreported, {}
         statistics = {
-            "warning": self._new_warning(),
-            "ensemble_id": ensemble_id(self.ensemble.name),
+            "warning": self._reporter.report(messages, self._fit_id),
+            "ensemble_id": name_id(self.ensemble.name),
             "noise_collapsed": report.collapsed,
             "model_size": chain.size,
             "ensemble_loglik": report.log_likelihood,
@@ -228,6 +266,7 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
             "latent_path": report.is_latent,
             "sweeps": report.sweeps,
             "off_scale": off_scale,
+            "contradicted_prior": name_id(self.watch.contradicted),
             "held_out_ratio": held_out_ratio,
             "rejected_no_room": report.tally["no_room"].sum(),
         }
@@ -236,19 +275,29 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
             statistics[rate] = accepted / tried if tried else math.nan
         return statistics
 
-    def _new_warning(self) -> SamplerWarning | None:
-        """Hand new messages to PyMC, which logs them in the user's process."""
-        if not self._unreported:
-            return None
-        message = "\n".join(self._unreported)
-        self._unreported = []
-        if os.getpid() == self._process:  # there, `quiet=True` must not lose them
-            warn(message)
-        return SamplerWarning(WarningType.BAD_PARAMS, message, "error")
+    def _settle(self) -> Settlement:
+        """Set the prior of each of the model's ensembles, and return this one's."""
+        model = self._pymc_model
+        declared = declared_ensembles(model)
+        check_column_order(model, self.ensemble)
+        joint = find_joint(model)
+        settlements = settle(model, joint)
+        ensembles = {name: settlement.ensemble for name, settlement in settlements.items()}
+        if self._recorded:
+            ensembles = with_recorded(declared, self._recorded)
+        else:
+            ensembles = with_fingerprint(ensembles, model, joint)
+        self.ensemble = ensembles[self.ensemble.name]
+        values = (value.name for value in forest_values(None, model))
+        starts = ((declared[name].start(), ensembles[name].start()) for name in declared)
+        self._starts = dict(zip(values, starts, strict=True))
+        return settlements[self.ensemble.name]
 
     def _bind(self, point: Point) -> None:
-        """Compile the conditional, and place the model's present rows on the grid."""
+        """Settle the prior, compile the conditional, and place the present rows on the grid."""
+        settlement = self._settle()
         ensemble = self.ensemble
+        point = self._at_settled_start(point)
         options = self._compile_kwargs
         with self._pymc_model as model:
             self._conditional = Conditional(model, self.vars[0], ensemble, point, options)
@@ -258,7 +307,13 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
             self._mixtures = None
             if is_auto and not gaussian:
                 self._mixtures = Mixtures.prove(self._conditional, model, point, options)
+        self._priors = Priors(model, model.initial_point(0)) if self._is_first_ensemble else None
         codes = self._conditional.codes
+        _refuse_new_gaps(ensemble, codes)
+        if self._recorded is None:
+            settlement.warn_of_misfits(codes)
+        if zlib.crc32(codes.data) == ensemble.data_checksum:
+            remember_data(model)
         rows = read_rows(codes, ensemble.candidates.grid, ensemble.kind.needs_values)
         self.path: Path = "gaussian" if gaussian else "latent" if self._mixtures else "general"
         self._sampler = Sampler(ensemble, rows, self._settings, self.path)
@@ -270,12 +325,15 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         self._reset(np.random.default_rng(0), 0, 0)
         self.tune = True
         with self._sampler.rehearsing():
-            self.step(point)
+            self._draw(point)  # an interrupt need not wait for the compiler
 
     def _reset(self, rng: np.random.Generator, tune: int, draws: int) -> None:
         self.rng = rng
         self.tune = tune > 0
-        self.health = Health(self.ensemble.name, draws)
+        self._fit_id = str(getattr(rng.bit_generator.seed_seq, "entropy", None))  # of all chains
+        self._is_first_draw = True
+        self.health = Health(draws)
+        self.watch = Watch()
         self.residuals = Residuals()
         is_apart = self.tune and self._start.is_apart
         self._is_to_jitter = is_apart and self._is_first_ensemble
@@ -312,9 +370,28 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
             warn(f"`var_names` leaves out {forest!r}, so the trace can neither select nor predict.")
 
 
-def ensemble_id(name: str) -> int:
-    """Return the number that marks an ensemble's statistics among those of all the steps."""
+def name_id(name: str) -> int:
+    """Return the number that stands for a variable's name in the statistics, and 0 for none."""
     return zlib.crc32(name.encode())
+
+
+def _describe(ensemble: Ensemble) -> str:
+    parts = {"center": ensemble.center, "scale": ensemble.scale}
+    if np.isfinite(ensemble.cap).any():
+        parts["s at most"] = ensemble.cap
+    shown = {label: " ".join(f"{x:.4g}" for x in values[:5]) for label, values in parts.items()}
+    return ", ".join(f"{label} {text}" for label, text in shown.items())
+
+
+def _refuse_new_gaps(ensemble: Ensemble, codes: Floats) -> None:
+    columns = unforeseen_gaps(
+        codes, ensemble.candidates.quantiles, ensemble.candidates.grid.members
+    )
+    if names := [ensemble.schema.encoding.names[j] for j in columns]:
+        raise ValueError(
+            f"The rows to fit have missing values or new levels in {listing(names)}, which had "
+            f"none when {ensemble.name!r} was created. Build the model again from the new table."
+        )
 
 
 def _read_batch(batch: Any) -> tuple[float, ...]:

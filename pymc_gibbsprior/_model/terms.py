@@ -1,11 +1,14 @@
-"""Rewriting a model's log-density in terms of one ensemble's f."""
+"""Rewriting a model's log-density in terms of f, and not of the forests."""
 
 import itertools
-from typing import NamedTuple
+import zlib
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 import pymc as pm
 import pytensor
+import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.graph import Apply, Variable, ancestors, clone_replace, graph_replace, rewrite_graph
 from pytensor.graph.basic import equal_computations
@@ -15,9 +18,9 @@ from pytensor.xtensor.type import XTensorVariable
 from .._covariates.encoding import check_finite
 from .._kernels.arrays import Codes
 from .._sampler.ensemble import Ensemble
-from .data import data_value
+from .forest_rv import declared_ensembles, is_forest
+from .graph import data_value, operand_ancestors, scalar_op, value_ancestors
 from .ops import Predict, is_on_training_rows
-from .quadratic import value_ancestors
 
 
 class Table(NamedTuple):
@@ -40,22 +43,87 @@ class Terms(NamedTuple):
     n_training_rows: int  # the first ones, if they are those that the variable was created with
 
 
+class Joint(NamedTuple):
+    """The terms of a log-density, with every ensemble's f as an input."""
+
+    terms: dict[str, Variable]
+    f: dict[str, Variable]  # by ensemble, as (outputs, rows of all its tables)
+    n_rows: dict[str, int]
+    table_checksums: dict[str, int]
+    free: frozenset[Variable]  # each f, and the values of the other free variables
+    observed: dict[str, set[Variable]]  # the arrays that hold each observed variable's values
+    latent: dict[str, Variable]  # the value of each free variable that is not transformed
+
+    def through_latent_variables(self) -> Self:
+        """Replace each free variable that has an f in its location by that location."""
+        terms = dict(self.terms)
+        for name, value in self.latent.items():
+            for node in toposort([terms[name]]):
+                if isinstance(scalar_op(node), ps.Sub) and node.inputs[0] is value:
+                    location = node.inputs[1]
+                    if not operand_ancestors([location]).isdisjoint(self.f.values()):
+                        del terms[name]
+                        tie = {value: pt.broadcast_to(location, value.shape).astype(value.dtype)}
+                        tied = (
+                            graph_replace(list(terms.values()), tie, strict=False) if terms else []
+                        )
+                        terms = dict(zip(terms, tied, strict=True))
+                        break
+        return self._replace(terms=terms)
+
+
+def all_terms(model: pm.Model) -> dict[str, Variable]:
+    """Return the terms by name. One expression may be in two Potentials, and counts twice."""
+    variables = model.free_RVs + model.observed_RVs + model.potentials
+    terms = dict(zip(variables, model.logp(sum=False), strict=True))
+    named = ((name, v) for name, v in model.named_vars.items() if v in terms and not is_forest(v))
+    return {name: terms[variable] for name, variable in named}
+
+
+def find_joint(model: pm.Model) -> Joint:
+    """Rewrite the model's log-density, and read the tables that its ensembles are evaluated on."""
+    terms = all_terms(model)
+    graphs = list(terms.values())
+    f, n_rows, checksums = {}, {}, {}
+    for name, ensemble in declared_ensembles(model).items():
+        value = model.rvs_to_values[model.named_vars[f"{name}_forest"]]
+        tables = _find_tables(model, value, graphs)
+        codes, sizes = _read_tables(tables, ensemble)
+        f[name] = pt.tensor(name, dtype="float64", shape=(len(ensemble.center), None))
+        n_rows[name], checksums[name] = len(codes), zlib.crc32(codes.data)
+        matrices = [table.X for table in tables]
+        graphs = _replace_predictions(graphs, value, matrices, _by_table(f[name], sizes))
+    values = model.rvs_to_values
+    return Joint(
+        dict(zip(terms, _without_dims(graphs), strict=True)),
+        f,
+        n_rows,
+        checksums,
+        frozenset([*f.values(), *model.value_vars]),
+        {
+            rv.name: {v for v in operand_ancestors([values[rv]]) if v.owner is None}
+            for rv in model.observed_RVs
+        },
+        {rv.name: values[rv] for rv in model.free_RVs if model.rvs_to_transforms[rv] is None},
+    )
+
+
+def _by_table(f: Variable, sizes: Sequence[int]) -> list[Variable]:
+    bounds = itertools.pairwise(np.cumsum([0, *sizes]).tolist())
+    return [f] if len(sizes) == 1 else [f[:, start:stop] for start, stop in bounds]
+
+
 def find_terms(model: pm.Model, value: Variable, ensemble: Ensemble) -> Terms:
     """Split the model's log-density by whether a term depends on the forest `value`."""
-    variables = model.free_RVs + model.observed_RVs + model.potentials
-    forest = model.values_to_rvs[value]
-    every = zip(variables, model.logp(sum=False), strict=True)
-    terms = {variable.name: term for variable, term in every if variable is not forest}
+    terms = all_terms(model)
     tables = _find_tables(model, value, list(terms.values()))
     codes, sizes = _read_tables(tables, ensemble)
     fit = pt.tensor("fit", dtype="float64", shape=(len(ensemble.center), None))
     center = pytensor.shared(ensemble.center[:, None], shape=(len(ensemble.center), 1))
-    f = fit + center
-    bounds = itertools.pairwise(np.cumsum([0, *sizes]).tolist())
-    predictions = [f] if len(tables) == 1 else [f[:, start:stop] for start, stop in bounds]
+    predictions = _by_table(fit + center, sizes)
     matrices = [table.X for table in tables]
     rewritten = _replace_predictions(list(terms.values()), value, matrices, predictions)
-    terms = dict(zip(terms, rewritten, strict=True))
+    terms = dict(zip(terms, _without_dims(rewritten), strict=True))
     if direct := [name for name, term in terms.items() if value in value_ancestors([term])]:
         raise ValueError(
             f"{direct[0]!r} depends on the forest, size or scale of {ensemble.name!r}. "
@@ -110,7 +178,9 @@ def _read_tables(tables: list[Table], ensemble: Ensemble) -> tuple[Codes, list[i
 
 def in_terms_of_fit(graphs: list[Variable], terms: Terms) -> list[Variable]:
     """Rewrite parts of the model's density, given on its value variables, as `terms` are."""
-    return _replace_predictions(graphs, terms.forest, terms.tables, terms.predictions)
+    return _without_dims(
+        _replace_predictions(graphs, terms.forest, terms.tables, terms.predictions)
+    )
 
 
 def _replace_predictions(
@@ -123,7 +193,7 @@ def _replace_predictions(
         for X, prediction in zip(tables, predictions, strict=True)
         if equal_computations([X], [node.inputs[1]])
     }
-    return _without_dims(graph_replace(graphs, replacements, strict=False) if graphs else [])
+    return list(graph_replace(graphs, replacements, strict=False)) if graphs else []
 
 
 def _without_dims(terms: list[Variable]) -> list[Variable]:

@@ -26,10 +26,9 @@ class GibbsBART:
         The covariates: numbers, text, categories, booleans, dates or durations, with or
         without missing values. A 1-D X is one column. If X is from `pymc.dims`, f has dims too.
     Y : array-like, optional
-        Only sets the defaults of `center` and `scale`: its mean and sd; 0 and 1.5 if it holds
-        just 0 and 1; 0 and 1 if it is left out. Give it on the scale of f: where its sd is the
-        scale, a learned s stays below 0.75 times that, and f has a level with a wide prior.
-        Where it holds classes, s stays below 3 and f has such a level too.
+        Seldom needed. The defaults of `center` and `scale` come from the likelihood, if f is its
+        location, or is on a log, logit, probit or softmax scale. In any other model they are the
+        mean and sd of Y, so give it there, in the units of f.
     m : int
         The number of trees.
     alpha, beta : float
@@ -37,8 +36,9 @@ class GibbsBART:
     prior : GibbsPrior
         The prior on the variables of the splits.
     center, scale : float or one for each output, optional
-        f is `center` plus the trees, whose leaves are Normal(0, s² / m). With a `scale` of
-        your own, s has no cap and f no level.
+        f is `center` plus the trees, whose leaves are Normal(0, s² / m). By default they
+        are settled from the finished model, and `pm.sample` logs them. With a `scale` of your
+        own, s has no cap.
     learn_scale : bool
         If True, s is half Student-t with 4 degrees of freedom and this `scale`. If not, it is
         `scale`.
@@ -59,6 +59,8 @@ class GibbsBART:
         the rows, and the sampler warns if it is reached.
     response : {"constant"}
         For models written for pymc-bart. Use `GibbsMARS` in place of linear leaves.
+    separate_trees : {False}
+        For models written for pymc-bart. For separate trees, create an ensemble for each output.
     soft : bool
         If True, a split on an ordered column may be a ramp as well as a step, so f can be smooth.
         Leaves that ramps alone lead to have three times the prior sd of the others.
@@ -70,8 +72,8 @@ class GibbsBART:
     Examples
     --------
     >>> with pm.Model():
-    ...     mu = pgp.GibbsBART("mu", X, y, soft=True, include=["age"])
-    ...     _ = pm.Normal("y", mu, pm.HalfNormal("sigma"), observed=y)
+    ...     mu = pgp.GibbsBART("mu", X, include=["age"])
+    ...     _ = pm.Normal("y", mu, pm.HalfNormal("sigma", y.std()), observed=y)
     ...     trees = pm.sample(quiet=True)
     >>> "dose" in pgp.select(trees)
     True
@@ -98,14 +100,20 @@ class GibbsBART:
         dims: str | Sequence[str] | None = None,
         max_splits: int | None = None,
         response: str = "constant",
-        soft: bool = False,
+        separate_trees: bool = False,
+        soft: bool = True,
         include: Any = None,
     ) -> Any:
-        check_flags(soft=soft)
+        check_flags(soft=soft, separate_trees=separate_trees)
+        if separate_trees:
+            raise ValueError(
+                "`separate_trees=True` is not supported: the outputs of an ensemble share its "
+                "splits. Create one GibbsBART for each output, and join them with pm.math.stack."
+            )
         if response != "constant":
             raise ValueError(
                 f"`response={response!r}` is not supported: the leaves are constant. "
-                "For a smooth f, use `soft=True` or GibbsMARS."
+                "Leave it out: the default soft trees can follow a smooth f, as can GibbsMARS."
             )
         return add_ensemble(SOFT if soft else TREES, Arguments.among(locals()))
 
@@ -129,7 +137,7 @@ class GibbsMARS:
     Examples
     --------
     >>> with pm.Model():
-    ...     mu = pgp.GibbsMARS("mu", X, y > 1)
+    ...     mu = pgp.GibbsMARS("mu", X)
     ...     _ = pm.Bernoulli("y", logit_p=mu, observed=y > 1)
     ...     hinges = pm.sample(quiet=True)
     >>> "dose" in pgp.select(hinges)

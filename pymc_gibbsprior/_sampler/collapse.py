@@ -8,7 +8,7 @@ import numpy as np
 from .._kernels.arrays import Fit, PerOutput
 
 # The data's precision on a coefficient over its prior's. Past this, rounding decides the moves.
-_MOST_INFORMATION = 1e14
+_MOST_INFORMATION = 1e13
 _LEAST_NOISE = 3e-5  # as a share of the range of f
 
 

@@ -1,4 +1,4 @@
-"""The prior on an ensemble: everything that is fixed when its variable is created."""
+"""The prior on an ensemble, and the way between its state and a stored vector."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 
 from .._checks import MAX_TOTAL_SPLITS
 from .._covariates.grid import Candidates
+from .._covariates.response import Given
 from .._covariates.schema import Schema
 from .._kernels.stored import convert
 from .._kernels.stored import vector as stored
 from .._kernels.stored.records import NodeRecords, split_length
-from .._kernels.stored.vector import Header
+from .._kernels.stored.vector import Header, Settled
 from .._kernels.structure.forest import MAX_SPLITS, Forest, new_forest
 from .._kernels.structure.gates import LEAF, SUBSET
 from .._kernels.structure.urn import Urn, new_urn
@@ -26,7 +27,11 @@ LEVEL_DOF = 4.0  # of the Student-t prior on the level
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Ensemble:
-    """An ensemble's prior, and the way from its state to a stored vector."""
+    """An ensemble's prior.
+
+    `center` and `settled` are provisional in the one that a variable is created with. The step
+    gets a copy in which `_model/defaults.py` has set them from the finished model.
+    """
 
     name: str
     kind: LearnerKind
@@ -34,12 +39,14 @@ class Ensemble:
     candidates: Candidates
     m: int
     rho: Vector  # the chance of a split at each depth
+    given: Given
     center: Vector
-    scale: Vector
+    settled: Settled
     learn_scale: bool
-    cap: Vector  # on s, or infinity
     max_splits: int
     data_checksum: int  # of the rows that the grid was made from
+    n_rows: int  # of that table
+    column_marks: Vector  # and what tells its columns from others
 
     def __repr__(self) -> str:
         return f"Ensemble({self.name!r})"
@@ -49,10 +56,20 @@ class Ensemble:
         """The most levels that a column has."""
         return int(self.candidates.grid.columns["n_levels"].max())
 
+    @property
+    def scale(self) -> Vector:
+        """The scale of the prior on s, or s itself if that is fixed."""
+        return self.settled.scale
+
+    @property
+    def cap(self) -> Vector:
+        """The most that s can be, or infinity."""
+        return self.settled.cap
+
     @cached_property
     def has_level(self) -> bool:
-        """Whether f has a constant of its own, which it needs if the learners may not carry one."""
-        return bool(np.isfinite(self.cap).any() or self.p_empty)
+        """Whether f has a constant of its own, beside its learners."""
+        return bool(self.level_scale.any())
 
     @property
     def p_empty(self) -> float:
@@ -73,7 +90,7 @@ class Ensemble:
     @property
     def level_scale(self) -> Vector:
         """The scale of the level's prior."""
-        return 2 * self.scale
+        return self.settled.level_scale
 
     @cached_property
     def capacity(self) -> int:
@@ -135,6 +152,7 @@ class Ensemble:
             level=np.zeros(len(self.center)),
             schema_checksum=self.schema.checksum,
             kind_shares=tuple(self.kind.cut_kinds["share"]),
+            settled=self.settled,
         )
 
     def store(
@@ -168,7 +186,7 @@ class Ensemble:
         if not (
             all(getattr(header, name) == getattr(expected, name) for name in fixed)
             and len(vector) == self.capacity
-            and np.array_equal(header.center if self.has_level else draw.intercept, self.center)
+            and (self.has_level or np.array_equal(draw.intercept, self.center))
             and (self.p_empty or not header.is_empty)
             and len(draw.split_columns) <= self.max_splits
             and convert.read_records(forest, self.candidates.grid, urn, draw.records, draw.outline)
@@ -180,7 +198,7 @@ class Ensemble:
             scale = np.minimum(header.scale, self.cap)
             forest.outputs["precision"] = 1 / (self.variance_share * scale**2)
         if self.has_level:
-            forest.levels["value"] = header.level
+            forest.levels["value"] = header.level + (header.center - self.center)
         forest.kinds["share"] = header.kind_shares
         return forest, urn
 

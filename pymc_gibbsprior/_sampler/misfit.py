@@ -1,4 +1,4 @@
-"""Signs that the model does not suit the data: Y on another scale than f, or too little noise."""
+"""Signs that the model does not suit the data: a prior far too narrow, or too little noise."""
 
 import math
 from dataclasses import dataclass
@@ -9,30 +9,21 @@ from .._kernels.arrays import Fit
 from .chain import Chain
 from .memory import Memory
 
-_WIDEST = 2.5  # the spread that a fit implies for Y, over the sd that Y has
-_NARROWEST = 0.1
-_FAR = 5.0  # from the center, in those spreads
+MOST_HELD_OUT_RATIO = 1.75
+_FAR = 10.0  # in scales; the prior on s has 0.06% beyond
 _MOST_LEVERAGE = 0.9  # a few hundred draws cannot measure one that is higher
 _ENOUGH_DRAWS = 50
 
 
-def is_off_scale(chain: Chain, curvature: Fit) -> bool:
-    """Say whether a response on the scale of f would look unlike the Y that set the cap.
-
-    Its variance would be that of f, plus that of the noise, which is one over the curvature.
-    Classes have no scale of their own, and their cap is not below `scale`.
-    """
+def is_off_scale(chain: Chain) -> bool:
+    """Say whether f is far larger than its `scale`. A level, if it has one, may lie anywhere."""
+    if not chain.n_rows:
+        return False
     ensemble = chain.ensemble
-    for output in np.flatnonzero(ensemble.cap < ensemble.scale) if chain.n_rows else ():
-        weight = curvature[output].sum()
-        noise = np.count_nonzero(curvature[output]) / weight if weight > 0 else 0.0
-        mean = chain.fit[output].sum() / chain.n_rows
-        deviations = chain.fit[output] - mean
-        spread = (deviations @ deviations / chain.n_rows + noise) ** 0.5
-        ratio = spread / ensemble.scale[output]
-        if ratio > _WIDEST or (ratio < _NARROWEST and abs(mean) > _FAR * spread):
-            return True
-    return False
+    fit = chain.fit - ensemble.has_level * chain.fit.mean(axis=1, keepdims=True)
+    return bool(
+        (np.einsum("on,on->o", fit, fit) > chain.n_rows * (_FAR * ensemble.scale) ** 2).any()
+    )
 
 
 @dataclass(eq=False)
@@ -42,6 +33,12 @@ class Residuals(Memory):
     n_draws: int = 0
     total: Fit | float = 0.0
     squares: Fit | float = 0.0
+
+    @property
+    def is_interpolated(self) -> bool:
+        """Whether the mean leverage is over a half: f has a parameter for every two rows."""
+        n = max(self.n_draws, 1)
+        return bool(np.mean(self.squares / n - (self.total / n) ** 2) > 0.5)
 
     def add(self, gradient: Fit, curvature: Fit) -> float:
         """Take in a draw, and estimate the error on a new row over the sd of the noise, or NaN.

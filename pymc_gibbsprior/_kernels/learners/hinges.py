@@ -28,6 +28,9 @@ type Edge = Annotated[Floats, "places + 1"]  # a column of R, and its entry of z
 
 _Z = -1  # where a row of the factor, or an edge, has its entry of z
 _DIAGONAL = -2  # where the edge of the last place has R's diagonal
+# As a share of a product's information. A smaller pivot is rounding error, which each later column
+# would divide by. Only noise that has collapsed comes near it.
+_LEAST_PIVOT = 1e-13
 
 
 class Hinges(NamedTuple):
@@ -126,8 +129,10 @@ def _project(
     for p in range(place):
         edge[p] /= factor[p, p]
         add_multiple(edge[p + 1 : place], -edge[p], factor[p, p + 1 : place])
-    unexplained = dot_rows(weighted, product) - dot(edge[:place], edge[:place])
-    edge[place] = math.sqrt(_prior_precision(state.forest, slot, output) + max(unexplained, 0.0))
+    information = dot_rows(weighted, product)
+    unexplained = max(information - dot(edge[:place], edge[:place]), 0.0)
+    pivot = _prior_precision(state.forest, slot, output) + unexplained
+    edge[place] = math.sqrt(max(pivot, _LEAST_PIVOT * information))
     _finish_edge(factor, quadratic.linear[output], product, place, edge)
 
 

@@ -14,7 +14,7 @@ from numba.extending import register_jitable
 from ..arrays import Floats, PerOutput
 from .records import GRAMMARS, PLACE, NodeRecords, Outline, fill_outline
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 type StoredVector = Annotated[Floats, "slots"]
 
@@ -36,6 +36,15 @@ ROUNDED = (
 )
 
 
+class Settled(NamedTuple):
+    """The prior on the size of f that a draw was made under, and the model that it is from."""
+
+    scale: PerOutput  # of the prior on s
+    cap: PerOutput  # on s, or infinity
+    level_scale: PerOutput  # of the level's prior; 0 if f has no level
+    fingerprint: int = 0  # of the model and its data; 0 in a draw from the prior
+
+
 class Header(NamedTuple):
     """All that a draw holds but its nodes."""
 
@@ -52,6 +61,7 @@ class Header(NamedTuple):
     schema_checksum: int  # 0 in version 1
     is_empty: bool = False  # whether the learners are switched off
     kind_shares: tuple[float, ...] = (1.0, 0.0, 0.0)  # of steps, ramps in ranks and in values
+    settled: Settled | None = None  # None in versions 1 and 2
 
 
 class StoredForest(NamedTuple):
@@ -76,8 +86,12 @@ class StoredForest(NamedTuple):
 def capacity(n_outputs: int, longest_records: int) -> int:
     """Return a length that holds any such draw, and leaves every slot NaN in some draws."""
     common = N_LEADING + 2 * n_outputs + longest_records
-    added = n_outputs + _N_ADDED + 1
-    return 2 + common + max(common // 10, 2 * added)
+    added = n_outputs + _N_ADDED + _n_settled(n_outputs) + 1
+    return 2 + common + max(common // 10, added + 3)
+
+
+def _n_settled(n_outputs: int) -> int:
+    return 3 * n_outputs + 1
 
 
 def kind_shares_at(n_outputs: int) -> slice:
@@ -108,7 +122,10 @@ def write_forest(
         header.inverse_concentration,
     )
     added = (header.schema_checksum, header.is_empty, *header.kind_shares)
-    parts = (leading, header.center, header.scale, header.level, added, records, [0.0])
+    assert header.settled is not None
+    scale, cap, level_scale, fingerprint = header.settled
+    settled = (scale, np.where(np.isinf(cap), 0.0, cap), level_scale, [fingerprint])
+    parts = (leading, header.center, header.scale, header.level, added, *settled, records, [0.0])
     payload = np.concatenate(parts)
     payload[-1] = _checksum(payload[:-1])
     head = min(len(payload), len(out) - 1 - offset)
@@ -135,10 +152,10 @@ def read_forest(vector: StoredVector) -> StoredForest:
         raise ValueError(f"The forest has format version {version:.0f}. Upgrade pymc_gibbsprior.")
     if version == 1:
         body = _from_version_1(payload)
-    elif version == 2 and _has_its_checksum(payload):
+    elif version in (2, 3) and _has_its_checksum(payload):
         body = payload[:-1]
     else:
-        raise ValueError(ROUNDED if version == 2 and _is_float32(payload) else _DAMAGED)
+        raise ValueError(ROUNDED if version in (2, 3) and _is_float32(payload) else _DAMAGED)
     header, records = _read_header(body)
     outline = _read_outline(header, records, body[N_SPLITS])
     return StoredForest(header, records, outline[:0] if header.is_empty else outline)
@@ -224,7 +241,15 @@ def _read_header(body: Floats) -> tuple[Header, NodeRecords]:
         is_empty=bool(_count(is_empty, 0, 1)),
         kind_shares=tuple(kind_shares),
     )
-    return header, body[stop + _N_ADDED :]
+    rest = body[stop + _N_ADDED :]
+    if body[0] < 3:
+        return header, rest
+    if len(rest) < _n_settled(k):
+        raise ValueError(_DAMAGED)
+    scale, cap, level_scale = rest[: 3 * k].reshape(3, k)
+    fingerprint = _count(float(rest[3 * k]), 0, 2**32)
+    settled = Settled(scale, np.where(cap > 0, cap, np.inf), level_scale, fingerprint)
+    return header._replace(settled=settled), rest[_n_settled(k) :]
 
 
 def _read_outline(header: Header, records: NodeRecords, n_splits: float) -> Outline:
