@@ -109,7 +109,7 @@ def test_draws_with_no_effect_count_as_zero_in_the_curve_of_r_squared():
     X, _ = step_data()
     noise = np.random.default_rng(1).normal(0, 0.5, 40)
     idata = fit(X, noise, draws=50, prior=pgp.GibbsPrior(p_empty=0.7))
-    has_effect = (idata.posterior["mu_size"] > 0).mean()
+    has_effect = (idata.posterior["mu_size"] > 0).mean().item()
     assert 0 < has_effect < 0.7
     curve = axes(pgp.plot_importance(idata, X))[-1].lines[0].get_ydata()
     assert curve[-1] == pytest.approx(has_effect, abs=0.05)

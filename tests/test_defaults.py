@@ -4,7 +4,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
-from helpers import flat, messages, prior_of, sample
+from helpers import EVERY_LEARNER, flat, messages, prior_of, sample
 from scipy import special
 
 import pymc_gibbsprior as pgp
@@ -54,6 +54,16 @@ LIKELIHOODS = {  # and the center, scale and cap of f
         (np.log(COUNTS.mean() / 1e5), 1, UNCAPPED),
     ),
     "dispersed": (lambda f: pm.NegativeBinomial("y", pt.exp(f), 3, observed=COUNTS), LOG_RATE),
+    "inflated": (
+        lambda f: pm.ZeroInflatedNegativeBinomial("y", 0.9, pt.exp(f), 3, observed=COUNTS),
+        LOG_RATE,
+    ),
+    "inflation": (lambda f: pm.ZeroInflatedPoisson("y", pt.sigmoid(f), 3, observed=CODES), CLASSES),
+    "proportion": (
+        lambda f: pm.Beta("y", mu=pt.sigmoid(f), nu=5, observed=special.expit(F)),
+        CLASSES,
+    ),
+    "gamma": (lambda f: pm.Gamma("y", 9, 9 / pt.exp(f), observed=y), (np.log(y.mean()), 1, np.inf)),
     "noise scale": (
         lambda f: pm.Normal("y", y.mean(), pt.exp(f), observed=y),
         (np.log(y.std()), 1, UNCAPPED),
@@ -96,19 +106,20 @@ def test_what_the_user_gives_is_kept():
     assert (*prior.center, *prior.scale, *prior.cap, *prior.level_scale) == (3, 70, np.inf, 0)
 
 
-@pytest.mark.parametrize("learner", [pgp.GibbsBART, pgp.GibbsMARS])
-def test_a_fit_is_the_same_in_any_units_with_or_without_y(learner):
-    def draws(shift, factor, gives_Y):
-        response = shift + factor * y
-        with pm.Model():
-            f = learner("mu", X, response if gives_Y else None, m=5)
-            pm.Normal("y", f, 20 * factor, observed=response)
-            return (sample(5, tune=5, chains=1).posterior["mu"] - shift) / factor
+def draws_in_units(learner, shift, factor, gives_Y=False):
+    response = shift + factor * y
+    with pm.Model():
+        f = learner("mu", X, response if gives_Y else None, m=5)
+        pm.Normal("y", f, 20 * factor, observed=response)
+        return (sample(5, tune=5, chains=1).posterior["mu"] - shift) / factor
 
-    usual = draws(0, 1, True)
-    np.testing.assert_array_equal(draws(0, 1, False), usual)
+
+@pytest.mark.parametrize("learner", EVERY_LEARNER)
+def test_a_fit_is_the_same_in_any_units_with_or_without_y(learner):
+    usual = draws_in_units(learner, 0, 1, gives_Y=True)
+    np.testing.assert_array_equal(draws_in_units(learner, 0, 1), usual)
     for shift, factor in ((-3e7, 1e4), (0.02, 1e-6)):
-        np.testing.assert_allclose(draws(shift, factor, False), usual, rtol=1e-6)
+        np.testing.assert_allclose(draws_in_units(learner, shift, factor), usual, rtol=1e-6)
 
 
 def test_the_prior_predictive_is_the_prior_of_the_step():

@@ -20,6 +20,7 @@ from pymc_gibbsprior._analysis.continuation import Runner
 pytestmark = pytest.mark.filterwarnings("ignore:The chains disagree")
 
 X, y = step_data(40, 4)
+AS_IN_0_1 = {"center": 0, "scale": 1}
 QUICK = {"tune": 50, "random_seed": 1, "progressbar": False}
 
 
@@ -123,11 +124,13 @@ def test_a_zarr_trace_keeps_its_statistics():
 def test_a_trace_of_format_1_with_two_ensembles_goes_on():
     old = xr.open_datatree(Path(__file__).parent / "fixtures" / "format_1.nc")
     old = old.drop_nodes(set(old.children) - {"posterior", "constant_data", "observed_data"})
-    result = pgp.extend(old, build_model(robust=False), draws=4, **QUICK)
+    result = pgp.extend(old, build_model(robust=False, **AS_IN_0_1), draws=4, **QUICK)
     for name in ("trees", "hinges"):
         assert pgp.split_counts(result, name).sizes["draw"] == old.posterior.sizes["draw"] + 4
     with pytest.raises(ValueError, match="different model"):
-        pgp.extend(old, build_model(), draws=4)
+        pgp.extend(old, build_model(**AS_IN_0_1), draws=4)
+    with pytest.raises(ValueError, match="another model"):
+        pgp.extend(old, build_model(robust=False), draws=4)
 
 
 def test_what_cannot_go_on_is_refused_with_the_cause(fit):

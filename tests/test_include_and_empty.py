@@ -144,8 +144,11 @@ def test_the_prior_column_of_a_wide_table_and_the_bayes_factor():
     result = pgp.inclusion(idata).sort_index()
     np.testing.assert_allclose(result["prior"].drop(7), 0.5 / 2999)  # one split, half of the time
     assert result["prior"][7] == 0
-    odds = result[["prob", "prior"]] / (1 - result[["prob", "prior"]])
-    np.testing.assert_allclose(result["bayes_factor"], odds["prob"] / odds["prior"])
+    is_seen = result["prob"] > 0
+    assert is_seen.any()
+    assert result["bayes_factor"][~is_seen].isna().all()  # 40 draws cannot tell it from the prior
+    odds = (result[["prob", "prior"]] / (1 - result[["prob", "prior"]]))[is_seen]
+    np.testing.assert_allclose(result["bayes_factor"][is_seen], odds["prob"] / odds["prior"])
     with pm.Model() as model:
         pgp.GibbsBART("mu", np.delete(table, 7, 1), max_splits=40, m=40, beta=300.0, alpha=1 - 1e-9)
     used = GibbsPrior().size_distribution(2999, 40) @ np.arange(3000)

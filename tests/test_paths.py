@@ -86,7 +86,7 @@ def test_the_path_is_chosen_by_proof(name):
 
 def test_a_convex_quadratic_takes_the_general_path():
     with pm.Model():
-        pm.Potential("y", 0.01 * pgp.GibbsBART("mu", X, m=3, learn_scale=False) ** 2)
+        pm.Potential("y", 0.01 * pgp.GibbsBART("mu", X, m=3, learn_scale=False, soft=False) ** 2)
         idata = sample()
     assert not idata.sample_stats["gaussian_path"].any()
     assert 0.5 < idata.posterior["mu"].std() < 2

@@ -280,7 +280,7 @@ def test_a_chain_can_start_from_a_forest_of_version_1():
     start = {name: draw[name].to_numpy() for name in ("trees_forest", "hinges_forest")}
     options = {"initvals": start, "tune": 0, "chains": 1}
     options["pgbart_gibbs"] = {"sweeps": 1, "batch": 0.01}
-    later = sample(1, model=build_model(robust=False), **options)
+    later = sample(1, model=build_model(robust=False, center=0, scale=1), **options)
     before = pgp.split_counts(xr.open_datatree(FIXTURES / "format_1.nc"), "trees")[0, -1]
     assert np.abs(pgp.split_counts(later, "trees") - before.to_numpy()).sum() < before.sum() / 2
 

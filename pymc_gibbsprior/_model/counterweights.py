@@ -12,7 +12,7 @@ from bartrs import PGBART
 from pytensor.graph import Variable, ancestors, graph_replace
 
 from .._kernels.arrays import Floats
-from .._kernels.stored.vector import with_level_shifted
+from .._kernels.stored.vector import Settled, StoredVector, read_forest, write_forest
 from .._sampler.chain import Chain
 from .conditional import Conditional, Point, compile_function
 from .forest_rv import is_forest
@@ -133,7 +133,8 @@ class OtherEnsemble(Counterweight):
     def moved(self, point: Point, amount: float) -> Point:
         value = point[self._name].copy()
         stop = 1 + int(value[0])
-        value[1:stop] = with_level_shifted(value[1:stop], self._output, amount)
+        settled = self._step.ensemble.settled
+        value[1:stop] = _with_level_shifted(value[1:stop], self._output, amount, settled)
         value[stop:].reshape(len(self._step.ensemble.center), -1)[self._output] += amount
         return {**point, self._name: value}
 
@@ -151,6 +152,18 @@ class OtherEnsemble(Counterweight):
 
     def reference(self, point: Point) -> Point:
         return {**point, self._name: self._start}
+
+
+def _with_level_shifted(
+    vector: StoredVector, output: int, amount: float, settled: Settled
+) -> StoredVector:
+    """Return a draw, of any format, in the present one with a constant added to one output."""
+    header, records, outline = read_forest(vector)
+    header.level[output] += amount
+    n_splits = len(outline[outline["column"] >= 0])
+    shifted = np.empty_like(vector)
+    write_forest(header._replace(settled=settled), records, n_splits, vector[0], 0, shifted)
+    return shifted
 
 
 def movable_values(conditional: Conditional, model: pm.Model) -> list[Variable]:

@@ -82,11 +82,11 @@ def set_covariates(
     model = pm.modelcontext(model)
     ensembles = declared_ensembles(model)
     name = model.name_for(var_name) if model.name_for(var_name) in ensembles else var_name
-    if name not in ensembles:
+    if name not in ensembles or (node := prediction_node(model, name)) is None:
         raise ValueError(
             f"{var_name!r} is not an ensemble of this model, which has: {listing(ensembles)}."
         )
-    container, key = (strip_views(prediction_node(model, name).inputs[i]) for i in (1, 3))
+    container, key = (strip_views(node.inputs[i]) for i in (1, 3))
     if container.owner is not None and container.owner.inputs[0].ndim == 1:
         container = strip_views(container.owner.inputs[0])  # a vector, made into one column
     if not isinstance(container, SharedVariable) or container not in model.data_vars:

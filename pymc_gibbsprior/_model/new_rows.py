@@ -25,10 +25,10 @@ from .graph import data_value, operand_ancestors, operands
 from .ops import Predict, strip_views
 
 
-def prediction_node(model: pm.Model, name: str) -> Apply:
-    """Return the node that evaluates an ensemble on its own X."""
+def prediction_node(model: pm.Model, name: str) -> Apply | None:
+    """Return the node that evaluates an ensemble on its own X, unless `pm.do` has replaced f."""
     nodes = (variable.owner for variable in ancestors([model.named_vars[name]]))
-    return next(node for node in nodes if node is not None and isinstance(node.op, Predict))
+    return next((node for node in nodes if node is not None and isinstance(node.op, Predict)), None)
 
 
 def remember_data(model: pm.Model) -> None:
@@ -45,7 +45,8 @@ def _checksum(container: SharedVariable) -> int:
 
 def check_column_order(model: pm.Model, ensemble: Ensemble) -> None:
     """Refuse a `pm.Data` whose columns have been given other labels, or another order."""
-    container = prediction_node(model, ensemble.name).op.data_name
+    node = prediction_node(model, ensemble.name)
+    container = node and node.op.data_name
     dims = model.named_vars_to_dims.get(container, ())
     labels = model.coords.get(dims[1]) if len(dims) == 2 else None
     encoding = ensemble.schema.encoding
@@ -76,8 +77,9 @@ def warn_of_arrays_left_behind(model: pm.Model, name: str) -> None:
 
 
 def _present_rows(model: pm.Model, ensemble: Ensemble) -> np.ndarray:
-    X = data_value(prediction_node(model, ensemble.name).inputs[1], "X")
-    return ensemble.schema.encoding.codes(X)
+    node = prediction_node(model, ensemble.name)
+    assert node is not None
+    return ensemble.schema.encoding.codes(data_value(node.inputs[1], "X"))
 
 
 def _row_by_row(model: pm.Model, ensemble: Ensemble, outputs: Sequence[Variable]) -> list[Variable]:
@@ -100,7 +102,7 @@ def _row_by_row(model: pm.Model, ensemble: Ensemble, outputs: Sequence[Variable]
 def _left_behind(model: pm.Model, outputs: Sequence[Variable]) -> Iterator[str]:
     """Yield a message for each ensemble that has moved on without all that it is combined with."""
     needed = [operand_ancestors([output], blockers=model.free_RVs) for output in outputs]
-    ensembles = declared_ensembles(model)
+    ensembles = {n: e for n, e in declared_ensembles(model).items() if prediction_node(model, n)}
     rows = {name: _present_rows(model, ensemble) for name, ensemble in ensembles.items()}
     changed = {name: _changed_marks(ensembles[name], rows[name]) for name in rows}
     for name, ensemble in ensembles.items():

@@ -124,6 +124,8 @@ def _follow(
             path.bends += [(op, x) for x in moving if x in lines and not is_linear]
             path.is_plain &= is_linear or isinstance(op, _OF_A_PLAIN_DENSITY)
             bent.update(node.outputs)
+            if _is_odds(node, bent):
+                path.bends = [(op if isinstance(o, ps.Sigmoid) else o, x) for o, x in path.bends]
             continue
         if isinstance(op, _INDEXING) and not slopes_of(node.outputs[0]).any():
             continue  # it picks another output
@@ -153,6 +155,20 @@ def _is_linear(op: Any, node: Apply, moving: list[Variable]) -> bool:
     if isinstance(op, ps.Switch):
         return node.inputs[0] not in moving
     return isinstance(op, _LINEAR)
+
+
+def _is_odds(node: Apply, bent: set[Variable]) -> bool:
+    """Say whether a node is exp(log a - log b), with both a and b bent.
+
+    That undoes a sigmoid. It is how PyMC's negative binomial gets its mean back from its p.
+    """
+    if not isinstance(scalar_op(node), ps.Exp):
+        return False
+    if (difference := node.inputs[0].owner) is None:
+        return False
+    return isinstance(scalar_op(difference), ps.Sub) and all(
+        x in bent and isinstance(scalar_op(x.owner), ps.Log) for x in difference.inputs
+    )
 
 
 def _is_data(joint: Joint, name: str, variable: Variable) -> bool:

@@ -135,15 +135,6 @@ def write_forest(
     out[1 : 1 + len(payload) - head] = payload[head:]
 
 
-def with_level_shifted(vector: StoredVector, output: int, amount: float) -> StoredVector:
-    """Return a draw whose f has a constant added to one output."""
-    header, records, outline = read_forest(vector)
-    header.level[output] += amount
-    shifted = np.empty_like(vector)
-    write_forest(header, records, len(outline[outline["column"] >= 0]), vector[0], 0, shifted)
-    return shifted
-
-
 def read_forest(vector: StoredVector) -> StoredForest:
     """Read a draw of any version. Raise a ValueError unless it is whole."""
     payload = _unwrap(np.asarray(vector, dtype=np.float64))

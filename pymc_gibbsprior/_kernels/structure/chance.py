@@ -13,5 +13,8 @@ def pick(n: int, rng: Generator) -> int:
 
 @inner
 def accepts(log_ratio: float, rng: Generator) -> bool:
-    """Take a Metropolis decision. NaN is a rejection."""
-    return log_ratio >= 0 or log_ratio > -rng.standard_exponential()
+    """Take a Metropolis decision. NaN is a rejection.
+
+    It always draws, so that the rounding of a ratio of 1 cannot change the later random numbers.
+    """
+    return log_ratio > -rng.standard_exponential()
