@@ -106,6 +106,15 @@ def test_what_the_user_gives_is_kept():
     assert (*prior.center, *prior.scale, *prior.cap, *prior.level_scale) == (3, 70, np.inf, 0)
 
 
+def test_a_step_that_comes_before_the_ensemble_finds_f_at_its_settled_center():
+    with pm.Model() as model:
+        shape = pm.Gamma("shape", 4, 3)
+        time = pm.Weibull.dist(shape, pt.exp(pgp.GibbsBART("mu", X, m=3)))
+        pm.Censored("y", time, None, TOP.max(), observed=TOP)
+    assert np.isfinite(model.compile_logp()(model.initial_point()))
+    assert sample(model=model).posterior["mu"].mean() == pytest.approx(np.log(700), abs=1)
+
+
 def draws_in_units(learner, shift, factor, gives_Y=False):
     response = shift + factor * y
     with pm.Model():

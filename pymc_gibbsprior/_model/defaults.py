@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
+from pymc.initial_point import make_initial_point_fn
 from pytensor.compile import optdb
 from pytensor.graph import Apply, FunctionGraph, Variable, node_rewriter
 from pytensor.graph.rewriting.basic import dfs_rewriter
@@ -22,8 +24,10 @@ from .._covariates.response import Default
 from .._kernels.arrays import Codes, Floats
 from .._kernels.stored.vector import Settled
 from .._sampler.ensemble import Ensemble
-from .forest_rv import ForestRV, declared_ensembles, model_in_context
+from .forest_rv import ForestRV, declared_ensembles, model_in_context, provisional_point
 from .graph import EvaluationError, evaluator, operand_ancestors
+from .private_api import enclosing_argument, register_support_point
+from .refusals import refuse_other_methods
 from .roles import Role, read_role
 from .terms import Joint, find_joint
 
@@ -62,7 +66,7 @@ class Settlement(NamedTuple):
 def settle(model: pm.Model, joint: Joint) -> dict[str, Settlement]:
     """Return each ensemble's prior, by name."""
     declared = declared_ensembles(model)
-    start = model.initial_point(random_seed=0)
+    start = provisional_point(model)
     point = {value: start[value.name] for value in model.value_vars}
     defaults = {name: list(each.given.from_Y) for name, each in declared.items()}
     for name, ensemble in declared.items():
@@ -155,16 +159,29 @@ def _best_constant(log_likelihood: Callable[[float], float], unit: float) -> flo
     return best
 
 
+def _settled_in(model: pm.Model | None, declared: Ensemble) -> Ensemble:
+    """Return an ensemble as a model settles it, or unchanged if the model cannot."""
+    if declared not in declared_ensembles(model).values():
+        return declared
+    try:
+        return settle(model, find_joint(model))[declared.name].ensemble
+    except (NotImplementedError, ValueError):  # a model with no density can still be drawn from
+        return declared
+
+
+@register_support_point(ForestRV)  # type: ignore[untyped-decorator]
+def _start_at_settled_center(op: ForestRV, *variables: Any) -> Variable:
+    """NUTS may move before the ensemble does, and fails if the density is 0 at the start."""
+    refuse_other_methods(op.ensemble.name)
+    _, model = enclosing_argument(make_initial_point_fn, "model")
+    return pt.as_tensor(_settled_in(model, op.ensemble).start())
+
+
 @node_rewriter([ForestRV])  # type: ignore[untyped-decorator]
 def _draw_from_settled_prior(fgraph: FunctionGraph, node: Apply) -> list[Variable] | None:
     """Give the prior predictive the step's prior. PyMC compiles it inside the model's context."""
-    model = model_in_context()
-    declared = node.op.ensemble
-    if declared not in declared_ensembles(model).values():
-        return None
-    try:
-        settled = settle(model, find_joint(model))[declared.name].ensemble
-    except (NotImplementedError, ValueError):  # a model with no density can still be drawn from
+    settled = _settled_in(model_in_context(), node.op.ensemble)
+    if settled is node.op.ensemble:
         return None
     return list(ForestRV.rv_op(settled).owner.op.make_node(*node.inputs).outputs)
 

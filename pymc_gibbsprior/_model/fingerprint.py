@@ -15,6 +15,7 @@ from pytensor.graph import Variable, ancestors
 from pytensor.tensor.random.type import RandomType
 
 from .._sampler.ensemble import Ensemble
+from .forest_rv import provisional_point
 from .graph import EvaluationError, evaluator, operand_ancestors, uneven
 from .terms import Joint
 
@@ -60,7 +61,7 @@ def _of_terms(
     ensembles: Mapping[str, Ensemble], model: pm.Model, joint: Joint
 ) -> Iterator[tuple[str, list[int], list[str]]]:
     """Yield each term's name, checksums of the arrays in it, and its size at a fixed point."""
-    start = model.initial_point(random_seed=0)
+    start = provisional_point(model)
     point = {}
     for value in model.value_vars:
         initial = start[value.name]

@@ -7,6 +7,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.distribution import SymbolicRandomVariable
+from pymc.initial_point import make_initial_point_fn
 from pymc.logprob.transforms import Transform
 from pymc.sampling.forward import sample_posterior_predictive
 from pytensor.graph import Apply, Variable
@@ -94,6 +95,12 @@ def declared_ensembles(model: pm.Model | None) -> dict[str, Ensemble]:
     return {ensemble.name: ensemble for ensemble in ensembles}
 
 
+def provisional_point(model: pm.Model) -> dict[str, Any]:
+    """Return the initial point, with each f at the center that it was created with."""
+    forests = {rv: rv.owner.op.ensemble.start() for rv in model.free_RVs if is_forest(rv)}
+    return dict(make_initial_point_fn(model=model, overrides=forests)(0))
+
+
 def forest_values(variables: Any, model: pm.Model) -> list[Variable]:
     """Return the value variables of the forests that `variables` refer to, or of all."""
     forests = {rv.name: model.rvs_to_values[rv] for rv in model.free_RVs if is_forest(rv)}
@@ -117,12 +124,6 @@ def _forest_logp(op: ForestRV, values: list[Variable], *inputs: Any, **kwargs: A
     # Only our step changes the forest, and it knows the prior. To all others that is a constant.
     refuse_other_methods(op.ensemble.name)
     return 0.0 * values[0][0]
-
-
-@private_api.register_support_point(ForestRV)  # type: ignore[untyped-decorator]
-def _forest_start(op: ForestRV, *variables: Any) -> Variable:
-    refuse_other_methods(op.ensemble.name)
-    return pt.as_tensor(op.ensemble.start())
 
 
 class WithCachedFit(Transform):  # type: ignore[misc]

@@ -35,7 +35,7 @@ from .conditional import Conditional, Point
 from .conflict import Priors, Watch
 from .defaults import Recorded, Settlement, settle, with_recorded
 from .fingerprint import with_fingerprint
-from .forest_rv import declared_ensembles, forest_values, is_forest
+from .forest_rv import declared_ensembles, forest_values, is_forest, provisional_point
 from .mixtures import Mixtures
 from .new_rows import check_column_order, remember_data
 from .private_api import (
@@ -105,7 +105,6 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
     _state_class = _State
     _warned_of: Any = None
     _is_to_jitter: bool
-    _is_first_draw: bool
     shared: dict[str, Any]
     stats_dtypes_shapes: dict[str, tuple[type, list[int]]] = {  # noqa: RUF012
         "warning": (SamplerWarning, []),
@@ -208,9 +207,6 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
             return self._draw(point)
 
     def _draw(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
-        if self._is_first_draw:
-            self._is_first_draw = False
-            point = self._at_settled_start(point)
         if self._is_to_jitter:
             self._is_to_jitter = False
             point = self._jitter(point, self._start, self.rng)
@@ -221,15 +217,6 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         report = self._sampler.draw(chain, density, exact, bool(self.tune), self.rng, augmenter)
         point = self._ridges.slide(chain, point, self.rng)
         return self._with_chain(point, chain), [self._statistics(chain, report, point)]
-
-    def _at_settled_start(self, point: Point) -> Point:
-        """Move each forest that is still at its provisional center to the settled one."""
-        moved = dict(point)
-        for name, (provisional, settled) in self._starts.items():
-            stop = 1 + len(settled)
-            if np.array_equal(point[name][1:stop], provisional, equal_nan=True):
-                moved[name] = np.concatenate([point[name][:1], settled, point[name][stop:]])
-        return moved
 
     def _chain_at(self, point: Point) -> Chain:
         value = point[self.var_names[0]]
@@ -288,16 +275,12 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         else:
             ensembles = with_fingerprint(ensembles, model, joint)
         self.ensemble = ensembles[self.ensemble.name]
-        values = (value.name for value in forest_values(None, model))
-        starts = ((declared[name].start(), ensembles[name].start()) for name in declared)
-        self._starts = dict(zip(values, starts, strict=True))
         return settlements[self.ensemble.name]
 
     def _bind(self, point: Point) -> None:
         """Settle the prior, compile the conditional, and place the present rows on the grid."""
         settlement = self._settle()
         ensemble = self.ensemble
-        point = self._at_settled_start(point)
         options = self._compile_kwargs
         with self._pymc_model as model:
             self._conditional = Conditional(model, self.vars[0], ensemble, point, options)
@@ -307,7 +290,7 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
             self._mixtures = None
             if is_auto and not gaussian:
                 self._mixtures = Mixtures.prove(self._conditional, model, point, options)
-        self._priors = Priors(model, model.initial_point(0)) if self._is_first_ensemble else None
+        self._priors = Priors(model, provisional_point(model)) if self._is_first_ensemble else None
         codes = self._conditional.codes
         _refuse_new_gaps(ensemble, codes)
         if self._recorded is None:
@@ -331,7 +314,6 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         self.rng = rng
         self.tune = tune > 0
         self._fit_id = str(getattr(rng.bit_generator.seed_seq, "entropy", None))  # of all chains
-        self._is_first_draw = True
         self.health = Health(draws)
         self.watch = Watch()
         self.residuals = Residuals()

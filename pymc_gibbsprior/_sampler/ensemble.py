@@ -179,6 +179,8 @@ class Ensemble:
         """Return the state that a stored vector holds, with each cut in the middle of its bin."""
         draw = stored.read_forest(vector)
         header = draw.header
+        if np.array_equal(draw.records, self._blank_records()) and not header.level.any():
+            header = header._replace(center=self.center)  # a start, which has no center of its own
         forest = self.new_forest()
         urn = self.new_urn()
         expected = self.header(self.scale, urn)
@@ -186,7 +188,7 @@ class Ensemble:
         if not (
             all(getattr(header, name) == getattr(expected, name) for name in fixed)
             and len(vector) == self.capacity
-            and (self.has_level or np.array_equal(draw.intercept, self.center))
+            and (self.has_level or np.array_equal(header.center + header.level, self.center))
             and (self.p_empty or not header.is_empty)
             and len(draw.split_columns) <= self.max_splits
             and convert.read_records(forest, self.candidates.grid, urn, draw.records, draw.outline)
