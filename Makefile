@@ -1,6 +1,7 @@
 # Every target sets up its own environment in .venv. `make test PYTHON=...` picks the interpreter.
 BIN := .venv/bin
-SHORT_SUITE := private_api compiler released stored tables effects importance plots extend
+SHORT_SUITE := tests/test_released.py tests/_data tests/_kernels tests/_plots tests/_posterior \
+	tests/_pymc/test_call_stack.py tests/_pymc/test_private_api.py tests/_refit/test_extend.py
 NO_PYTHON := Python 3.12, 3.13 or 3.14 is needed. Install one, or give its path as PYTHON=
 
 .PHONY: demo test test-slow test-oldest lint docs benchmark
@@ -21,7 +22,7 @@ test-oldest: .venv/.dev
 		--only-binary :all: --output-file build/oldest/pins.txt pyproject.toml
 	$(BIN)/uv pip install --quiet --python build/oldest --compile-bytecode \
 		--constraints build/oldest/pins.txt --editable '.[dev]'
-	NUMBA_CACHE_DIR=build/oldest/numba build/oldest/bin/pytest -n 2 $(SHORT_SUITE:%=tests/test_%.py)
+	NUMBA_CACHE_DIR=build/oldest/numba build/oldest/bin/pytest -n 2 $(SHORT_SUITE)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

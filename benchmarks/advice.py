@@ -1,7 +1,7 @@
 """Does it help to do what the warning on chains that disagree says?
 
 `draws` starts from a fit that is too short, and extends it as told. `chains` fits a table on which
-the warning asks for four times the chains, and compares two disjoint sets of 4, and of 16.
+more draws do not help, and compares two disjoint sets of 4, and of 16.
 """
 
 import re
@@ -22,7 +22,7 @@ def advice(idata):
 
 
 def draws(options):
-    for table in ("diabetes", "Auto+", "Hitters"):
+    for table in options.tables:
         for seed in range(options.seeds):
             model = regression("soft", *load(table))
             short = {"draws": 100, "tune": 300, "pgbart_gibbs": {"sweeps": 1}}
@@ -45,6 +45,8 @@ def chains(options):
 
 
 if __name__ == "__main__":
-    options = arguments(__doc__, parts=["draws", "chains"], seeds=3, table="concrete+")
+    options = arguments(
+        __doc__, parts=["draws", "chains"], seeds=3, tables=["diabetes", "Auto+"], table="concrete+"
+    )
     for part in options.parts:
         report({"draws": draws, "chains": chains}[part](options), "table", summary="sum")

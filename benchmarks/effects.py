@@ -22,7 +22,7 @@ def cpu(function):
 def rows(options):
     X, y, *_ = simulate("D", 0)
     X, settings = X[:, :10].copy(), {"draws": 400, "tune": 400, "chains": 1, "compile_first": False}
-    idata, _ = timed_sample(regression("GibbsBART", X, y), **settings)
+    idata, _ = timed_sample(regression("soft", X, y), **settings)
     timed_sample(model := regression("pymc-bart", X, y), **settings)
     sampler = pmb.utils._get_posterior_sampler(model["mu"].owner.op)
     pgp.partial_dependence(idata, X[:5], [0])

@@ -18,19 +18,19 @@ def main(**sampling):
     with pm.Model(coords={"school": names}):
         school, reading = pm.Data("school_of", codes), pm.Data("reading", X["standLRT"])
         mu = pgp.GibbsBART("mu", X)
-        level_sd = pm.HalfNormal("level_sd", y.std())
+        intercept_sd = pm.HalfNormal("intercept_sd", y.std())
         slope_sd = pm.HalfNormal("slope_sd", y.std() / X["standLRT"].std())
-        level = pm.ZeroSumNormal("level", level_sd, dims="school")
+        intercept = pm.ZeroSumNormal("intercept", intercept_sd, dims="school")
         slope = pm.ZeroSumNormal("slope", slope_sd, dims="school")
-        mean = mu + level[school] + slope[school] * reading
+        mean = mu + intercept[school] + slope[school] * reading
         pm.Normal("y", mean, pm.HalfNormal("sigma", y.std()), observed=y)
         idata = pm.sample(random_seed=0, **sampling)
 
-        # The new school's level and slope are not in the trace, so each draw gets its own.
+        # The new school's intercept and slope are not in the trace, so each draw gets its own.
         pupils = pd.DataFrame({"standLRT": [0.0, 2.0], "sex": "F", "intake": "mid 50%"})
         pgp.set_covariates("mu", pupils)
         new_slope = pm.Normal("new_slope", 0, slope_sd) * pupils["standLRT"].to_numpy()
-        pm.Deterministic("expected", mu + pm.Normal("new_level", 0, level_sd) + new_slope)
+        pm.Deterministic("expected", mu + pm.Normal("new_intercept", 0, intercept_sd) + new_slope)
         new = pm.sample_posterior_predictive(idata, var_names=["expected"], random_seed=0)
 
     print(pgp.inclusion(idata).round(2))

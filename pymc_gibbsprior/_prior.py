@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from ._checks import MAX_COLUMNS, check_integer, check_real
 from ._kernels.structure import urn as polya
+from ._validation import MAX_COLUMNS, check_integer, check_real
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class GibbsPrior:
     def dart(cls, concentration: float | None = None, *, p_empty: float = 0.0) -> "GibbsPrior":
         """Return DART: all P variables are active, with Dirichlet(A/P, ..., A/P) weights.
 
-        `concentration` is A. By default it is learned, with A/(A + P) ~ Beta(0.5, 1).
+        `concentration` is A. By default it is learned as in Linero (2018): A/(A+P) ~ Beta(0.5, 1).
         """
         if concentration is None:
             return _LearnedDart(p_empty=p_empty)

@@ -9,7 +9,7 @@ from hypothesis import settings
 from invariants import check_chain
 
 import pymc_gibbsprior as pgp
-from pymc_gibbsprior._sampler.sampler import Sampler
+from pymc_gibbsprior._mcmc.sampler import Sampler
 
 mpl.use("Agg")
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)

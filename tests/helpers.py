@@ -8,12 +8,13 @@ import pymc as pm
 from distributed import Client, LocalCluster
 
 import pymc_gibbsprior as pgp
-from pymc_gibbsprior._covariates.grid import read_rows
+from pymc_gibbsprior._data.grid import read_rows
+from pymc_gibbsprior._ensemble.prior_draw import draw_stored
 from pymc_gibbsprior._kernels.stored.vector import read_forest, write_forest
-from pymc_gibbsprior._model.defaults import settle
-from pymc_gibbsprior._model.terms import find_joint
-from pymc_gibbsprior._sampler.chain import Chain
-from pymc_gibbsprior._sampler.prior_draw import draw_stored
+from pymc_gibbsprior._mcmc.chain import Chain
+from pymc_gibbsprior._mcmc.plans import Plans
+from pymc_gibbsprior._pymc.likelihood.defaults import settle
+from pymc_gibbsprior._pymc.likelihood.description import describe
 
 
 def hard_trees(*args, **kwargs):
@@ -55,7 +56,7 @@ def fit(X, y, learner=pgp.GibbsBART, draws=20, **kwargs):
 
 def prior_of(model, name="mu"):
     """Return an ensemble's prior, as its step would settle it."""
-    return settle(model, find_joint(model))[name].ensemble
+    return settle(describe(model))[name].ensemble
 
 
 @contextlib.contextmanager
@@ -95,15 +96,20 @@ def with_second_chain(first, second):
 
 def replan(step, **changes):
     """Change the work of every kind of draw that a step makes."""
-    schedule = step._sampler.schedule
-    schedule.plans = {key: plan._replace(**changes) for key, plan in schedule.plans.items()}
+    plans = step._sampler.plans
+    for tuning, both in plans.items():
+        plans[tuning] = Plans(*(plan._replace(**changes) for plan in both))
 
 
-def without_blocks(step):
+def without_surrogate(step):
     """Have a step of the general path make single proposals alone."""
-    step._sampler._run_blocks = lambda chain, target, tuning, *rest: (
-        (step._sampler.schedule.plan(target.is_gaussian, tuning),) * 2
-    )
+    reset = step._sampler.reset
+
+    def reset_without(adaptation, starts_apart):
+        adaptation.surrogate.n_seen = 1  # past the draw at which it would begin
+        reset(adaptation, starts_apart)
+
+    step._sampler.reset = reset_without
     return step
 
 
@@ -116,7 +122,7 @@ def chain_from_prior(variable, X, seed=0, observed=None, **kwargs):
     ensemble = prior_of(model)
     vector = draw_stored(ensemble, np.random.default_rng(seed))
     codes = ensemble.schema.encoding.codes(X)
-    rows = read_rows(codes, ensemble.candidates.grid, ensemble.kind.needs_values)
+    rows = read_rows(codes, ensemble.candidates.grid, ensemble.learner.needs_values)
     return Chain(ensemble, rows, vector), vector
 
 

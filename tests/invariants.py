@@ -31,7 +31,7 @@ def _check_subtree(chain, nodes, i, parent, depth, ranges):
     node, p_split = nodes[i], chain.ensemble.rho[depth]
     assert (node["parent"], node["depth"]) == (parent, depth)
     is_right = i > 0 and parent != i - 1
-    assert (node["column"] == VOID) == (is_right and chain.ensemble.kind.right_side_void)
+    assert (node["column"] == VOID) == (is_right and chain.ensemble.learner.right_side_void)
     if node["column"] < 0:
         assert node["end"] == i + 1
         return i + 1, math.log1p(-p_split) if node["column"] == LEAF else 0.0
@@ -42,11 +42,11 @@ def _check_subtree(chain, nodes, i, parent, depth, ranges):
         (low, high), cut = ranges.get(column, (0, 1)), node["position"]
         assert low < cut < high
         log_prior -= math.log(high - low)
-        kind = chain.forest.kinds[node["kind"]]
-        assert node["kind"] == STEP or kind["narrowest"] <= node["width"] <= kind["widest"]
+        kind = chain.forest.cut_types[node["cut_type"]]
+        assert node["cut_type"] == STEP or kind["narrowest"] <= node["width"] <= kind["widest"]
         sides = [ranges | {column: (low, cut)}, ranges | {column: (cut, high)}]
     else:
-        assert node["kind"] == STEP
+        assert node["cut_type"] == STEP
     end = i + 1
     for side in sides:
         end, below = _check_subtree(chain, nodes, end, i, depth + 1, side)

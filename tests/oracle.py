@@ -98,18 +98,17 @@ def _ramp(x, cut, in_ranks, guide):
 
 
 @numba.njit(cache=True)
-def _hinge(x, robust):
-    """Return a random hinge. A robust one may be reflected, and sees x between two fences."""
+def _hinge(x, reflect):
+    """Return a random hinge, which sees x between two fences."""
     seen = np.sort(x[~np.isnan(x)])
-    median, unit = np.median(seen), seen[-1] - seen[0]
+    median = np.median(seen)
     x = np.where(np.isnan(x), median, x)
-    if robust:
-        away = np.sort(np.abs(seen - median)[seen != median])
-        fence = 5 * away[int(0.9 * (len(away) - 1))]
-        unit = np.sqrt(2) * seen[np.abs(seen - median) <= fence].std()
-        x, seen = x.clip(median - fence, median + fence), seen.clip(median - fence, median + fence)
+    away = np.sort(np.abs(seen - median)[seen != median])
+    fence = 5 * away[int(0.9 * (len(away) - 1))]
+    unit = np.sqrt(2) * seen[np.abs(seen - median) <= fence].std()
+    x, seen = x.clip(median - fence, median + fence), seen.clip(median - fence, median + fence)
     knot = np.quantile(seen, np.random.random())
-    sign = -1 if robust and np.random.random() < 0.5 else 1
+    sign = -1 if reflect and np.random.random() < 0.5 else 1
     return np.maximum(0, sign * (x - knot) / unit)
 
 
@@ -207,7 +206,7 @@ def prior_draws(
         beta,
         {"trees": 0, "soft": 0, "hinges": 1, "reflected": 2}[basis],
     )
-    if basis == "reflected":  # s² is shared out as if each factor halved a product's square
+    if basis in ("hinges", "reflected"):  # as if each factor halved a product's square
         more = alpha * (1.0 + np.arange(200)) ** -beta
         f /= np.sqrt((1 - more) @ np.cumprod(np.r_[1, more[:-1] / 2]))
     s = scale * (np.abs(rng.standard_t(4, f.shape[:2])) if learn_scale else np.ones(f.shape[:2]))

@@ -31,6 +31,8 @@ def traces(monkeypatch, tmp_path):
     sample, kept = pm.sample, []
 
     def briefly(**options):
+        if "trace" in options:  # a round of `extend`
+            return sample(**options)
         brief = {"draws": 20, "tune": min(options.get("tune", 20), 20), "chains": 2, "cores": 1}
         kept.append(sample(**options | brief | {"quiet": True, "random_seed": 0}))
         return kept[-1]
@@ -51,6 +53,7 @@ def test_the_code_of_a_page_runs(name, traces):
     assert any(name.endswith("_forest") for name in traces[-1].posterior.data_vars)
 
 
+@pytest.mark.slow
 def test_each_public_name_has_an_example_that_works(traces):
     names = {}
     exec(PAGES["api.md"], names)

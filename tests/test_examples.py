@@ -29,7 +29,7 @@ PLAUSIBLE = {
 @pytest.mark.compiled
 @pytest.mark.filterwarnings("ignore:The chains disagree", "ignore:Folds? .* did not converge")
 @pytest.mark.parametrize("name", sorted(path.stem for path in EXAMPLES.glob("*.py")))
-@pytest.mark.slow_but("survival")
+@pytest.mark.slow
 def test_example(name):
     options = {"k": 2} if name == "comparison" else {}
     main = runpy.run_path(str(EXAMPLES / f"{name}.py"))["main"]

@@ -6,6 +6,7 @@ loops. Arrays must be contiguous, and `padded`.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -88,44 +89,24 @@ def splat(_: Any, value: Any) -> Any:
     return _Lanes(dtype)(value), generate
 
 
-def _binary(on_floats: str, on_bytes: str) -> Any:
-    def typer(_: Any, a: Any, b: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return getattr(builder, on_floats if a.dtype == types.float64 else on_bytes)(*arguments)
+def _binary(build: Callable[..., Any], dtype: Any = None) -> Any:
+    """Return an operation on two vectors. `build` takes LLVM's builder, and then the two."""
 
-        return a(a, a), generate
+    def typer(_: Any, a: Any, b: Any) -> Any:
+        signature = _Lanes(dtype or a.dtype)(a, a)
+        return signature, lambda context, builder, signature, arguments: build(builder, *arguments)
 
     return intrinsic(typer)
 
 
-def _extreme(symbol: str) -> Any:
-    def typer(_: Any, a: Any, b: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return builder.select(builder.fcmp_ordered(symbol, *arguments), *arguments)
-
-        return a(a, a), generate
-
-    return intrinsic(typer)
-
-
-def _comparison(symbol: str) -> Any:
-    def typer(_: Any, a: Any, b: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return builder.icmp_unsigned(symbol, *arguments)
-
-        return _Lanes(types.boolean)(a, a), generate
-
-    return intrinsic(typer)
-
-
-add = _binary("fadd", "add")  # bytes wrap round
-subtract = _binary("fsub", "sub")
-multiply = _binary("fmul", "mul")
-maximum = _extreme(">")  # of floats; the second if the first is NaN
-minimum = _extreme("<")
-equal = _comparison("==")  # of bytes
-at_most = _comparison("<=")
-both = _binary("", "and_")  # of masks
+add = _binary(lambda ll, a, b: (ll.fadd if a.type.element == ir.DoubleType() else ll.add)(a, b))
+subtract = _binary(ir.IRBuilder.fsub)  # this and the next three are of floats
+multiply = _binary(ir.IRBuilder.fmul)
+maximum = _binary(lambda ll, a, b: ll.select(ll.fcmp_ordered(">", a, b), a, b))  # b if a is NaN
+minimum = _binary(lambda ll, a, b: ll.select(ll.fcmp_ordered("<", a, b), a, b))
+equal = _binary(lambda ll, a, b: ll.icmp_unsigned("==", a, b), types.boolean)  # of bytes
+at_most = _binary(lambda ll, a, b: ll.icmp_unsigned("<=", a, b), types.boolean)
+both = _binary(ir.IRBuilder.and_)  # of masks
 
 
 @inline

@@ -3,8 +3,8 @@
 The coefficients' precision is kept as R'R, with R upper triangular, and their linear term as
 R'z. The learner being updated is rotated to the last place, so that a candidate only replaces
 R's last column and z's last entry: the *edge*. The edge's diagonal entry and its z then give the
-marginal likelihood (the supplement's Lambda, given the other learners' shapes alone). If f has a
-level, that is a product of no factors with a prior of its own, and keeps the first place.
+marginal likelihood (the supplement's Lambda, given the other learners' shapes alone). If f has an
+intercept, that is a product of no factors with a prior of its own, and keeps the first place.
 """
 
 import math
@@ -50,7 +50,7 @@ class Hinges(NamedTuple):
 
 def new_hinges(forest: Forest, grid: Grid, rows: Rows) -> Hinges:
     """Allocate the state, which is stale until `learner.rebuild` has run."""
-    n_places = len(forest.slots) - 1 + int(forest.settings["has_level"][0])
+    n_places = len(forest.slots) - 1 + int(forest.settings["has_intercept"][0])
     k = len(forest.outputs)
     n_rows = rows.n_rows
     basis = zeros((len(forest.slots) + 1, padded(n_rows)))
@@ -70,21 +70,21 @@ def new_hinges(forest: Forest, grid: Grid, rows: Rows) -> Hinges:
 
 
 @inline
-def _level_slot(forest: Forest) -> int:
+def _intercept_slot(forest: Forest) -> int:
     return len(forest.slots)
 
 
 @inline
 def _coefficient(forest: Forest, slot: int, output: int) -> Record:
-    if slot == _level_slot(forest):
-        return forest.levels[output]
+    if slot == _intercept_slot(forest):
+        return forest.intercepts[output]
     return forest.coefficients[slot, forest.slots[slot].size // 2, output]
 
 
 @inline
 def _prior_precision(forest: Forest, slot: int, output: int) -> float:
     own = forest.outputs[output]
-    return float(own.level_precision if slot == _level_slot(forest) else own.precision)
+    return float(own.intercept_precision if slot == _intercept_slot(forest) else own.precision)
 
 
 @inner
@@ -208,7 +208,7 @@ def _add_fit(state: Hinges, out: PaddedFit) -> None:
 @implements(learner.begin_sweep, Hinges)
 def _begin_sweep(state: Hinges, quadratic: Quadratic) -> None:
     first = len(state.order) - spare_slot(state.forest)
-    state.order[0] = _level_slot(state.forest)
+    state.order[0] = _intercept_slot(state.forest)
     for place in range(first, len(state.order)):
         state.order[place] = place - first  # so that a chain remembers nothing outside its forest
     for output in range(len(state.factor)):
@@ -258,7 +258,7 @@ def _remeasure(state: Hinges, quadratic: Quadratic, t: int) -> float:
 
 
 @implements(learner.suggest, Hinges)
-def _suggest(state: Hinges, t: int, slot: int, rng: Generator) -> None:
+def _suggest(state: Hinges, t: int, slot: int, correlation: float, rng: Generator) -> None:
     last = len(state.order) - 1
     block = state.block
     for output in range(len(state.factor)):
@@ -323,10 +323,15 @@ def _attach(state: Hinges, quadratic: Quadratic, t: int, keep_trial: bool) -> No
         _keep_trials(state)
 
 
+@implements(learner.relax, Hinges)
+def _relax(state: Hinges, t: int, rng: Generator) -> bool:
+    return False
+
+
 @implements(learner.end_sweep, Hinges)
 def _end_sweep(state: Hinges, rng: Generator) -> None:
     latest = state.order[-1]
-    learner.suggest(state, latest, latest, rng)
+    learner.suggest(state, latest, latest, 0.0, rng)
     _keep_trials(state)
 
 

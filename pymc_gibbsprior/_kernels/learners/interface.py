@@ -2,10 +2,10 @@
 
 A learner's state is a named tuple that starts with `forest`, `grid` and `rows`. Its module gives
 a body to each function below with `jit.implements`, unless the one here will do. All of them work
-with a quadratic stand-in for the log-likelihood, which on the Gaussian path is that itself.
+with a quadratic surrogate for the log-likelihood, which on the Gaussian path is that itself.
 
 Updating learner t integrates out, and then redraws, a *block* of coefficients: a tree's own
-leaves, or the level and the coefficients of all the hinge products. `slot` is t or the spare.
+leaves, or the intercept and the coefficients of all the hinge products. `slot` is t or the spare.
 """
 
 from typing import Annotated, Any, NamedTuple
@@ -20,9 +20,13 @@ from ..compiler.reference import refer
 
 type Learner = Any
 
+# Of a leaf's score, its distance from its conditional mean in sds, with the next one. Scores are
+# standard normal whatever the structure, so those that a move has carried along are valid.
+_OVERRELAXATION = -0.8
+
 
 class Quadratic(NamedTuple):
-    """The stand-in sum(linear * u - curvature * u² / 2), for u = f - center.
+    """The surrogate sum(linear * u - curvature * u² / 2), for u = f - center.
 
     The padding has no weight.
     """
@@ -36,7 +40,7 @@ class Quadratic(NamedTuple):
 
 
 def new_quadratic(shape: tuple[int, int]) -> Quadratic:
-    """Allocate a stand-in, for fits of a padded shape."""
+    """Allocate a surrogate, for fits of a padded shape."""
     return Quadratic(zeros(shape), zeros(shape), zeros(shape), np.zeros(shape[0], np.int64))
 
 
@@ -54,7 +58,7 @@ def add_fit(state: Learner, out: PaddedFit) -> None:
 
 @dispatched
 def begin_sweep(state: Learner, quadratic: Quadratic) -> None:
-    """Take note that the stand-in or the scale may have changed."""
+    """Take note that the surrogate or the scale may have changed."""
 
 
 @dispatched
@@ -76,23 +80,24 @@ def measure(state: Learner, quadratic: Quadratic, t: int, node: int) -> float:
 
 @dispatched
 def remeasure(state: Learner, quadratic: Quadratic, t: int) -> float:
-    """Return what `measure` would, after a change to the stand-in's slope."""
+    """Return what `measure` would, after a change to the surrogate's slope."""
     raise NotImplementedError
 
 
 @dispatched
-def suggest(state: Learner, t: int, slot: int, rng: Generator) -> None:
-    """Draw trial values for the block from its conditional, given the structure in `slot`."""
+def suggest(state: Learner, t: int, slot: int, correlation: float, rng: Generator) -> None:
+    """Draw the block's trial values given `slot`, with some correlation with the noted scores."""
     raise NotImplementedError
 
 
 @dispatched
 def relax(state: Learner, t: int, rng: Generator) -> bool:
-    """Like `suggest` for slot t, by any update that is reversible under the conditional.
+    """Over-relax the block, so that trees which can replace each other trade values faster.
 
     Return False, and draw nothing, if no move reads the block before `end_sweep`.
     """
-    return False
+    suggest(state, t, t, _OVERRELAXATION, rng)
+    return True
 
 
 @dispatched

@@ -75,14 +75,14 @@ def _fill_profile(
 
 @inline
 def _draw_from_slice(profile: Floats, first: int, last: int, now: int, rng: Generator) -> int:
-    level = profile[now] - rng.standard_exponential()
+    height = profile[now] - rng.standard_exponential()
     count = 0
     for cut in range(first, last + 1):
-        count += profile[cut] >= level
+        count += profile[cut] >= height
     to_pass = pick(count, rng)
     chosen = first
     for cut in range(first, last):
-        to_pass -= profile[cut] >= level
+        to_pass -= profile[cut] >= height
         chosen += to_pass >= 0
     return chosen if count else now
 
@@ -105,7 +105,7 @@ def slide_cut(state: Learner, quadratic: Quadratic, t: int, rng: Generator) -> b
     forest = state.forest
     i = pick_site(forest, t, SPLITS, rng)
     node = forest.nodes[t, i]
-    if not has_cut(node) or node.kind != STEP:
+    if not has_cut(node) or node.cut_type != STEP:
         return False
     column = state.grid.columns[node.column]
     # With more rows, a cut is held more tightly, and each bin takes longer to read.

@@ -13,13 +13,12 @@ from numpy.random import Generator
 from ..arrays import Floats, PaddedFit, PaddedRows, Record, Records
 from ..compiler.jit import implements, inline, inner
 from ..compiler.lanes import WIDTH, add, load, multiply, splat, store, total
-from ..structure.forest import MAX_SPLITS, Forest, Nodes, spare_slot, tightness
+from ..structure.forest import MAX_SPLITS, Forest, Nodes, keep_trials, spare_slot, tightness
 from ..structure.gates import STEP
 from ..structure.grid import MISSING_BIN, Grid, Rows
 from . import interface as learner
 from . import slide, soft_slide
 from .interface import Quadratic
-from .trees import OVERRELAXATION
 from .vectors import dot_rows
 from .weights import (
     CANDIDATE,
@@ -93,7 +92,7 @@ def _can_overlap(nodes: Nodes, i: int, j: int) -> bool:
     fork = min(i, j)
     while nodes[fork].end <= max(i, j):
         fork = nodes[fork].parent
-    return bool(nodes[fork].kind != STEP)
+    return bool(nodes[fork].cut_type != STEP)
 
 
 @inline
@@ -315,9 +314,8 @@ def _remeasure(state: SoftTrees, quadratic: Quadratic, t: int) -> float:
     return float(state.log_marginal[CANDIDATE] - state.log_marginal[OWN])
 
 
-@inner
-def _draw_leaves(state: SoftTrees, slot: int, correlation: float, rng: Generator) -> None:
-    """Draw trial values, whose scores have some correlation with the scores that were noted."""
+@implements(learner.suggest, SoftTrees)
+def _suggest(state: SoftTrees, t: int, slot: int, correlation: float, rng: Generator) -> None:
     side = _side(state, slot)
     n_leaves = state.weights.n_leaves[side]
     for output in range(len(state.forest.outputs)):
@@ -332,17 +330,6 @@ def _draw_leaves(state: SoftTrees, slot: int, correlation: float, rng: Generator
             for b in range(a + 1, n_leaves):
                 rest -= state.pairs[b, a, side, output].factor * _leaf(state, slot, b, output).trial
             leaf.trial = rest * own.inverse_diagonal
-
-
-@implements(learner.suggest, SoftTrees)
-def _suggest(state: SoftTrees, t: int, slot: int, rng: Generator) -> None:
-    _draw_leaves(state, slot, 0.0, rng)
-
-
-@implements(learner.relax, SoftTrees)
-def _relax(state: SoftTrees, t: int, rng: Generator) -> bool:
-    _draw_leaves(state, t, OVERRELAXATION, rng)
-    return True
 
 
 implements(learner.slide, SoftTrees)(slide.slide_cut)
@@ -385,8 +372,5 @@ def _adopt(state: SoftTrees, t: int) -> None:
 @implements(learner.attach, SoftTrees)
 def _attach(state: SoftTrees, quadratic: Quadratic, t: int, keep_trial: bool) -> None:
     if keep_trial:
-        for output in range(len(state.forest.outputs)):
-            for a in range(state.weights.n_leaves[OWN]):
-                leaf = _leaf(state, t, a, output)
-                leaf.value = leaf.trial
+        keep_trials(state.forest, t)
     _add_tree(state, t, False, -1.0, quadratic, quadratic.gradient)

@@ -1,4 +1,9 @@
-"""Regression trees as a learner."""
+"""Hard regression trees as a learner.
+
+A leaf with the prior precision p sums the gradient S and the curvature H over its rows. Its value
+is then Normal(S / (H + p), 1 / (H + p)), and its log marginal likelihood is
+(S² / (H + p) - log(1 + H / p)) / 2.
+"""
 
 import math
 from typing import Annotated, NamedTuple
@@ -7,20 +12,10 @@ import numpy as np
 from numpy.random import Generator
 
 from ..arrays import Bytes, Floats, PaddedFit, PaddedRows, Records
+from ..compiler import lanes
 from ..compiler.jit import implements, inline, inner
-from ..compiler.lanes import (
-    WIDTH,
-    add,
-    at_most,
-    equal,
-    load,
-    multiply,
-    splat,
-    store,
-    total,
-    where,
-)
-from ..structure.forest import MAX_SPLITS, Forest, spare_slot
+from ..compiler.lanes import WIDTH, load, splat, store
+from ..structure.forest import MAX_SPLITS, Forest, keep_trials, spare_slot
 from ..structure.gates import LEAF
 from ..structure.grid import MISSING_BIN, Grid, Rows
 from . import interface as learner
@@ -28,8 +23,7 @@ from .interface import Quadratic
 from .routing import route
 from .slide import slide_cut
 
-_BLOCK = 32 * WIDTH  # rows that stay in the cache while each leaf takes its turn
-OVERRELAXATION = -0.8  # the correlation of a leaf's score with its next
+_CHUNK = 32 * WIDTH  # rows that stay in the cache while each leaf takes its turn
 _LISTED = np.dtype([("leaf", "i8"), ("value", "f8")])
 
 
@@ -65,19 +59,19 @@ def _sum_leaves(state: Trees, quadratic: Quadratic, slot: int, first: int, stop:
         gradient = quadratic.gradient[output]
         curvature = quadratic.curvature[output]
         first_distinct = quadratic.first_distinct[output]
-        for start in range(0, max(len(leaf_of), 1), _BLOCK):
+        for start in range(0, max(len(leaf_of), 1), _CHUNK):
             for i in range(first, stop):
                 if forest.nodes[slot, i].column != LEAF:
                     continue
                 linear = precision = splat(0.0)
-                for row in range(start, min(start + _BLOCK, len(leaf_of)), WIDTH):
-                    inside = equal(load(leaf_of, row), splat(i))
+                for row in range(start, min(start + _CHUNK, len(leaf_of)), WIDTH):
+                    inside = lanes.equal(load(leaf_of, row), splat(i))
                     weight = load(curvature, max(row, first_distinct))
-                    linear = where(inside, add(linear, load(gradient, row)), linear)
-                    precision = where(inside, add(precision, weight), precision)
+                    linear = lanes.where(inside, lanes.add(linear, load(gradient, row)), linear)
+                    precision = lanes.where(inside, lanes.add(precision, weight), precision)
                 sums = forest.coefficients[slot, i, output]
-                sums.linear = total(linear) + (sums.linear if start else 0.0)
-                sums.precision = total(precision) + (sums.precision if start else 0.0)
+                sums.linear = lanes.total(linear) + (sums.linear if start else 0.0)
+                sums.precision = lanes.total(precision) + (sums.precision if start else 0.0)
 
 
 @inner
@@ -128,10 +122,12 @@ def _add_listed(
         at = load(leaf_of, row)
         value = splat(listed[0].value)
         for j in range(1, n_leaves):
-            value = where(equal(at, splat(listed[j].leaf)), splat(listed[j].value), value)
+            value = lanes.where(
+                lanes.equal(at, splat(listed[j].leaf)), splat(listed[j].value), value
+            )
         if weights is not None:
-            value = multiply(value, load(weights, max(row, first_distinct)))
-        store(out, row, add(load(out, row), value))
+            value = lanes.multiply(value, load(weights, max(row, first_distinct)))
+        store(out, row, lanes.add(load(out, row), value))
 
 
 @inner
@@ -195,8 +191,8 @@ def _gather(state: Trees, t: int, root: int) -> None:
     growth = splat(forest.slots[spare].size - forest.slots[t].size)
     for row in range(0, len(old), WIDTH):
         at = load(old, row)
-        up_to_root = where(at_most(at, first), at, first)
-        store(new, row, where(at_most(at, last), up_to_root, add(at, growth)))
+        up_to_root = lanes.where(lanes.at_most(at, first), at, first)
+        store(new, row, lanes.where(lanes.at_most(at, last), up_to_root, lanes.add(at, growth)))
 
 
 @inner
@@ -237,9 +233,9 @@ def _remeasure(state: Trees, quadratic: Quadratic, t: int) -> float:
     return _log_marginal(forest, spare, 0) - _log_marginal(forest, t, 0)
 
 
-@inner
-def _draw_leaves(forest: Forest, slot: int, correlation: float, rng: Generator) -> None:
-    """Draw trial values, whose scores have some correlation with the scores that were noted."""
+@implements(learner.suggest, Trees)
+def _suggest(state: Trees, t: int, slot: int, correlation: float, rng: Generator) -> None:
+    forest = state.forest
     for i in range(forest.slots[slot].size):
         if forest.nodes[slot, i].column == LEAF:
             for output in range(len(forest.outputs)):
@@ -250,22 +246,6 @@ def _draw_leaves(forest: Forest, slot: int, correlation: float, rng: Generator) 
                     score += correlation * leaf.score
                 variance = 1 / (leaf.precision + forest.outputs[output].precision)
                 leaf.trial = leaf.linear * variance + math.sqrt(variance) * score
-
-
-@implements(learner.suggest, Trees)
-def _suggest(state: Trees, t: int, slot: int, rng: Generator) -> None:
-    _draw_leaves(state.forest, slot, 0.0, rng)
-
-
-@implements(learner.relax, Trees)
-def _relax(state: Trees, t: int, rng: Generator) -> bool:
-    """Over-relax the leaves: trees that can stand in for each other then trade values faster.
-
-    Given the other trees, the scores are standard normal whatever the structure, so the ones
-    that a move has carried along are as good as any.
-    """
-    _draw_leaves(state.forest, t, OVERRELAXATION, rng)
-    return True
 
 
 implements(learner.slide, Trees)(slide_cut)
@@ -304,10 +284,6 @@ def _adopt(state: Trees, t: int) -> None:
 
 @implements(learner.attach, Trees)
 def _attach(state: Trees, quadratic: Quadratic, t: int, keep_trial: bool) -> None:
-    forest = state.forest
     if keep_trial:
-        for i in range(forest.slots[t].size):
-            for output in range(len(forest.outputs)):
-                leaf = forest.coefficients[t, i, output]
-                leaf.value = leaf.trial
+        keep_trials(state.forest, t)
     _add_to_gradient(state, quadratic, t, -1.0)

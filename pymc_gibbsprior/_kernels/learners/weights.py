@@ -9,22 +9,9 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from ..arrays import Floats, Integers, PaddedRows, Record, Records
+from ..compiler import lanes
 from ..compiler.jit import inline, inner
-from ..compiler.lanes import (
-    WIDTH,
-    add,
-    between,
-    equal,
-    load,
-    maximum,
-    minimum,
-    multiply,
-    splat,
-    store,
-    subtract,
-    where,
-    zeros,
-)
+from ..compiler.lanes import WIDTH, load, splat, store
 from ..structure.forest import MAX_NODES, MAX_SPLITS, Forest, spare_slot
 from ..structure.gates import GATES, LEAF, STEP, SUBSET
 from ..structure.grid import MISSING_BIN
@@ -49,14 +36,14 @@ class Weights(NamedTuple):
 
 def new_weights(forest: Forest, n_padded: int) -> Weights:
     """Make room for the largest trees. Vectors that are never used take no memory."""
-    pool = zeros((2 * MAX_NODES + 1, n_padded))
+    pool = lanes.zeros((2 * MAX_NODES + 1, n_padded))
     pool[0] = 1.0
     return Weights(
         pool,
         vector_of=np.zeros((2, MAX_NODES), np.int64),
         leaves=np.zeros((2, MAX_SPLITS + 1), np.int64),
         n_leaves=np.zeros(2, np.int64),
-        pieces=np.zeros(forest.kinds["n_pieces"].max(), _PIECE),
+        pieces=np.zeros(forest.cut_types["n_pieces"].max(), _PIECE),
     )
 
 
@@ -70,7 +57,7 @@ def leaf_vector(weights: Weights, side: int, a: int) -> int:
 def _share_by_ramp(
     state: Learner, node: Record, whole: PaddedRows, left: PaddedRows, right: PaddedRows
 ) -> None:
-    n_pieces = state.forest.kinds[node.kind].n_pieces
+    n_pieces = state.forest.cut_types[node.cut_type].n_pieces
     pieces = state.weights.pieces
     start = 0.0
     for k in range(n_pieces + 1):
@@ -86,12 +73,14 @@ def _share_by_ramp(
         x = load(values, row)
         passed = splat(0.0)
         for k in range(n_pieces):
-            rise = multiply(subtract(x, splat(pieces[k].start)), splat(pieces[k].slope))
-            passed = add(passed, minimum(maximum(rise, splat(0.0)), splat(1 / n_pieces)))
-        passed = where(equal(load(bins, row), splat(MISSING_BIN)), if_missing, passed)
+            rise = lanes.multiply(lanes.subtract(x, splat(pieces[k].start)), splat(pieces[k].slope))
+            passed = lanes.add(
+                passed, lanes.minimum(lanes.maximum(rise, splat(0.0)), splat(1 / n_pieces))
+            )
+        passed = lanes.where(lanes.equal(load(bins, row), splat(MISSING_BIN)), if_missing, passed)
         weight = load(whole, row * (node.depth > 0))
-        to_right = multiply(weight, passed)
-        store(left, row, subtract(weight, to_right))
+        to_right = lanes.multiply(weight, passed)
+        store(left, row, lanes.subtract(weight, to_right))
         store(right, row, to_right)
 
 
@@ -103,10 +92,10 @@ def _share_by_step(
     low, high = left_bins(column, node)
     bins = state.rows.bins[column.row]
     for row in range(0, len(whole), WIDTH):
-        goes_left = between(load(bins, row), low, high)
+        goes_left = lanes.between(load(bins, row), low, high)
         weight = load(whole, row * (node.depth > 0))
-        store(left, row, where(goes_left, weight, splat(0.0)))
-        store(right, row, where(goes_left, splat(0.0), weight))
+        store(left, row, lanes.where(goes_left, weight, splat(0.0)))
+        store(right, row, lanes.where(goes_left, splat(0.0), weight))
 
 
 @inner
@@ -130,8 +119,8 @@ def share_out(state: Learner, slot: int, side: int, start: int, stop: int, unuse
             for row in range(len(levels)):
                 left[row] = whole[row] * goes_left[levels[row]]
             for row in range(0, len(whole), WIDTH):
-                store(right, row, subtract(load(whole, row), load(left, row)))
-        elif node.kind == STEP:
+                store(right, row, lanes.subtract(load(whole, row), load(left, row)))
+        elif node.cut_type == STEP:
             _share_by_step(state, node, whole, left, right)
         else:
             _share_by_ramp(state, node, whole, left, right)

@@ -1,4 +1,8 @@
-"""Sweeps where the log-likelihood is quadratic, so that coefficients are integrated out."""
+"""Sweeps where the log-likelihood is quadratic, so that coefficients are integrated out.
+
+A move from the structure T to T' is accepted with the ratio p(T') q(T | T') / (p(T) q(T' | T)),
+which `local.propose` gives, times that of the marginal likelihoods, which the learner gives.
+"""
 
 import numpy as np
 from numpy.random import Generator
@@ -13,7 +17,7 @@ from ..structure.ramps import update_shares
 from ..structure.urn import Urn, update_concentration
 from .local import has_room, propose, replace_learner
 from .scale import update_scale
-from .table import PARTICLE, SLIDE, TRANSFER, Plan, Tally
+from .table import SLIDE, TRANSFER, Plan, Tally
 from .transfer import transfer_splits
 
 
@@ -69,7 +73,7 @@ def _visit(
     learner.note_scores(state, t)
     for _ in range(plan.tries):
         move = plan.moves[pick(len(plan.moves), rng)]
-        _move(state, urn, quadratic, t, move, plan.particles, tally, rng)
+        _move(state, urn, quadratic, t, move, tally, rng)
     has_trial = learner.relax(state, t, rng)
     if not plan.backwards:
         _slide(state, quadratic, t, plan.slides, tally, rng)
@@ -90,34 +94,16 @@ def _slide(
 
 @inline
 def _move(
-    state: Learner,
-    urn: Urn,
-    quadratic: Quadratic,
-    t: int,
-    move: int,
-    particles: int,
-    tally: Tally,
-    rng: Generator,
+    state: Learner, urn: Urn, quadratic: Quadratic, t: int, move: int, tally: Tally, rng: Generator
 ) -> None:
-    """Make one move on a detached learner, with its block of coefficients integrated out."""
-    # The particle move chooses as the particles arrive: each replaces the choice so far with
-    # its share of the weight so far. `log_total` is that weight over the choice's own.
-    log_total = 0.0
-    moved = False
-    for _ in range(particles - 1 if move == PARTICLE else 1):
-        log_ratio, node = propose(state.forest, state.grid, urn, t, move, rng)
-        if not log_ratio > -np.inf:
-            continue
-        if not has_room(state.forest, urn, t):
-            tally[move].no_room += 1
-            continue
-        log_ratio += learner.measure(state, quadratic, t, node)
-        if move == PARTICLE:
-            log_total = np.logaddexp(log_total, log_ratio)
-        if accepts(log_ratio - log_total, rng):
-            learner.adopt(state, t)
-            replace_learner(state.forest, urn, t)
-            log_total -= log_ratio
-            moved = True
+    """Make one move on a detached learner, by the ratio of the marginal likelihoods."""
     tally[move].tried += 1
-    tally[move].accepted += moved
+    log_ratio, node = propose(state.forest, state.grid, urn, t, move, rng)
+    if not log_ratio > -np.inf:
+        return
+    if not has_room(state.forest, urn, t):
+        tally[move].no_room += 1
+    elif accepts(log_ratio + learner.measure(state, quadratic, t, node), rng):
+        learner.adopt(state, t)
+        replace_learner(state.forest, urn, t)
+        tally[move].accepted += 1

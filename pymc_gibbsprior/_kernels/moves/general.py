@@ -1,4 +1,8 @@
-"""Sweeps under any likelihood, by delayed acceptance with a quadratic stand-in."""
+"""Sweeps under any likelihood, by delayed acceptance (Christen and Fox, 2005).
+
+A structure passes with its probability a under a quadratic surrogate. Its coefficients are then
+drawn from their conditional q, and the exact ratio, with a' and q' of the way back, decides.
+"""
 
 from collections.abc import Iterator
 from typing import Annotated, NamedTuple
@@ -33,7 +37,7 @@ class Request(NamedTuple):
 
     current: Evaluation
     trial: Evaluation
-    saved_linear: PaddedFit  # of the stand-in, in case the trial is rejected
+    saved_linear: PaddedFit  # of the surrogate, in case the trial is rejected
     saved_gradient: PaddedFit
 
 
@@ -56,7 +60,7 @@ def general_sweeps(
 ) -> Iterator[int]:
     """Update the ensemble. Whenever this yields, the caller answers the request.
 
-    The stand-in only shapes the proposals, so the posterior is exact for any gradient and any
+    The surrogate only shapes the proposals, so the posterior is exact for any gradient and any
     fixed curvature. A reference does not outlast a yield, so each is taken where it is used.
     """
     m = len(state.forest.slots) - 1
@@ -102,7 +106,7 @@ def _screen(
     tally: Tally,
     rng: Generator,
 ) -> tuple[float, float]:
-    """Propose a move, test it against the stand-in and, if it passes, put the question.
+    """Propose a move, test it against the surrogate and, if it passes, put the question.
 
     Return the structure's log ratio, and the forward part of the final ratio: minus infinity
     if the move did not pass.
@@ -118,7 +122,7 @@ def _screen(
     if not accepts(log_screen, rng):
         return log_structure, -np.inf
     spare = spare_slot(state.forest)
-    learner.suggest(state, t, spare, rng)
+    learner.suggest(state, t, spare, 0.0, rng)
     _assign(request.trial.fit, request.current.fit)
     learner.add_change(state, t, request.trial.fit)
     return log_structure, learner.log_weight(state, t, spare) - min(log_screen, 0.0)
@@ -126,7 +130,7 @@ def _screen(
 
 @inner
 def _recentre(quadratic: Quadratic, request: Request) -> None:
-    """Expand the stand-in about the trial fit, and keep a copy of the old one."""
+    """Expand the surrogate about the trial fit, and keep a copy of the old one."""
     _assign(request.saved_linear, quadratic.linear)
     _assign(request.saved_gradient, quadratic.gradient)
     for output in range(len(quadratic.linear)):

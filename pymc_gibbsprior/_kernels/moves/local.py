@@ -17,7 +17,7 @@ from ..structure.forest import MAX_NODES, Forest, copy_learner, log_cut_density,
 from ..structure.gates import STEP
 from ..structure.grid import Grid
 from ..structure.growth import enter_urn, grow, leave_urn
-from ..structure.ramps import change_kind, has_kind, nudge_width
+from ..structure.ramps import can_be_ramp, change_cut_type, nudge_width
 from ..structure.rules import draw_rule, nudge_rule
 from ..structure.urn import Urn
 from .sites import LEAVES, NOT_VOID, SPLITS, STUBS, TWIGS, count_sites, nth_site, pick_site
@@ -110,16 +110,16 @@ def _nudge(forest: Forest, grid: Grid, t: int, rng: Generator) -> Proposal:
 
 
 @inline
-def _reshape(forest: Forest, grid: Grid, t: int, keep_kind: bool, rng: Generator) -> Proposal:
-    """Change the width of a ramp, or the kind of any cut."""
+def _reshape(forest: Forest, grid: Grid, t: int, keep_type: bool, rng: Generator) -> Proposal:
+    """Change the width of a ramp, or the type of any cut."""
     if forest.slots[t].size == 1:
         return NO_MOVE
     i = pick_site(forest, t, SPLITS, rng)
     copy_learner(forest, t, spare_slot(forest))
     node = forest.nodes[spare_slot(forest), i]
-    if keep_kind:
-        return (0.0, i) if node.kind != STEP and nudge_width(forest, node, rng) else NO_MOVE
-    return (change_kind(forest, node, rng), i) if has_kind(forest, grid, node) else NO_MOVE
+    if keep_type:
+        return (0.0, i) if node.cut_type != STEP and nudge_width(forest, node, rng) else NO_MOVE
+    return (change_cut_type(forest, node, rng), i) if can_be_ramp(forest, grid, node) else NO_MOVE
 
 
 @inline

@@ -1,4 +1,4 @@
-"""Updates that touch all the coefficients at once: their scale s, and their level."""
+"""Updates that touch all the coefficients at once: their scale s, and their intercept."""
 
 import math
 
@@ -61,10 +61,10 @@ def _covers_all_rows(forest: Forest, t: int) -> bool:
 
 
 @entry
-def level_prior(forest: Forest, output: int) -> tuple[float, float]:
-    """Return the linear term and precision of the prior on a shift by `transform`.
+def shift_prior(forest: Forest, output: int) -> tuple[float, float]:
+    """Return l and p, where the log prior of a shift t by `transform` is l t - p t² / 2.
 
-    The precision is 0 if no learner can carry a shift.
+    p is 0 if no learner can carry a shift.
     """
     n_learners = 0
     total_weight = total = 0.0

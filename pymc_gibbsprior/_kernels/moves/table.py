@@ -29,19 +29,17 @@ MOVES = {
     "shift": Move(NUDGE, "shift", False),
     "pivot": Move(PIVOT, "pivot", False),
     "prior": Move(REGROW, "prior", True),
-    "particle": Move(REGROW, "particle", True),
     "refresh": Move(KEEP, "refresh", False),
     "slide": Move(NO_PROPOSER, "slide", False),
     "transfer": Move(NO_PROPOSER, "transfer", False),
     "kind": Move(RECAST, "kind", False),
     "width": Move(RESIZE, "width", False),
-    "block": Move(NO_PROPOSER, "block", False),
+    "block": Move(NO_PROPOSER, "block", False),  # a surrogate transition
 }
 NUMBER_OF = {name: number for number, name in enumerate(MOVES)}
-PARTICLE = NUMBER_OF["particle"]
 SLIDE = NUMBER_OF["slide"]
 TRANSFER = NUMBER_OF["transfer"]
-BLOCK = NUMBER_OF["block"]
+SURROGATE = NUMBER_OF["block"]
 IS_STRUCTURE = np.array([move.changes_structure for move in MOVES.values()])
 TABLE = np.array(
     [(move.proposer, move.anywhere) for move in MOVES.values()],
@@ -67,7 +65,6 @@ class Plan(NamedTuple):
     sweeps: int
     visits: int  # learners in a sweep
     tries: int  # moves in a visit
-    particles: int
     moves: Menu
     slides: float  # the chance that a visit slides a cut, on the Gaussian path
     transfers: int  # in a sweep

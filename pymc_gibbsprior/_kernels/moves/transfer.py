@@ -29,11 +29,10 @@ from ..structure.forest import (
 )
 from ..structure.gates import GATES, MISSINGNESS, THRESHOLD
 from ..structure.grid import Grid
-from ..structure.ramps import kind_chance
+from ..structure.ramps import cut_type_chance
 from ..structure.rules import draw_rule
-from ..structure.urn import Urn
+from ..structure.urn import Urn, draw_by_proposal, is_used
 from .local import replace_learner
-from .partners import are_opposed, draw_partner, partner_chance
 from .scale import log_leaf_prior
 from .surgery import log_shape_ratio, mirror_at
 
@@ -108,17 +107,19 @@ def _is_one_ordered_column(grid: Grid, variable: int) -> bool:
 
 @inline
 def _rule_chance(forest: Forest, grid: Grid, node: Record) -> float:
-    """Return the prior chance that a rule on an ordered column has this one's family and kind."""
+    """Return the prior chance that a rule on an ordered column has this one's family and type."""
     p_missing = grid.columns[node.column].p_missing
     is_missingness = GATES[node.gate].family == MISSINGNESS
-    return float(p_missing if is_missingness else 1 - p_missing) * kind_chance(forest, grid, node)
+    return float(p_missing if is_missingness else 1 - p_missing) * cut_type_chance(
+        forest, grid, node
+    )
 
 
 @inner
 def _relabel(forest: Forest, grid: Grid, t: int, i: int, target: int, rng: Generator) -> float:
     """Write learner t with split i on another variable, and return the step's log prior ratio.
 
-    Between two ordered columns a cut keeps its rank, kind and width. Other rules are drawn afresh.
+    Between two ordered columns a cut keeps its rank, type and width. Other rules are drawn afresh.
     """
     spare = spare_slot(forest)
     old = forest.nodes[t, i]
@@ -211,3 +212,49 @@ def end_held_transfer(forest: Forest, urn: Urn, keep: bool) -> None:
         if not keep and load_backup(learners, t):
             replace_learner(learners, refer(urn), t)
         forget_backup(learners, t)
+
+
+@inline
+def _other_chance(grid: Grid, source: int) -> float:
+    """Return the chance of each of the two choices that ignore the columns' correlations."""
+    rest = 1.0
+    for place in range(grid.partners.shape[1]):
+        rest -= grid.partners[source, place].chance
+    return rest / 2
+
+
+@inner
+def draw_partner(grid: Grid, urn: Urn, source: int, rng: Generator) -> int:
+    """Draw a correlated variable, or one in use, or one from the learned proposal."""
+    left = rng.random()
+    for place in range(grid.partners.shape[1]):
+        left -= grid.partners[source, place].chance
+        if left < 0:
+            return int(grid.partners[source, place].variable)
+    if left < _other_chance(grid, source):
+        return int(urn.order[pick(urn.totals[0].n_used, rng)])
+    return draw_by_proposal(urn, rng.random())
+
+
+@inner
+def partner_chance(grid: Grid, urn: Urn, source: int, target: int) -> float:
+    """Return the chance that `draw_partner` gives the target."""
+    among_used = is_used(urn, target) / urn.totals[0].n_used
+    chance = _other_chance(grid, source) * (urn.variables[target].proposal + among_used)
+    for place in range(grid.partners.shape[1]):
+        partner = grid.partners[source, place]
+        chance += partner.chance * (partner.variable == target)
+    return float(chance)
+
+
+@inner
+def are_opposed(grid: Grid, one: int, other: int) -> bool:
+    """Say whether either variable is listed as falling where the other rises."""
+    for place in range(grid.partners.shape[1]):
+        ours = grid.partners[one, place]
+        theirs = grid.partners[other, place]
+        if ours.variable == other and ours.is_opposed:
+            return True
+        if theirs.variable == one and theirs.is_opposed:
+            return True
+    return False

@@ -6,26 +6,11 @@ import numpy as np
 
 from ..arrays import Record, Records
 from ..compiler.jit import entry, inline
+from ..structure import gates
 from ..structure import urn as polya
 from ..structure.forest import Forest, cut_range, has_cut, index, link, spare_slot
-from ..structure.gates import (
-    BELOW,
-    BELOW_OR_MISSING,
-    GATES,
-    HINGE,
-    IN_RANKS,
-    IN_VALUES,
-    LEAF,
-    LEVELS,
-    MISSINGNESS,
-    RAMP,
-    RAMP_BELOW,
-    RAMP_OR_MISSING,
-    STEP,
-    THRESHOLD,
-)
 from ..structure.grid import Grid, cut_bin, hinge_shape
-from ..structure.ramps import has_kind, ramp_point
+from ..structure.ramps import can_be_ramp, ramp_point
 from ..structure.urn import Urn
 from . import records as field
 from .records import WORD_BITS, NodeRecords, Outline, split_length, subset_bit
@@ -35,8 +20,10 @@ _ROUNDING = 1e-12  # a column's unit may differ in its last bits between machine
 
 @inline
 def _write_ramp(forest: Forest, grid: Grid, node: Record, record: NodeRecords) -> int:
-    n_points = forest.kinds[node.kind].n_pieces + 1
-    record[field.GATE] = RAMP_OR_MISSING if GATES[node.gate].missing_left else RAMP_BELOW
+    n_points = forest.cut_types[node.cut_type].n_pieces + 1
+    record[field.GATE] = (
+        gates.RAMP_OR_MISSING if gates.GATES[node.gate].missing_left else gates.RAMP_BELOW
+    )
     record[field.N_POINTS] = n_points
     record[field.WIDTH] = node.width
     for k in range(n_points):
@@ -47,22 +34,21 @@ def _write_ramp(forest: Forest, grid: Grid, node: Record, record: NodeRecords) -
 @inline
 def _write_split(forest: Forest, grid: Grid, t: int, i: int, record: NodeRecords) -> int:
     node = forest.nodes[t, i]
-    if node.kind != STEP:
+    if node.cut_type != gates.STEP:
         return _write_ramp(forest, grid, node, record)
     column = grid.columns[node.column]
-    gate = GATES[node.gate]
+    gate = gates.GATES[node.gate]
     record[field.GATE] = node.gate
     record[field.CUT] = 0.0
-    if gate.family == THRESHOLD:
+    if gate.family == gates.THRESHOLD:
         record[field.CUT] = grid.points[column.start + cut_bin(column, node)]
-    elif gate.family == HINGE:
+    elif gate.family == gates.HINGE:
         knot, slope, ceiling = hinge_shape(grid, node)
         record[field.KNOT] = knot
         record[field.SLOPE] = slope
         record[field.MEDIAN] = column.median
-        if gate.capped:
-            record[field.CEILING] = ceiling
-    elif gate.family == LEVELS:
+        record[field.CEILING] = ceiling
+    elif gate.family == gates.LEVELS:
         record[field.N_LEVELS] = column.n_levels
         for level in range(column.n_levels + 1):
             word = field.WORDS + level // WORD_BITS
@@ -83,7 +69,7 @@ def write_records(forest: Forest, grid: Grid, records: NodeRecords) -> int:
                 at += _write_split(forest, grid, t, i, records[at:])
                 continue
             at += 1
-            if column == LEAF:
+            if column == gates.LEAF:
                 for output in range(len(forest.outputs)):
                     records[at] = forest.coefficients[t, i, output].value
                     at += 1
@@ -116,10 +102,10 @@ def _read_ramp(forest: Forest, grid: Grid, nodes: Records, i: int, record: NodeR
     """Load a ramp at the cut that gives its ends, and say whether there is one."""
     node = nodes[i]
     n_pieces = int(record[field.N_POINTS]) - 1
-    node.gate = BELOW_OR_MISSING if GATES[node.gate].missing_left else BELOW
-    node.kind = IN_VALUES if n_pieces == 1 else IN_RANKS
+    node.gate = gates.BELOW_OR_MISSING if gates.GATES[node.gate].missing_left else gates.BELOW
+    node.cut_type = gates.IN_VALUES if n_pieces == 1 else gates.IN_RANKS
     node.width = record[field.WIDTH]
-    if not has_kind(forest, grid, node) or n_pieces != forest.kinds[node.kind].n_pieces:
+    if not can_be_ramp(forest, grid, node) or n_pieces != forest.cut_types[node.cut_type].n_pieces:
         return False
     start = record[field.POINTS]
     stop = record[field.POINTS + n_pieces]
@@ -142,21 +128,23 @@ def _read_split(forest: Forest, grid: Grid, t: int, i: int, record: NodeRecords)
     node.variable = column.variable
     node.gate = int(record[field.GATE])
     node.position = 0.5
-    node.kind = STEP
-    family = GATES[node.gate].family
+    node.cut_type = gates.STEP
+    family = gates.GATES[node.gate].family
     if column.variable < 0:
         return False
-    if family == LEVELS:
+    if family == gates.LEVELS:
         if record[field.N_LEVELS] != column.n_levels:
             return False
         for level in range(column.n_levels + 1):
             forest.subsets[t, i, level] = subset_bit(record, 0, level)
         return True
-    if family == RAMP:
+    if family == gates.RAMP:
         return _read_ramp(forest, grid, forest.nodes[t], i, record)
-    if family == MISSINGNESS:
+    if family == gates.MISSINGNESS:
         return bool(column.n_levels == 0 and column.p_missing > 0)
-    if node.gate != column.gate and not (column.p_twin and GATES[node.gate].twin == column.gate):
+    if node.gate != column.gate and not (
+        column.p_twin and gates.GATES[node.gate].twin == column.gate
+    ):
         return False
     node.position = _position(grid, forest.nodes[t], i, record[field.CUT])
     return bool(0 < node.position < 1)
@@ -179,7 +167,7 @@ def read_records(
             if not _read_split(forest, grid, t, i, records[place.offset :]):
                 return False
             polya.add(urn, forest.nodes[t, i].variable)
-        elif place.column == LEAF:
+        elif place.column == gates.LEAF:
             for output in range(len(forest.outputs)):
                 value = records[place.offset + field.VALUES + output]
                 forest.coefficients[t, i, output].value = value

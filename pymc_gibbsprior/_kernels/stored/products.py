@@ -10,10 +10,10 @@ from typing import Annotated, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import Fit, Floats, Integers
+from ..arrays import Codes, Fit, Floats, Integers
 from ..compiler.jit import entry, inline
 from ..structure.gates import LEAF
-from .evaluate import apply_gate, fill
+from .gates import apply_gate
 from .records import COLUMN, VALUES, NodeRecords, Outline
 from .vector import StoredForest
 
@@ -24,7 +24,7 @@ type Steps = Annotated[NDArray[np.bool_], "leaves, steps"]
 type Weights = Annotated[Floats, "leaves, rows"]
 
 _GATE_ROWS = 256  # rows whose gates are held at once
-_MOST_WEIGHTS = 2**17  # that a block has
+_MOST_WEIGHTS = 2**17  # that a chunk has
 
 
 class Products(NamedTuple):
@@ -60,7 +60,7 @@ class Products(NamedTuple):
         """Return each leaf's product of gates on some rows."""
         return _multiply(self.records, self.splits, self.paths, columns, rows)
 
-    def blocks(self, columns: Columns) -> Iterator[Weights]:
+    def chunks(self, columns: Columns) -> Iterator[Weights]:
         """Yield the weights on all the rows, a few at a time."""
         size = _MOST_WEIGHTS // max(len(self.paths), 1) + 1
         for start in range(0, columns.shape[1], size):
@@ -68,13 +68,13 @@ class Products(NamedTuple):
 
     def mean_weights(self, columns: Columns) -> Annotated[Floats, "leaves"]:
         """Return each leaf's mean weight over all the rows."""
-        sums = [weights.sum(axis=1) for weights in self.blocks(columns)]
+        sums = [weights.sum(axis=1) for weights in self.chunks(columns)]
         return np.asarray(np.sum(sums, axis=0) / columns.shape[1])
 
     def total(self, columns: Columns, values: Floats | None = None) -> Fit:
         """Return the leaves' sum on all the rows, with their own values or (..., leaves) others."""
         values = self.values if values is None else values
-        return np.concatenate([values @ weights for weights in self.blocks(columns)], axis=-1)
+        return np.concatenate([values @ weights for weights in self.chunks(columns)], axis=-1)
 
 
 def products_of(forest: StoredForest) -> Products:
@@ -84,9 +84,13 @@ def products_of(forest: StoredForest) -> Products:
     leaves = np.flatnonzero(outline["column"] == LEAF)
     paths = _find_paths(outline, np.cumsum(is_split), leaves)
     columns = np.append(-1, outline["column"][is_split])[np.abs(paths)]
-    places = outline["offset"][leaves] + VALUES + np.arange(len(forest.intercept))[:, None]
     splits = outline["offset"][is_split]
-    return Products(forest.records, splits, paths, columns, forest.records[places])
+    return Products(forest.records, splits, paths, columns, _leaf_values(forest))
+
+
+def _leaf_values(forest: StoredForest) -> Annotated[Floats, "outputs, leaves"]:
+    offsets = forest.outline["offset"][forest.outline["column"] == LEAF]
+    return np.asarray(forest.records[offsets + VALUES + np.arange(len(forest.constant))[:, None]])
 
 
 @entry
@@ -122,13 +126,13 @@ def _multiply(
     out = np.empty((len(paths), len(rows)))
     gates = np.empty((len(splits), _GATE_ROWS))
     gates_start = np.full(len(splits), -1)  # the rows that each split's gates are for
-    ones = np.ones(_GATE_ROWS)
     values = np.empty(_GATE_ROWS)
     for start in range(0, len(rows), _GATE_ROWS):
-        block = rows[start : start + _GATE_ROWS]
+        chunk = rows[start : start + _GATE_ROWS]
         for leaf in range(len(paths)):
             product = out[leaf][start : start + _GATE_ROWS]
-            fill(product, 1.0)
+            for row in range(len(product)):
+                product[row] = 1.0
             for side in paths[leaf]:
                 i = abs(side) - 1
                 if i < 0:
@@ -136,11 +140,39 @@ def _multiply(
                 if gates_start[i] != start:
                     gates_start[i] = start
                     column = columns[int(records[splits[i] + COLUMN])]
-                    for row in range(len(block)):
-                        values[row] = column[np.uint64(block[row])]
-                    apply_gate(records, splits[i], values[: len(block)], ones, gates[i])
+                    for row in range(len(chunk)):
+                        values[row] = column[np.uint64(chunk[row])]
+                    apply_gate(records, splits[i], values[: len(chunk)], gates[i])
                 _take_side(side, gates[i], product)
     return out
+
+
+def predict(forest: StoredForest, codes: Codes) -> Fit:
+    """Return f on some rows."""
+    if codes.shape[1] != forest.header.n_columns:
+        raise ValueError("X has a different number of columns than the X that was fitted.")
+    if len(forest.split_columns) and len(codes):
+        return products_of(forest).total(codes.T) + forest.constant[:, None]
+    values = _leaf_values(forest).sum(axis=1)  # as at a chain's start: nothing to compile
+    return np.repeat((forest.constant + values)[:, None], len(codes), axis=1)
+
+
+def mean_curves(
+    forest: StoredForest, columns: Columns, targets: Integers, grids: Columns
+) -> Annotated[Floats, "targets, outputs, points"]:
+    """Return the mean of f over the rows, as each target column runs over its row of `grids`.
+
+    Only the leaves that use a target change. Each is its factor on the grid times its mean without.
+    """
+    products = products_of(forest)
+    target, leaf = np.nonzero((products.columns == targets[:, None, None]).any(axis=2))
+    using = products.of_leaves(leaf)
+    steps = using.columns == targets[target, None]
+    means = products.mean_weights(columns)
+    changes = using.factor(steps).weights(grids, np.arange(grids.shape[1]))
+    changes = changes * using.factor(~steps).mean_weights(columns)[:, None] - means[leaf, None]
+    curves = ((target == np.arange(len(targets))[:, None])[:, None] * using.values) @ changes
+    return np.asarray(curves + (products.values @ means + forest.constant)[:, None])
 
 
 def crossed(

@@ -33,7 +33,7 @@ type NodeRecords = Annotated[Floats, "fields of all nodes"]
 
 
 class Grammar(NamedTuple):
-    """What a kind of learner may be made of."""
+    """What a learner may be made of."""
 
     families: int  # a bit for each family of gates
     right_side_void: bool

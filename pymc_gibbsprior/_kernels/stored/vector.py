@@ -23,8 +23,8 @@ N_OUTPUTS = 3
 N_USED = 7
 N_SPLITS = 8
 N_LEADING = 10
-_N_KINDS = 3
-_N_ADDED = 2 + _N_KINDS  # the numbers that version 2 has after its levels
+_N_CUT_TYPES = 3
+_N_ADDED = 2 + _N_CUT_TYPES  # the numbers that version 2 has after its intercepts
 
 _DAMAGED = (
     "This is not a stored forest. Forests cannot be averaged, cut, filled or edited, "
@@ -41,7 +41,7 @@ class Settled(NamedTuple):
 
     scale: PerOutput  # of the prior on s
     cap: PerOutput  # on s, or infinity
-    level_scale: PerOutput  # of the level's prior; 0 if f has no level
+    intercept_scale: PerOutput  # of the intercept's prior; 0 if f has no intercept
     fingerprint: int = 0  # of the model and its data; 0 in a draw from the prior
 
 
@@ -53,28 +53,28 @@ class Header(NamedTuple):
     n_columns: int
     names_checksum: int  # 0 if the columns have no names
     levels_checksum: int
-    n_used: int  # 0 in the empty state
+    n_used: int  # 0 in the null model
     inverse_concentration: float
     center: PerOutput
     scale: PerOutput
-    level: PerOutput
+    intercept: PerOutput
     schema_checksum: int  # 0 in version 1
-    is_empty: bool = False  # whether the learners are switched off
-    kind_shares: tuple[float, ...] = (1.0, 0.0, 0.0)  # of steps, ramps in ranks and in values
+    is_null: bool = False  # whether f is the constant alone
+    cut_shares: tuple[float, ...] = (1.0, 0.0, 0.0)  # of steps, ramps in ranks and in values
     settled: Settled | None = None  # None in versions 1 and 2
 
 
 class StoredForest(NamedTuple):
-    """A draw that has been checked. f is `intercept` plus the learners in `outline`."""
+    """A draw that has been checked. f is `constant` plus the learners in `outline`."""
 
     header: Header
     records: NodeRecords
-    outline: Outline  # of no node in the empty state, though `records` keeps them
+    outline: Outline  # of no node in the null model, though `records` keeps them
 
     @property
-    def intercept(self) -> PerOutput:
+    def constant(self) -> PerOutput:
         """The part of f that is in no learner."""
-        return self.header.center + self.header.level
+        return self.header.center + self.header.intercept
 
     @property
     def split_columns(self) -> Annotated[np.ndarray, "splits"]:
@@ -94,10 +94,10 @@ def _n_settled(n_outputs: int) -> int:
     return 3 * n_outputs + 1
 
 
-def kind_shares_at(n_outputs: int) -> slice:
-    """Return where the present version has the shares of the kinds."""
+def cut_shares_at(n_outputs: int) -> slice:
+    """Return where the present version has the shares of the cut types."""
     stop = N_LEADING + 3 * n_outputs + _N_ADDED
-    return slice(stop - _N_KINDS, stop)
+    return slice(stop - _N_CUT_TYPES, stop)
 
 
 def write_forest(
@@ -121,11 +121,20 @@ def write_forest(
         n_splits,
         header.inverse_concentration,
     )
-    added = (header.schema_checksum, header.is_empty, *header.kind_shares)
+    added = (header.schema_checksum, header.is_null, *header.cut_shares)
     assert header.settled is not None
-    scale, cap, level_scale, fingerprint = header.settled
-    settled = (scale, np.where(np.isinf(cap), 0.0, cap), level_scale, [fingerprint])
-    parts = (leading, header.center, header.scale, header.level, added, *settled, records, [0.0])
+    scale, cap, intercept_scale, fingerprint = header.settled
+    settled = (scale, np.where(np.isinf(cap), 0.0, cap), intercept_scale, [fingerprint])
+    parts = (
+        leading,
+        header.center,
+        header.scale,
+        header.intercept,
+        added,
+        *settled,
+        records,
+        [0.0],
+    )
     payload = np.concatenate(parts)
     payload[-1] = _checksum(payload[:-1])
     head = min(len(payload), len(out) - 1 - offset)
@@ -133,6 +142,26 @@ def write_forest(
     out[0] = statistic
     out[1 + offset : 1 + offset + head] = payload[:head]
     out[1 : 1 + len(payload) - head] = payload[head:]
+
+
+def with_intercept_shifted(
+    vector: StoredVector, output: int, amount: float, settled: Settled
+) -> StoredVector:
+    """Return a draw, of any version, in the present one with a constant added to one output."""
+    header, records, outline = read_forest(vector)
+    header.intercept[output] += amount
+    n_splits = len(outline[outline["column"] >= 0])
+    shifted = np.empty_like(vector)
+    write_forest(header._replace(settled=settled), records, n_splits, vector[0], 0, shifted)
+    return shifted
+
+
+def intercept_change(before: StoredVector, after: StoredVector) -> PerOutput | None:
+    """Return what `with_intercept_shifted` has added, or None if these are two forests."""
+    old = read_forest(before)
+    new = read_forest(after)
+    is_same = old.header.is_null == new.header.is_null and np.array_equal(old.records, new.records)
+    return new.constant - old.constant if is_same else None
 
 
 def read_forest(vector: StoredVector) -> StoredForest:
@@ -149,7 +178,7 @@ def read_forest(vector: StoredVector) -> StoredForest:
         raise ValueError(ROUNDED if version in (2, 3) and _is_float32(payload) else _DAMAGED)
     header, records = _read_header(body)
     outline = _read_outline(header, records, body[N_SPLITS])
-    return StoredForest(header, records, outline[:0] if header.is_empty else outline)
+    return StoredForest(header, records, outline[:0] if header.is_null else outline)
 
 
 @register_jitable  # type: ignore[untyped-decorator]
@@ -204,7 +233,7 @@ def _from_version_1(payload: Floats) -> Floats:
         raise ValueError(ROUNDED)
     n_outputs = _count(payload[N_OUTPUTS], 1, len(payload))
     stop = N_LEADING + 2 * n_outputs
-    added = (0, False, *Header._field_defaults["kind_shares"])
+    added = (0, False, *Header._field_defaults["cut_shares"])
     return np.concatenate([payload[:stop], np.zeros(n_outputs), added, payload[stop:]])
 
 
@@ -213,8 +242,8 @@ def _read_header(body: Floats) -> tuple[Header, NodeRecords]:
     leading = body[:N_LEADING].tolist()
     _, learner, m, _, n_columns, names, levels, n_used, n_splits, inverse_concentration = leading
     stop = N_LEADING + 3 * k
-    center, scale, level = body[N_LEADING:stop].reshape(3, k)
-    schema_checksum, is_empty, *kind_shares = body[stop : stop + _N_ADDED].tolist()
+    center, scale, intercept = body[N_LEADING:stop].reshape(3, k)
+    schema_checksum, is_null, *cut_shares = body[stop : stop + _N_ADDED].tolist()
     if inverse_concentration < 0 or scale.min() <= 0:
         raise ValueError(_DAMAGED)
     header = Header(
@@ -227,19 +256,19 @@ def _read_header(body: Floats) -> tuple[Header, NodeRecords]:
         inverse_concentration=inverse_concentration,
         center=center,
         scale=scale,
-        level=level,
+        intercept=intercept,
         schema_checksum=_count(schema_checksum, 0, 2**32),
-        is_empty=bool(_count(is_empty, 0, 1)),
-        kind_shares=tuple(kind_shares),
+        is_null=bool(_count(is_null, 0, 1)),
+        cut_shares=tuple(cut_shares),
     )
     rest = body[stop + _N_ADDED :]
     if body[0] < 3:
         return header, rest
     if len(rest) < _n_settled(k):
         raise ValueError(_DAMAGED)
-    scale, cap, level_scale = rest[: 3 * k].reshape(3, k)
+    scale, cap, intercept_scale = rest[: 3 * k].reshape(3, k)
     fingerprint = _count(float(rest[3 * k]), 0, 2**32)
-    settled = Settled(scale, np.where(cap > 0, cap, np.inf), level_scale, fingerprint)
+    settled = Settled(scale, np.where(cap > 0, cap, np.inf), intercept_scale, fingerprint)
     return header._replace(settled=settled), rest[_n_settled(k) :]
 
 

@@ -28,7 +28,7 @@ NODE = np.dtype(
         ("position", "f8"),  # of a cut or knot, in (0, 1)
         ("width", "f8"),  # of a ramp
         ("gate", "i4"),
-        ("kind", "i4"),  # STEP, but for a ramp
+        ("cut_type", "i4"),  # STEP, but for a ramp
         ("depth", "i8"),  # this and the next two are stale until `index` has run
         ("parent", "i8"),
         ("end", "i8"),  # the first node after this one's subtree
@@ -49,12 +49,12 @@ _OUTPUT = np.dtype(
         ("precision", "f8"),  # of a coefficient
         ("least_precision", "f8"),  # which the cap on s sets; 0 without one
         ("prior_scale", "f8"),  # of s
-        ("level_precision", "f8"),
+        ("intercept_precision", "f8"),
     ]
 )
-KIND = np.dtype(
+CUT_TYPE = np.dtype(
     [
-        ("concentration", "f8"),  # of the Dirichlet prior on the shares; 0 rules the kind out
+        ("concentration", "f8"),  # of the Dirichlet prior on the shares; 0 rules the type out
         ("n_pieces", "i8"),
         ("narrowest", "f8"),  # of the log-uniform prior on widths
         ("widest", "f8"),
@@ -68,13 +68,13 @@ _SETTINGS = np.dtype(
         ("variance_share", "f8"),  # a coefficient's prior variance over s²
         ("right_side_void", "?"),
         ("learn_scale", "?"),
-        ("has_level", "?"),
+        ("has_intercept", "?"),
     ],
     align=True,
 )
 
 type Nodes = Annotated[Records, NODE, "nodes"]
-type Kinds = Annotated[Records, KIND, "kinds"]
+type CutTypes = Annotated[Records, CUT_TYPE, "cut_types"]
 type ByDepth = Annotated[Floats, "depths"]
 
 
@@ -86,14 +86,14 @@ class Forest(NamedTuple):
     subsets: Annotated[Bytes, "slots, nodes, levels + 1"]  # 1 if the level goes left
     slots: Annotated[Records, _SLOT, "slots"]
     outputs: Annotated[Records, _OUTPUT, "outputs"]
-    levels: Annotated[Records, _COEFFICIENT, "outputs"]  # 0 unless f has a level
-    kinds: Kinds
+    intercepts: Annotated[Records, _COEFFICIENT, "outputs"]  # 0 unless f has an intercept
+    cut_types: CutTypes
     branching: Annotated[Records, _DEPTH, "depths"]
     settings: Annotated[Records, _SETTINGS, "1"]
 
 
 def split_probabilities(alpha: float, beta: float) -> ByDepth:
-    """Return rho(d) for every depth that a learner can reach."""
+    """Return rho(d) = alpha (1 + d) ** -beta, for every depth d that a learner can reach."""
     return np.maximum(alpha * (1.0 + np.arange(MAX_SPLITS + 1)) ** -beta, 1e-300)
 
 
@@ -108,8 +108,8 @@ def new_forest(
     right_side_void: bool,
     learn_scale: bool,
     cap: PerOutput,
-    has_level: bool,
-    kinds: Kinds,
+    has_intercept: bool,
+    cut_types: CutTypes,
 ) -> Forest:
     """Make m constant learners, all zero. s starts at `scale`, or at its cap if that is lower."""
     nodes = np.zeros((2 * m + 1, MAX_NODES), NODE)
@@ -120,16 +120,16 @@ def new_forest(
     outputs["precision"] = 1 / (variance_share * np.minimum(scale, cap) ** 2)
     outputs["least_precision"] = 1 / (variance_share * cap**2)
     outputs["prior_scale"] = scale
-    outputs["level_precision"] = scale**-2
-    settings = (max_splits, variance_share, right_side_void, learn_scale, has_level)
+    outputs["intercept_precision"] = scale**-2
+    settings = (max_splits, variance_share, right_side_void, learn_scale, has_intercept)
     return Forest(
         nodes=nodes,
         coefficients=np.zeros((*nodes.shape, len(scale)), _COEFFICIENT),
         subsets=np.zeros((*nodes.shape, max_levels + 1), np.uint8),
         slots=np.array([(1, math.log1p(-rho[0]))] * (m + 1), _SLOT),
         outputs=outputs,
-        levels=np.zeros(len(scale), _COEFFICIENT),
-        kinds=kinds.copy(),
+        intercepts=np.zeros(len(scale), _COEFFICIENT),
+        cut_types=cut_types.copy(),
         branching=np.array([(p, math.log(p), math.log1p(-p)) for p in rho], _DEPTH),
         settings=np.array([settings], _SETTINGS),
     )
@@ -162,6 +162,14 @@ def hold_values(forest: Forest, slot: int) -> None:
         for output in range(len(forest.outputs)):
             coefficient = forest.coefficients[slot, i, output]
             coefficient.trial = coefficient.value
+
+
+@inline
+def keep_trials(forest: Forest, slot: int) -> None:
+    """Make a learner's trial values its values."""
+    for i in range(forest.slots[slot].size):
+        for output in range(len(forest.outputs)):
+            forest.coefficients[slot, i, output].value = forest.coefficients[slot, i, output].trial
 
 
 @inline
@@ -226,7 +234,7 @@ def tightness(forest: Forest, slot: int, leaf: int) -> float:
     """Return a leaf's prior precision over the usual one."""
     nodes = forest.nodes[slot]
     i = leaf
-    while i > 0 and nodes[nodes[i].parent].kind != STEP:
+    while i > 0 and nodes[nodes[i].parent].cut_type != STEP:
         i = nodes[i].parent
     return 1 / (RAMP_GAIN * RAMP_GAIN) if i == 0 < leaf else 1.0
 

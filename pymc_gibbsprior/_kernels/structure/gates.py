@@ -9,14 +9,14 @@ LEAF = -1
 VOID = -2
 
 THRESHOLD, MISSINGNESS, LEVELS, HINGE, RAMP = range(5)  # the families
-STEP, IN_RANKS, IN_VALUES = range(3)  # the kinds of cut; only the stored form has gates for ramps
+STEP, IN_RANKS, IN_VALUES = range(3)  # the cut types; only the stored form has gates for ramps
 
 BELOW = 0
 BELOW_OR_MISSING = 1
 MISSING = 2
 PRESENT = 3
 SUBSET = 4
-HINGE_UP = 5
+HINGE_UP = 5  # this and the next are only read, from saved traces
 HINGE_DOWN = 6
 CAPPED_UP = 7
 CAPPED_DOWN = 8

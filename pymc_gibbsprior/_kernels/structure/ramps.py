@@ -1,4 +1,4 @@
-"""The kinds of cut in a soft tree: their prior, where a ramp stands, and changes to it.
+"""The types of cut in a soft tree: their prior, where a ramp stands, and changes to it.
 
 A ramp is centred on its cut. It falls from 1 to 0 in equal parts, linearly between its points.
 """
@@ -16,18 +16,18 @@ from .grid import Grid, cut_bin
 
 
 @inline
-def has_kind(forest: Forest, grid: Grid, node: Record) -> bool:
+def can_be_ramp(forest: Forest, grid: Grid, node: Record) -> bool:
     """Say whether a split could be a ramp. Between two values there is nothing to smooth."""
-    is_soft = forest.kinds[IN_VALUES].concentration > 0
+    is_soft = forest.cut_types[IN_VALUES].concentration > 0
     return bool(is_soft and has_cut(node) and grid.columns[node.column].n_points > 1)
 
 
 @inline
-def kind_chance(forest: Forest, grid: Grid, node: Record) -> float:
-    """Return the prior probability of a split's kind, given the rest of its rule."""
-    if has_kind(forest, grid, node):
-        return float(forest.kinds[node.kind].share)
-    return 1.0 if node.kind == STEP else 0.0
+def cut_type_chance(forest: Forest, grid: Grid, node: Record) -> float:
+    """Return the prior probability of a split's cut type, given the rest of its rule."""
+    if can_be_ramp(forest, grid, node):
+        return float(forest.cut_types[node.cut_type].share)
+    return 1.0 if node.cut_type == STEP else 0.0
 
 
 @inline
@@ -44,34 +44,34 @@ def _quantile(grid: Grid, column: Record, at: float) -> float:
 def ramp_point(forest: Forest, grid: Grid, node: Record, k: int) -> float:
     """Return the value at which k of a ramp's pieces are past."""
     column = grid.columns[node.column]
-    offset = node.width * (k / forest.kinds[node.kind].n_pieces - 0.5)
-    in_values = node.kind == IN_VALUES
+    offset = node.width * (k / forest.cut_types[node.cut_type].n_pieces - 0.5)
+    in_values = node.cut_type == IN_VALUES
     at = cut_bin(column, node) + (0.0 if in_values else offset * column.n_points)
     return float(_quantile(grid, column, at) + (offset * column.unit if in_values else 0.0))
 
 
 @inner
-def draw_kind(forest: Forest, node: Record, excluded: int, rng: Generator) -> None:
-    """Draw a kind by the shares, but for one or none (-1), and a width from its prior."""
-    kinds = forest.kinds
-    left = rng.random() * (1 - (kinds[excluded].share if excluded >= 0 else 0.0))
-    for kind in range(len(kinds)):
-        if kind != excluded and left >= 0:
-            node.kind = kind
-            left -= kinds[kind].share
-    own = kinds[node.kind]
+def draw_cut_type(forest: Forest, node: Record, excluded: int, rng: Generator) -> None:
+    """Draw a cut type by the shares, but for one or none (-1), and a width from its prior."""
+    types = forest.cut_types
+    left = rng.random() * (1 - (types[excluded].share if excluded >= 0 else 0.0))
+    for cut_type in range(len(types)):
+        if cut_type != excluded and left >= 0:
+            node.cut_type = cut_type
+            left -= types[cut_type].share
+    own = types[node.cut_type]
     node.width = own.narrowest * math.exp(rng.random() * math.log(own.widest / own.narrowest))
 
 
 @inline
-def change_kind(forest: Forest, node: Record, rng: Generator) -> float:
-    """Give a cut another kind, and return the log ratio. A ramp that stays one keeps its width."""
-    old_kind = node.kind
+def change_cut_type(forest: Forest, node: Record, rng: Generator) -> float:
+    """Give a cut another type, and return the log ratio. A ramp that stays one keeps its width."""
+    old_type = node.cut_type
     old_width = node.width
-    draw_kind(forest, node, old_kind, rng)
-    if old_kind != STEP:
+    draw_cut_type(forest, node, old_type, rng)
+    if old_type != STEP:
         node.width = old_width
-    odds = (1 - forest.kinds[old_kind].share) / (1 - forest.kinds[node.kind].share)
+    odds = (1 - forest.cut_types[old_type].share) / (1 - forest.cut_types[node.cut_type].share)
     return float(np.log(odds))
 
 
@@ -79,25 +79,29 @@ def change_kind(forest: Forest, node: Record, rng: Generator) -> float:
 def nudge_width(forest: Forest, node: Record, rng: Generator) -> bool:
     """Change a ramp's log width, symmetrically. Return False if that leaves the prior's support."""
     node.width *= math.exp(math.exp(-2 * rng.random()) * rng.standard_normal())
-    return bool(forest.kinds[node.kind].narrowest < node.width < forest.kinds[node.kind].widest)
+    return bool(
+        forest.cut_types[node.cut_type].narrowest
+        < node.width
+        < forest.cut_types[node.cut_type].widest
+    )
 
 
 @inner
 def update_shares(forest: Forest, grid: Grid, rng: Generator) -> None:
-    """Draw the kinds' shares from their Dirichlet conditional."""
-    kinds = forest.kinds
-    if kinds[IN_VALUES].concentration == 0:
+    """Draw the cut types' shares from their Dirichlet conditional."""
+    types = forest.cut_types
+    if types[IN_VALUES].concentration == 0:
         return
-    for kind in range(len(kinds)):
-        kinds[kind].share = kinds[kind].concentration
+    for cut_type in range(len(types)):
+        types[cut_type].share = types[cut_type].concentration
     for t in range(spare_slot(forest)):
         for i in range(forest.slots[t].size):
             node = forest.nodes[t, i]
-            if node.column >= 0 and has_kind(forest, grid, node):
-                kinds[node.kind].share += 1
+            if node.column >= 0 and can_be_ramp(forest, grid, node):
+                types[node.cut_type].share += 1
     total = 0.0
-    for kind in range(len(kinds)):
-        kinds[kind].share = rng.standard_gamma(kinds[kind].share)
-        total += kinds[kind].share
-    for kind in range(len(kinds)):
-        kinds[kind].share /= total
+    for cut_type in range(len(types)):
+        types[cut_type].share = rng.standard_gamma(types[cut_type].share)
+        total += types[cut_type].share
+    for cut_type in range(len(types)):
+        types[cut_type].share /= total

@@ -9,7 +9,7 @@ from .chance import pick
 from .forest import Forest, cut_range
 from .gates import GATES, HINGE, LEVELS, MISSING, PRESENT, STEP, SUBSET, THRESHOLD
 from .grid import Grid
-from .ramps import draw_kind, has_kind
+from .ramps import can_be_ramp, draw_cut_type
 
 
 @inner
@@ -20,7 +20,7 @@ def draw_rule(forest: Forest, grid: Grid, slot: int, i: int, variable: int, rng:
     n_members = grid.first_member[variable + 1] - first
     node.variable = variable
     node.column = grid.members[first + (pick(n_members, rng) if n_members > 1 else 0)]
-    node.kind = STEP
+    node.cut_type = STEP
     column = grid.columns[node.column]
     if column.n_levels > 0:
         node.gate = SUBSET
@@ -32,8 +32,8 @@ def draw_rule(forest: Forest, grid: Grid, slot: int, i: int, variable: int, rng:
         low, high = cut_range(forest.nodes[slot], i, node.column)
         node.position = low + rng.random() * (high - low)
         node.gate = GATES[column.gate].twin if rng.random() < column.p_twin else column.gate
-        if has_kind(forest, grid, node):
-            draw_kind(forest, node, -1, rng)
+        if can_be_ramp(forest, grid, node):
+            draw_cut_type(forest, node, -1, rng)
 
 
 @inner

@@ -213,8 +213,8 @@ def draw(urn: Urn, explore: bool, rng: Generator) -> int:
 
 
 @inline
-def _psi(urn: Urn, variable: int) -> float:
-    """Return the probability, in the unweighted urn, that the next split takes a variable."""
+def next_chance(urn: Urn, variable: int) -> float:
+    """Return psi_j: the chance, in the unweighted urn, that the next split takes variable j."""
     totals = urn.totals[0]
     count = urn.variables[variable].count
     if is_used(urn, variable):
@@ -232,7 +232,7 @@ def log_importance(urn: Urn, variable: int, explore: bool) -> float:
     if totals.independent:
         return result
     if explore:
-        psi = _psi(urn, variable)
+        psi = next_chance(urn, variable)
         evenly = _EVENLY if totals.n_used else 0.0
         chance = (1 - _BY_PROPOSAL - evenly) * psi + _BY_PROPOSAL * own.proposal
         if is_used(urn, variable):
@@ -284,14 +284,6 @@ def update_concentration(urn: Urn, rng: Generator) -> None:
         totals.inverse_concentration *= math.exp(rng.standard_normal())
         if not accepts(_log_concentration_posterior(urn) - before, rng):
             totals.inverse_concentration = old
-
-
-@entry
-def next_probabilities(urn: Urn, variables: Annotated[Integers, "splits"]) -> PerVariable:
-    """Add splits on `variables`, and return psi_j of the unweighted urn for every j."""
-    for variable in variables:
-        add(urn, variable)
-    return np.array([_psi(urn, j) for j in range(len(urn.order))])
 
 
 @entry

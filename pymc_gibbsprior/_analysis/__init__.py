@@ -1,1 +1,0 @@
-"""What is done with a trace: selection, prediction, effects, plots and cross-validation."""

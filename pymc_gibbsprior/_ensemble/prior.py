@@ -1,0 +1,235 @@
+"""The prior on an ensemble, and the way between its state and a stored vector."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._data.grid import Candidates
+from .._data.response import Given
+from .._data.schema import Schema
+from .._kernels.moves.scale import transform
+from .._kernels.stored import convert
+from .._kernels.stored import vector as stored
+from .._kernels.stored.records import NodeRecords, split_length
+from .._kernels.stored.vector import Header, Settled
+from .._kernels.structure.forest import MAX_SPLITS, Forest, new_forest
+from .._kernels.structure.gates import LEAF, SUBSET
+from .._kernels.structure.urn import Urn, new_urn
+from .._prior import dirichlet_parameter, learns_concentration
+from .._validation import MAX_TOTAL_SPLITS
+from .learners import WeakLearner
+
+type Vector = NDArray[np.float64]
+
+INTERCEPT_DOF = 4.0  # of the Student-t prior on the intercept
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Ensemble:
+    """The prior on f = center + intercept + the sum of m learners, for k outputs.
+
+    `center` and `settled` are provisional in the one that a variable is created with. The step
+    gets a copy in which `_pymc/likelihood/defaults.py` has set them from the finished model.
+    """
+
+    name: str
+    learner: WeakLearner
+    schema: Schema
+    candidates: Candidates
+    m: int
+    rho: Vector  # the chance of a split at each depth
+    given: Given
+    center: Vector
+    settled: Settled
+    learn_scale: bool
+    max_splits: int
+    data_checksum: int  # of the rows that the grid was made from
+    n_rows: int  # of that table
+    column_marks: Vector  # and what tells its columns from others
+
+    def __repr__(self) -> str:
+        return f"Ensemble({self.name!r})"
+
+    @property
+    def max_levels(self) -> int:
+        """The most levels that a column has."""
+        return int(self.candidates.grid.columns["n_levels"].max())
+
+    @property
+    def scale(self) -> Vector:
+        """The scale of the prior on s, or s itself if that is fixed."""
+        return self.settled.scale
+
+    @property
+    def cap(self) -> Vector:
+        """The most that s can be, or infinity."""
+        return self.settled.cap
+
+    @cached_property
+    def has_intercept(self) -> bool:
+        """Whether f has a constant of its own, beside its learners."""
+        return bool(self.intercept_scale.any())
+
+    @property
+    def p_empty(self) -> float:
+        """The prior probability of the null model."""
+        return self.schema.prior.p_empty
+
+    @cached_property
+    def variable_features(self) -> NDArray[np.intp]:
+        """The feature of each of the urn's variables."""
+        grid = self.candidates.grid
+        return self.schema.features.of_column[grid.members[grid.first_member[:-1]]]
+
+    @cached_property
+    def is_included(self) -> NDArray[np.bool_]:
+        """Whether each of the urn's variables is always active."""
+        return np.isin(self.variable_features, self.schema.included)
+
+    @property
+    def intercept_scale(self) -> Vector:
+        """The scale of the intercept's prior."""
+        return self.settled.intercept_scale
+
+    @cached_property
+    def capacity(self) -> int:
+        """The length of a stored vector."""
+        leaf = 1 + len(self.center)
+        split = max(self.learner.split_length, split_length(SUBSET, self.max_levels))
+        side = 1 if self.learner.right_side_void else leaf
+        return stored.capacity(len(self.center), self.m * leaf + self.max_splits * (split + side))
+
+    @cached_property
+    def variance_share(self) -> float:
+        """A coefficient's prior variance over s², such that f has about the variance s²."""
+        if self.learner.factor_square == 1:
+            return 1 / self.m
+        pmf = learner_size_pmf(self.rho, self.learner.right_side_void)
+        return float(1 / (self.m * pmf @ self.learner.factor_square ** np.arange(len(pmf))))
+
+    def new_forest(self) -> Forest:
+        """Make a forest of constants that are all zero."""
+        return new_forest(
+            self.m,
+            self.rho,
+            self.scale,
+            max_levels=self.max_levels,
+            max_splits=self.max_splits,
+            variance_share=self.variance_share,
+            right_side_void=self.learner.right_side_void,
+            learn_scale=self.learn_scale,
+            cap=self.cap,
+            has_intercept=self.has_intercept,
+            cut_types=self.learner.cut_types,
+        )
+
+    def new_urn(self) -> Urn:
+        """Make an empty urn."""
+        prior = self.schema.prior
+        return new_urn(
+            self.schema.log_size_pmf,
+            dirichlet_parameter(prior, max(self.candidates.n_variables, 1)),
+            self.candidates.weights,
+            self.max_splits + MAX_SPLITS,
+            learns_concentration(prior),
+            np.flatnonzero(self.is_included).tolist(),
+        )
+
+    def header(self, scale: Vector, urn: Urn) -> Header:
+        """Describe a state for its stored form."""
+        names_checksum, levels_checksum = self.schema.encoding.checksums
+        return Header(
+            learner=self.learner.code,
+            n_learners=self.m,
+            n_columns=len(self.schema.encoding.columns),
+            names_checksum=names_checksum,
+            levels_checksum=levels_checksum,
+            n_used=int(np.count_nonzero(urn.variables["count"])),
+            inverse_concentration=urn.totals["inverse_concentration"][0],
+            center=self.center,
+            scale=scale,
+            intercept=np.zeros(len(self.center)),
+            schema_checksum=self.schema.checksum,
+            cut_shares=tuple(self.learner.cut_types["share"]),
+            settled=self.settled,
+        )
+
+    def store(
+        self, forest: Forest, urn: Urn, is_null: bool, statistic: float, offset: int, out: Vector
+    ) -> None:
+        """Write a state as a stored vector. The null model leaves out the learners."""
+        scale = (self.variance_share * forest.outputs["precision"]) ** -0.5
+        header = self.header(np.minimum(scale, self.cap), urn)  # which only rounding passes
+        shares = tuple(forest.cut_types["share"].tolist())
+        header = header._replace(intercept=forest.intercepts["value"], cut_shares=shares)
+        if is_null:
+            header = header._replace(n_used=0, is_null=True)
+            stored.write_forest(header, self._blank_records(), 0, statistic, offset, out)
+            return
+        records: NodeRecords = np.empty(self.capacity)
+        length = convert.write_records(forest, self.candidates.grid, records)
+        n_splits = urn.totals["n_splits"][0]
+        stored.write_forest(header, records[:length], n_splits, statistic, offset, out)
+
+    def _blank_records(self) -> NodeRecords:
+        return np.tile([LEAF, *np.zeros(len(self.center))], self.m)
+
+    def load(self, vector: Vector) -> tuple[Forest, Urn]:
+        """Return the state that a stored vector holds, with each cut in the middle of its bin."""
+        draw = stored.read_forest(vector)
+        header = draw.header
+        if np.array_equal(draw.records, self._blank_records()) and not header.intercept.any():
+            # A start, which may have been settled on other rows.
+            header = header._replace(center=self.center, scale=self.scale)
+        forest = self.new_forest()
+        urn = self.new_urn()
+        expected = self.header(self.scale, urn)
+        fixed = ("learner", "n_learners", "n_columns", "names_checksum", "levels_checksum")
+        if not (
+            all(getattr(header, name) == getattr(expected, name) for name in fixed)
+            and len(vector) == self.capacity
+            and (self.p_empty or not header.is_null)
+            and len(draw.split_columns) <= self.max_splits
+            and convert.read_records(forest, self.candidates.grid, urn, draw.records, draw.outline)
+        ):
+            raise ValueError(f"The initial forest of {self.name!r} is from a different model.")
+        if learns_concentration(self.schema.prior):
+            urn.totals["inverse_concentration"] = header.inverse_concentration
+        if self.learn_scale:
+            scale = np.minimum(header.scale, self.cap)
+            forest.outputs["precision"] = 1 / (self.variance_share * scale**2)
+        constants = header.intercept + (header.center - self.center)
+        if self.has_intercept:
+            forest.intercepts["value"] = constants
+        else:
+            for output in np.flatnonzero(constants).tolist():
+                transform(forest, output, 1.0, constants[output])
+        forest.cut_types["share"] = header.cut_shares
+        return forest, urn
+
+    def start(self) -> Vector:
+        """Return the stored vector of f = center."""
+        header = self.header(np.minimum(self.scale, self.cap), self.new_urn())
+        vector = np.empty(self.capacity)
+        stored.write_forest(header, self._blank_records(), 0, self.center.mean(), 0, vector)
+        return vector
+
+
+def learner_size_pmf(rho: Vector, right_side_void: bool) -> Vector:
+    """Return the prior probabilities of 0, ..., MAX_SPLITS splits in one learner."""
+    pmf = np.zeros(MAX_SPLITS + 1)
+    for chance in rho[::-1]:
+        below = pmf if right_side_void else np.convolve(pmf, pmf)
+        pmf = np.append(1 - chance, chance * below[:MAX_SPLITS])
+    return pmf
+
+
+def default_max_splits(size_pmf: Vector, m: int, n_rows: int) -> int:
+    """Return room for far more splits than the prior, or a fit to this many rows, will use."""
+    sizes = np.arange(len(size_pmf))
+    mean = size_pmf @ sizes
+    by_prior = m * mean + 10 * np.sqrt(m * (size_pmf @ (sizes - mean) ** 2))
+    by_data = max(m, 50) * (2 + mean + n_rows ** (1 / 3) / 4)
+    return int(min(max(by_prior, by_data), m * MAX_SPLITS, MAX_TOTAL_SPLITS))

@@ -1,0 +1,147 @@
+"""One chain's state of one ensemble."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._ensemble.prior import Ensemble
+from .._kernels.arrays import Fit, PerOutput
+from .._kernels.compiler.lanes import WIDTH, padded, zeros
+from .._kernels.learners.interface import compute_fit, new_quadratic
+from .._kernels.moves import scale
+from .._kernels.moves.general import new_request
+from .._kernels.stored.vector import StoredVector, read_forest
+from .._kernels.structure.grid import Rows
+
+_ROUNDING = 1e-10
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A chain's state to the last bit. The stored form is not: it keeps only each cut's bin."""
+
+    arrays: dict[str, NDArray[Any]]
+    fit: Fit
+    is_null: bool
+
+
+def _raw(array: NDArray[Any]) -> NDArray[np.void]:
+    """View an array's items as bytes, which NumPy copies many times faster than records."""
+    return array.view((np.void, array.itemsize))
+
+
+class Chain:
+    """The learners, the urn, and `fit`, which is f - center as (outputs, rows)."""
+
+    def __init__(self, ensemble: Ensemble, rows: Rows, vector: StoredVector) -> None:
+        self.ensemble = ensemble
+        self.rows = rows
+        self.grid = ensemble.candidates.grid
+        self.forest, self.urn = ensemble.load(vector)
+        self.is_null = read_forest(vector).header.is_null  # whether f is its intercept alone
+        self.state = ensemble.learner.new_state(self.forest, self.grid, rows)
+        self.n_rows = rows.n_rows
+        shape = (len(ensemble.center), padded(self.n_rows))
+        self.quadratic = new_quadratic(shape)
+        self.request = new_request(shape)
+        self._padded_fit = zeros(shape)
+        self.refresh_fit(is_stale=True)
+
+    @property
+    def size(self) -> int:
+        """Q, the number of variables in use."""
+        return 0 if self.is_null else int(np.count_nonzero(self.urn.variables["count"]))
+
+    @property
+    def learners_fit(self) -> Fit:
+        """The sum of the learners, also in the null model."""
+        self._padded_fit.fill(0.0)
+        compute_fit(self.state, False, self._padded_fit)
+        return np.array(self._padded_fit[:, : self.n_rows])
+
+    @property
+    def intercept(self) -> PerOutput:
+        """The part of `fit` that is in no learner, as a view."""
+        return self.forest.intercepts["value"]
+
+    def set_quadratic(self, curvature: Fit, linear: Fit, gradient: Fit) -> None:
+        """Give the kernels the log-likelihood or its surrogate, with the gradient at `fit`."""
+        n = self.n_rows
+        self.quadratic.curvature[:, :n] = curvature
+        self.quadratic.linear[:, :n] = linear
+        self.quadratic.gradient[:, :n] = gradient
+        first = curvature[:, :1]
+        is_constant = (np.abs(curvature - first) <= _ROUNDING * first).all(axis=1)
+        self.quadratic.first_distinct[:] = is_constant * max(n // WIDTH - 1, 0) * WIDTH
+
+    def refresh_fit(self, is_stale: bool = False) -> None:
+        """Add up the learners afresh, so that rounding errors do not build up."""
+        self._padded_fit.fill(0.0)
+        compute_fit(self.state, is_stale, self._padded_fit)
+        if self.is_null:
+            self._padded_fit.fill(0.0)
+        self.fit: Fit = self._padded_fit[:, : self.n_rows] + self.intercept[:, None]
+
+    def shift_prior(self, output: int) -> tuple[float, float]:
+        """Return l and p, where the log prior of a `shift` by t is l t - p t² / 2."""
+        if not self.ensemble.has_intercept:
+            return scale.shift_prior(self.forest, output)
+        precision = float(self.forest.outputs["intercept_precision"][output])
+        return -precision * float(self.intercept[output]), precision
+
+    def shift(self, output: int, amount: float) -> None:
+        """Add a constant to one output of f: to its intercept, or else to its learners."""
+        if self.ensemble.has_intercept:
+            self.intercept[output] += amount
+        else:
+            scale.transform(self.forest, output, 1.0, amount)
+        self.fit[output] += amount
+
+    def stretched_fit(self, output: int, factor: float) -> Fit:
+        """Return what `fit` would be after a `stretch`."""
+        fit = self.fit.copy()
+        fit[output] = factor * (fit[output] - self.intercept[output]) + self.intercept[output]
+        return fit
+
+    def stretch(self, output: int, factor: float) -> None:
+        """Multiply one output's learners, and its s, by a factor."""
+        scale.transform(self.forest, output, factor, 0.0)
+        self.fit = self.stretched_fit(output, factor)
+
+    def store(self, out: StoredVector, rng: np.random.Generator) -> None:
+        """Write the stored vector, whose statistic is the mean of f over the rows."""
+        total = self.ensemble.center.sum() + self.fit.sum() / max(self.n_rows, 1)
+        offset = int(rng.random() * (len(out) - 1))
+        mean = total / len(self.fit)
+        self.ensemble.store(self.forest, self.urn, self.is_null, mean, offset, out)
+
+    def snapshot(self) -> Snapshot:
+        """Copy all that the chain's future depends on."""
+        parts = self._changing_parts(self.forest.slots["size"].max())
+        copies = {name: _raw(part).copy().view(part.dtype) for name, part in parts.items()}
+        return Snapshot(copies, self.fit.copy(), self.is_null)
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """Go back to a snapshot of this chain, or of another with the same ensemble and rows."""
+        for name, part in self._changing_parts(snapshot.arrays["slots"]["size"].max()).items():
+            _raw(part)[...] = _raw(snapshot.arrays[name])
+        self.refresh_fit(is_stale=True)
+        self.fit = snapshot.fit.copy()
+        self.is_null = snapshot.is_null
+
+    def _changing_parts(self, n_nodes: int) -> dict[str, NDArray[Any]]:
+        n_slots = len(self.forest.slots)
+        return {
+            "nodes": self.forest.nodes[:n_slots, :n_nodes],
+            "coefficients": self.forest.coefficients[:n_slots, :n_nodes],
+            "subsets": self.forest.subsets[:n_slots, :n_nodes],
+            "intercepts": self.forest.intercepts,
+            "cut_types": self.forest.cut_types,
+            "slots": self.forest.slots,
+            "outputs": self.forest.outputs,
+            "totals": self.urn.totals,
+            "variables": self.urn.variables,
+            "order": self.urn.order,
+        }

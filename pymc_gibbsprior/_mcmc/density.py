@@ -1,0 +1,106 @@
+"""The log-likelihood, as the sampler sees it."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from .._kernels.arrays import Fit, PerOutput
+
+# The data's precision on a coefficient over its prior's. Past this, rounding decides the moves.
+_MOST_INFORMATION = 1e13
+
+type Path = Literal["gaussian", "latent", "general"]
+type Density = Callable[[Fit], Sequence[Any]]
+"""From u = f - center, as (outputs, rows), to the log-density and its gradient in u."""
+
+
+@dataclass(slots=True)
+class QuadraticDensity:
+    """A `Density` that is constant + sum(linear * u - curvature * u² / 2)."""
+
+    constant: float
+    linear: Fit
+    curvature: Fit
+
+    def __call__(self, fit: Fit) -> Sequence[Any]:
+        gradient = self.linear - self.curvature * fit
+        return self.constant + np.vdot(self.linear + gradient, fit) / 2, gradient
+
+
+type Augmenter = Callable[[Fit, np.random.Generator], QuadraticDensity]
+"""Draws latent variables given f - center, and returns the density given them."""
+
+
+class Shift(NamedTuple):
+    """Something that moves against a shift of f. Each function takes the size of that shift."""
+
+    outputs: PerOutput  # 1 for those that are shifted, and 0 for the rest
+    log_prior: Callable[[float], float]  # with the Jacobian, up to a constant
+    likelihood: Callable[[float], Density]  # once it has moved
+    commit: Callable[[float], None]
+
+
+class Conditioned(NamedTuple):
+    """The rest of the model, at the values that the other steps have left."""
+
+    likelihood: Density
+    quadratic: QuadraticDensity | None = None  # the same, on the Gaussian path
+    augmenter: Augmenter | None = None  # on the latent path
+    shifts: Iterable[Shift] = ()  # each is made as it is needed, after those before it have moved
+
+
+@dataclass(slots=True)
+class Target:
+    """What one draw samples from: a density, raised to a power that is 1 after tuning."""
+
+    likelihood: Density  # the model's own
+    density: Density  # the same or, given latent variables, a quadratic
+    curvature: Fit  # the density's own if it is quadratic, and otherwise its surrogate's
+    power: float
+    augmenter: Augmenter | None = None  # which renews `density` and `curvature`
+    shifts: Iterable[Shift] = ()
+
+    @property
+    def is_gaussian(self) -> bool:
+        """Whether the coefficients can be integrated out."""
+        return isinstance(self.density, QuadraticDensity)
+
+    def log_likelihood(self, fit: Fit) -> float:
+        """Return the log-density at a fit, times the power."""
+        return self.power * float(self.density(fit)[0])
+
+    def along_constant(self, fit: Fit, output: int) -> tuple[float, float]:
+        """Return `log_likelihood`, and its slope as one output is shifted or 0 if it has none."""
+        with np.errstate(all="ignore"):
+            value, gradient = self.density(fit)
+            slope = self.power * float(gradient[output].sum())
+        return self.power * float(value), slope if math.isfinite(slope) else 0.0
+
+
+def bearable_shares(curvature: Fit, prior_precision: PerOutput) -> Fit | None:
+    """Return the share of each row's weight that can be computed with, or None if all can.
+
+    As the noise heads for zero, the posterior turns improper or too sharp for float64.
+    """
+    limit = _MOST_INFORMATION * prior_precision[:, None] / max(curvature.shape[1], 1)
+    if (curvature <= limit).all():
+        return None
+    return np.asarray(limit / np.maximum(curvature, limit))
+
+
+def climb(score: Callable[[float], float], steps: Iterable[float], least_gain: float) -> float:
+    """Return a high point of a function, by trying each step to both sides, from 0."""
+    best, highest = 0.0, -math.inf
+    for step in (0.0, *steps):
+        for trial in (best - step, best + step):
+            if highest + least_gain < (value := score(trial)) < math.inf:
+                best, highest = float(trial), value
+    return best
+
+
+def accepts(log_ratio: float, rng: np.random.Generator) -> bool:
+    """Take a Metropolis decision. A ratio that is not finite is a rejection."""
+    return bool(-rng.standard_exponential() < log_ratio < math.inf)

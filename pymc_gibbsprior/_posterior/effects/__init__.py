@@ -1,0 +1,1 @@
+"""What f does: predictions, curves, shares of variance and Shapley values."""

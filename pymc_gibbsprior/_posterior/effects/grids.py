@@ -1,0 +1,158 @@
+"""The values that one column, or a pair of them, runs over."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ..._data.encoding import Column, Matrix, encode_column
+from ..._data.features import columns_of
+from ..._data.tables import Label
+from ..._validation import check_integer
+from ..selection import leading_features
+from ..trace import Fitted
+
+type Key = Label | tuple[Label, Label]
+
+DIMS = ("value", "value_2")
+_USUAL_SIZE = 25
+
+
+class Axis(NamedTuple):
+    """The values of one column."""
+
+    name: Label
+    position: int
+    points: Matrix  # as the kernels read them
+    labels: NDArray[Any]  # as the user does
+
+
+class Grid(NamedTuple):
+    """One axis, or two. With a reference, that is the last point of each."""
+
+    axes: tuple[Axis, ...]
+    has_reference: bool = False
+
+    @property
+    def key(self) -> Key:
+        """The column's name, or both names."""
+        first, *others = (axis.name for axis in self.axes)
+        return (first, others[0]) if others else first
+
+    @property
+    def positions(self) -> list[int]:
+        """The columns."""
+        return [axis.position for axis in self.axes]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The numbers of points."""
+        return tuple(len(axis.points) for axis in self.axes)
+
+    @property
+    def coords(self) -> dict[str, NDArray[Any]]:
+        """The labels of the points."""
+        return {dim: axis.labels for dim, axis in zip(DIMS, self.axes, strict=False)}
+
+    def as_columns(self) -> Matrix:
+        """Return every combination of points, as the last (columns, rows) of a table of zeros."""
+        table = np.zeros((max(self.positions) + 1, np.prod(self.shape)))
+        mesh = np.meshgrid(*(axis.points for axis in self.axes), indexing="ij")
+        table[self.positions] = np.reshape(mesh, (len(mesh), -1))
+        return table
+
+
+def read_grids(
+    fitted: Fitted, codes: Matrix, features: Any, grid: Any, reference: Any, bulk: float = 1.0
+) -> list[Grid]:
+    """Read `features`, `grid` and `reference`. Default points span a share `bulk` of the rows."""
+    columns = fitted.schema.encoding.columns
+    if not isinstance(reference, Mapping | None):
+        raise ValueError("`reference` must be a dict that gives a value for each column.")
+    for argument, given in (("reference", reference), ("grid", grid)):
+        if isinstance(given, Mapping):
+            if unknown := [key for key in given if key not in fitted.schema.encoding.names]:
+                raise ValueError(
+                    f"`{argument}` refers to {unknown[0]!r}, which is not a column of X."
+                )
+            features = list(given) if features is None else features
+    grids = []
+    for positions in _targets(fitted, leading_features(fitted) if features is None else features):
+        axes = [
+            Axis(columns[j].name, j, *_points(columns[j], codes[:, j], grid, bulk))
+            for j in positions
+        ]
+        if reference is not None:
+            axes = [_with_reference(axis, columns[axis.position], reference) for axis in axes]
+        for axis in axes:
+            if np.isnan(axis.points).any() and not np.isnan(fitted.quantiles[axis.position, 0]):
+                raise ValueError(
+                    f"Column {axis.name!r} had no missing value in training, so the fit does not "
+                    "know the effect of one. Leave it out of `grid` and `reference`."
+                )
+        grids.append(Grid(tuple(axes), reference is not None))
+    return grids
+
+
+def _targets(fitted: Fitted, features: Any) -> list[tuple[int, ...]]:
+    encoding = fitted.schema.encoding
+    targets: list[tuple[int, ...]] = []
+    for entry in features if pd.api.types.is_list_like(features) else [features]:
+        if isinstance(entry, list | tuple) and str(entry) not in encoding.names:
+            pair = tuple(encoding.position(name, "features") for name in entry)
+            if len(pair) != 2 or pair[0] == pair[1]:
+                raise ValueError(f"`features` has {entry!r}. A pair must be two different columns.")
+            targets.append(pair)
+        else:
+            targets += [
+                (j,) for j in columns_of(entry, encoding, fitted.schema.features, "features")
+            ]
+    if not targets:
+        raise ValueError("`features` is empty.")
+    return list(dict.fromkeys(targets))
+
+
+def _read_values(column: Column, values: Any, argument: str) -> tuple[Matrix, NDArray[Any]]:
+    series = pd.Series(values, name=column.name)
+    as_places = column._replace(dtype="category") if column.dtype == "coded" else column
+    points, unseen = encode_column(as_places, series)
+    if unseen or not len(points) or np.isinf(points).any():
+        raise ValueError(
+            f"`{argument}` must list finite values or known levels of {column.name!r}."
+        )
+    return points, series.to_numpy()
+
+
+def _with_reference(axis: Axis, column: Column, reference: Mapping[Label, Any]) -> Axis:
+    if column.name not in reference:
+        raise ValueError(f"`reference` has no value for {column.name!r}.")
+    point, label = _read_values(column, [reference[column.name]], "reference")
+    labels = pd.concat([pd.Series(axis.labels), pd.Series(label)]).to_numpy()
+    return axis._replace(points=np.append(axis.points, point), labels=labels)
+
+
+def _points(column: Column, codes: Matrix, grid: Any, bulk: float) -> tuple[Matrix, NDArray[Any]]:
+    if isinstance(grid, Mapping) and column.name in grid:
+        return _read_values(column, grid[column.name], "grid")
+    if column.levels:
+        return np.arange(len(column.levels), dtype=float), np.array(column.levels, dtype=object)
+    size = _USUAL_SIZE if isinstance(grid, Mapping) else check_integer("grid", grid, 2)
+    values = np.sort(codes[~np.isnan(codes)])
+    if not len(values):
+        raise ValueError(f"Column {column.name!r} of X is all missing. Give its values in `grid`.")
+    n_outer = int(len(values) * (1 - bulk) / 2)
+    if values[n_outer] < values[-1 - n_outer]:
+        values = values[n_outer : len(values) - n_outer]
+    points = np.unique(values)
+    if len(points) > size:
+        points = np.unique(np.quantile(values, np.linspace(0, 1, size), method="nearest"))
+    return points, in_own_units(column, points)
+
+
+def in_own_units(column: Column, codes: Matrix) -> NDArray[Any]:
+    """Return the codes of a column of dates or durations as those, and any others as they are."""
+    if column.dtype == "number" or column.levels:
+        return codes
+    return codes.astype("timedelta64[us]" if column.dtype == "duration" else "datetime64[us]")

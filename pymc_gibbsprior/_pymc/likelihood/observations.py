@@ -1,0 +1,73 @@
+"""An observed variable's rows: their log-likelihood, and a model that leaves some out."""
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import xarray as xr
+from numpy.typing import NDArray
+from pymc.logprob import conditional_logp
+from pytensor.graph import Variable, graph_replace
+
+from .description import describe
+
+
+def log_likelihood(idata: xr.DataTree, model: pm.Model, var_name: str) -> xr.DataArray:
+    """Return the log-likelihood of each observation in each draw."""
+    if len(_siblings(model, model[var_name])) > 1:
+        model = model.copy()
+        # PyMC evaluates the observed and the imputed part of such a variable only together.
+        term = pm.Deterministic(f"{var_name}_term", _term(model, model[var_name]), model=model)
+        options = {"var_names": [term.name], "model": model, "progressbar": False}
+        values: xr.DataArray = pm.compute_deterministics(idata["posterior"].dataset, **options)[
+            term.name
+        ]
+        return values
+    options = {"model": model, "extend_inferencedata": False, "progressbar": False}
+    values = pm.compute_log_likelihood(idata, var_names=[var_name], **options)[var_name]
+    return values
+
+
+def missing_rows(model: pm.Model, name: str) -> NDArray[np.bool_]:
+    """Say whether each row of a response is imputed. With no such response, list no row."""
+    if f"{name}_unobserved" not in model.named_vars:
+        return np.zeros(0, bool)
+    imputed = model[f"{name}_unobserved"]
+    marked = graph_replace(
+        model[name],
+        {
+            part: pt.full(part.shape, int(part is imputed), part.dtype)
+            for part in (imputed, model[f"{name}_observed"])
+        },
+    )
+    return np.asarray(pm.draw(marked, mode="FAST_COMPILE") == 1)
+
+
+def _siblings(model: pm.Model, variable: Variable) -> list[Variable]:
+    """Return the variables that one Op draws together, as it does for an imputed mixture."""
+    return [rv for rv in model.basic_RVs if rv.owner is variable.owner]
+
+
+def _term(model: pm.Model, observed: Variable) -> Variable:
+    """Return an observed variable's log-likelihood, in terms of the model's own variables.
+
+    `pm.logp` would copy the parents of a derived distribution, and cut them off from the model.
+    """
+    values = {rv: rv.type() for rv in model.basic_RVs}
+    term = conditional_logp(values, warn_rvs=False)[values[observed]]
+    originals = {
+        value: model.rvs_to_values[rv] if rv in model.observed_RVs else rv
+        for rv, value in values.items()
+    }
+    return graph_replace(term, originals, strict=False)
+
+
+def hold_out(model: pm.Model, var_name: str, rows: NDArray[np.intp]) -> None:
+    """Take some rows of an observed variable out of the model's density."""
+    observed = model[var_name]
+    term = pt.as_tensor(describe(model).on_forests[var_name], allow_xtensor_conversion=True)
+    if len(_siblings(model, observed)) > 1:  # it must stay beside its imputed part
+        pm.Potential(f"{var_name}_held_out", -term[rows])
+        return
+    n_rows = model.rvs_to_values[observed].shape[0].eval(mode="FAST_COMPILE")
+    model.observed_RVs.remove(observed)
+    pm.Potential(f"{var_name}_training", term[np.setdiff1d(np.arange(n_rows), rows)])

@@ -1,0 +1,351 @@
+"""The step method, which adapts the sampler to PyMC."""
+
+import logging
+import math
+import zlib
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+import pymc as pm
+from bartrs import PGBART
+from pymc.stats.convergence import SamplerWarning
+from pymc.step_methods import STEP_METHODS
+from pymc.step_methods.compound import Competence, StepMethodState
+from pymc.step_methods.state import dataclass_state
+from pymc.util import get_random_generator
+from pytensor.graph import Variable
+
+from .._data.grid import read_rows
+from .._data.imputation import unforeseen_gaps
+from .._ensemble.prior import Ensemble
+from .._interrupts import deferred_interrupts
+from .._kernels.arrays import Floats
+from .._kernels.moves.table import MOVES
+from .._mcmc.adaptation import Adaptation
+from .._mcmc.chain import Chain
+from .._mcmc.checks import Checks, is_off_scale, off_grid_messages
+from .._mcmc.density import Conditioned, Path
+from .._mcmc.plans import new_plans
+from .._mcmc.sampler import Report, Sampler, SamplerState
+from .._validation import check_integer, check_real, listing, warn
+from .call_stack import SampleCall, running_sample_call
+from .forest_rv import forest_values, is_forest
+from .likelihood.conditional import Conditional, Point
+from .likelihood.conflict import Priors, Watch
+from .likelihood.defaults import Recorded, settle, with_recorded
+from .likelihood.description import describe
+from .likelihood.fingerprint import with_fingerprint
+from .likelihood.mixtures import Mixtures
+from .likelihood.new_rows import check_column_order, remember_data
+from .likelihood.shifts import LocationShifts
+from .ops import split_value
+from .private_api import ShowsModelSize
+from .reporting import Reporter
+from .start import jitter, starts_apart, warn_of_impossible_init
+
+_log = logging.getLogger("pymc")
+_RATES = [f"accept_{move}" for move in MOVES]
+
+
+@dataclass_state
+class _State(StepMethodState):  # type: ignore[misc]
+    tune: bool
+    sampler_state: SamplerState
+    checks: Checks
+    watch: Watch
+
+
+class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
+    """The step for `GibbsBART` and `GibbsMARS`, which `pm.sample` assigns by itself.
+
+    Build it by hand, or pass ``pm.sample(pgbart_gibbs={...})``, to change its settings.
+
+    Parameters
+    ----------
+    vars : variable or list of variables, optional
+        What `GibbsBART` or `GibbsMARS` returned. By default, every ensemble of the model.
+    num_particles : int
+        For models written for pymc-bart. It has no effect.
+    batch : float or pair of float
+        The share of the learners that a sweep visits. A pair is for tuning and for after it.
+    model : Model, optional
+    sweeps : int, optional
+        Sweeps for each draw. The default depends on the learner and the size of the table.
+        Raise it when chains disagree: it makes the trace no larger.
+    path : {"auto", "general"}
+        "auto" takes the Gaussian path if the density is proved quadratic and separable in f,
+        and the latent path if it is proved a Student-t or asymmetric Laplace about a line in f.
+    initial_point, compile_kwargs, blocked, rng
+        As for PyMC's other steps.
+
+    Attributes
+    ----------
+    path : {"gaussian", "latent", "general"}
+        The path that was chosen. `sample_stats` has it too, in `gaussian_path` and `latent_path`.
+    sweeps : int
+        The sweeps for each draw after tuning.
+
+    Examples
+    --------
+    >>> step = pgp.PGBARTGibbs(model=model, sweeps=40)
+    >>> step.path
+    'gaussian'
+    >>> thorough = pm.sample(model=model, step=step, quiet=True)
+    """
+
+    name = "pgbart_gibbs"
+    default_blocked = False
+    _state_class = _State
+    _is_to_jitter: bool
+    shared: dict[str, Any]
+    stats_dtypes_shapes: dict[str, tuple[type, list[int]]] = {  # noqa: RUF012
+        "warning": (SamplerWarning, []),
+        "ensemble_id": (np.int64, []),
+        "noise_collapsed": (bool, []),
+        "model_size": (np.int64, []),
+        "ensemble_loglik": (np.float64, []),
+        "gaussian_path": (bool, []),
+        "latent_path": (bool, []),
+        "sweeps": (np.int64, []),
+        "off_scale": (bool, []),
+        "contradicted_prior": (np.int64, []),
+        "rejected_no_room": (np.int64, []),
+        **{name: (np.float64, []) for name in _RATES},
+    }
+
+    def __new__(cls, vars: Any = None, *args: Any, **kwargs: Any) -> Any:
+        """Make one step for each ensemble."""
+        model = pm.modelcontext(args[2] if len(args) > 2 else kwargs.get("model"))
+        values = forest_values(vars, model)
+        return super().__new__(cls, values, *args[:2], **kwargs | {"model": model})
+
+    def __init__(
+        self,
+        vars: Variable | Sequence[Variable] | None = None,
+        num_particles: int = 4,
+        batch: float | tuple[float, float] = (1.0, 1.0),
+        model: pm.Model | None = None,
+        *,
+        sweeps: int | None = None,
+        path: Literal["auto", "general"] = "auto",
+        initial_point: Point | None = None,
+        compile_kwargs: dict[str, Any] | None = None,
+        blocked: bool | None = None,
+        rng: Any = None,
+        _recorded: Recorded | None = None,  # from `extend` and `kfold`, which do their own warning
+        _continued: Mapping[str, int] | None = None,  # from `extend`: the sweeps so far, or 0
+    ) -> None:
+        # PGBART's constructor builds its Rust sampler, which has no hook for the prior.
+        self._pymc_model = model = pm.modelcontext(model)
+        self.vars = forest_values(vars, model)
+        self.var_names = (self.vars[0].name,)
+        self.shared = {}
+        self.blocked = False
+        self.ensemble = model.values_to_rvs[self.vars[0]].owner.op.ensemble
+        self.num_particles = check_integer("num_particles", num_particles, 2)
+        self.batch = _read_batch(batch)
+        self._asked_sweeps = None if sweeps is None else check_integer("sweeps", sweeps, 1)
+        if path not in ("auto", "general"):
+            raise ValueError(f"`path` must be 'auto' or 'general', not {path!r}.")
+        self._asked_path = path
+        self._compile_kwargs = compile_kwargs or {}
+        self._recorded = _recorded
+        self._reporter = Reporter(is_silent=_recorded is not None)
+        self._unreported: dict[str, str] = {}
+        self._continued = _continued or {}
+        self._call = SampleCall()
+        self._bind(model.initial_point() if initial_point is None else initial_point)
+        for message in off_grid_messages(self.ensemble, self._conditional.use.codes).values():
+            warn(message)
+        self._reset(get_random_generator(rng), 0, 0)
+        _log.info(f"{self.ensemble.name}: {self.path} path; {_describe(self.ensemble)}")
+        self._read_call()
+
+    @staticmethod
+    def competence(var: Variable, has_grad: bool) -> Competence:
+        """Claim the forests of ensembles, and nothing else."""
+        return Competence.IDEAL if is_forest(var) else Competence.INCOMPATIBLE
+
+    @property
+    def sampler_state(self) -> SamplerState:
+        """The part of `sampling_state` that holds the chain, and what tuning has learned."""
+        return self._sampler.state
+
+    @sampler_state.setter
+    def sampler_state(self, state: SamplerState) -> None:
+        self._sampler.state = state
+
+    def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
+        """Start a chain that keeps nothing from the one before."""
+        if self._conditional.is_stale():
+            self._bind(self._pymc_model.initial_point())
+            self._unreported = off_grid_messages(self.ensemble, self._conditional.use.codes)
+        self._read_call()
+        self._reset(get_random_generator(rng, copy=False), tune, draws)
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._read_call()  # a spawned process cannot see the call of `pm.sample`
+        return dict(super().__getstate__())
+
+    @deferred_interrupts()
+    def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
+        """Update the ensemble, and whatever moves against a shift of it."""
+        if self._is_to_jitter:
+            self._is_to_jitter = False
+            point = jitter(self._pymc_model, point, self._default_start, self.rng)
+        point = dict(point)
+        name = self.var_names[0]
+        chain = self._sampler.resume(split_value(point[name])[0])
+        report = self._sampler.draw(chain, self._conditioned(point), bool(self.tune), self.rng)
+        point[name] = self._value_of(chain, point[name])
+        return point, [self._statistics(chain, report, point)]
+
+    def _conditioned(self, point: dict[str, Any]) -> Conditioned:
+        likelihood = self._conditional.given(point)
+        return Conditioned(
+            likelihood,
+            self._conditional.quadratic(likelihood) if self.path == "gaussian" else None,
+            self._mixtures.given(point) if self._mixtures else None,
+            self._shifts.at(point),
+        )
+
+    def _statistics(self, chain: Chain, report: Report, point: Point) -> dict[str, Any]:
+        off_scale = False
+        if not self.tune:
+            off_scale = is_off_scale(chain)
+            self._unreported |= self.checks.record(chain, report.tally, report.collapsed, off_scale)
+            is_last = self.checks.draws_left == 0
+            if self._priors and not self.watch.is_over:
+                self._unreported |= self._priors.observe(self.watch, point, is_last, report)
+        elif self._priors:
+            self._priors.observe_tuning(self.watch, point)
+        messages, self._unreported = self._unreported, {}
+        statistics = {
+            "warning": self._reporter.report(messages, self._fit_id),
+            "ensemble_id": name_id(self.ensemble.name),
+            "noise_collapsed": report.collapsed,
+            "model_size": chain.size,
+            "ensemble_loglik": report.log_likelihood,
+            "gaussian_path": report.target.is_gaussian and not self._mixtures,
+            "latent_path": self._mixtures is not None,
+            "sweeps": report.sweeps,
+            "off_scale": off_scale,
+            "contradicted_prior": name_id(self.watch.contradicted),
+            "rejected_no_room": report.tally["no_room"].sum(),
+        }
+        counts = zip(report.tally["accepted"].tolist(), report.tally["tried"].tolist(), strict=True)
+        for rate, (accepted, tried) in zip(_RATES, counts, strict=True):
+            statistics[rate] = accepted / tried if tried else math.nan
+        return statistics
+
+    def _bind(self, point: Point) -> None:
+        """Settle the priors, compile the conditional, and place the present rows on the grid."""
+        model = self._pymc_model
+        name = self.ensemble.name
+        check_column_order(model, self.ensemble)
+        likelihood = describe(model)
+        codes = likelihood.uses[name].codes
+        _refuse_new_gaps(self.ensemble, codes)
+        if self._recorded:
+            ensembles = with_recorded(likelihood, self._recorded)
+        else:
+            settlements = settle(likelihood)
+            settlements[name].warn_of_misfits(codes)
+            ensembles = with_fingerprint(
+                {n: each.ensemble for n, each in settlements.items()}, likelihood
+            )
+        self.ensemble = ensemble = ensembles[name]
+        if zlib.crc32(codes.data) == ensemble.data_checksum:
+            remember_data(model)
+        before = list(ensembles)[: list(ensembles).index(name)]
+        others = {likelihood.uses[other].forest.name: ensembles[other] for other in before}
+        self._is_first_ensemble = not before  # which also sees to the rest of the model
+        self._default_start = likelihood.start
+        self._priors = None if before else Priors(model, likelihood.start)
+        with model:
+            self._conditional = Conditional(likelihood, ensemble, point, self._compile_kwargs)
+            self._shifts = LocationShifts(self._conditional, others, point)
+            is_auto = self._asked_path == "auto"
+            gaussian = is_auto and self._conditional.is_gaussian
+            self._mixtures = Mixtures.prove(self._conditional) if is_auto and not gaussian else None
+        self.path: Path = "gaussian" if gaussian else "latent" if self._mixtures else "general"
+        table = (ensemble, len(codes), self.path)
+        earlier = self._continued.get(name)
+        plans = {
+            True: new_plans(*table, True, self.batch[0], self._asked_sweeps),
+            False: new_plans(*table, False, self.batch[1], self._asked_sweeps or earlier),
+        }
+        self.sweeps = plans[False].gaussian.sweeps
+        rows = read_rows(codes, ensemble.candidates.grid, ensemble.learner.needs_values)
+        self._sampler = Sampler(ensemble, rows, plans)
+        # So that forked chains do not each compile them, and an interrupt need not wait for that.
+        self._sampler.load_kernels(ensemble.start(), self._conditioned(dict(point)))
+
+    def _reset(self, rng: np.random.Generator, tune: int, draws: int) -> None:
+        self.rng = rng
+        self.tune = tune > 0
+        self._fit_id = str(getattr(rng.bit_generator.seed_seq, "entropy", None))  # of all chains
+        self.checks = Checks(draws)
+        self.watch = Watch()
+        is_apart = self.tune and starts_apart(self._call.init) and not self._continued
+        self._is_to_jitter = is_apart and self._is_first_ensemble
+        self._sampler.reset(Adaptation(tune, bool(self._continued)), is_apart)
+
+    def _read_call(self) -> None:
+        """Take note of the running `pm.sample`, and warn once of what it asks in vain."""
+        call = running_sample_call() or self._call
+        if call.init != self._call.init and self._is_first_ensemble:
+            warn_of_impossible_init(call.init)
+        forest = f"{self.ensemble.name}_forest"
+        is_new = call.var_names is not None and call.var_names is not self._call.var_names
+        if is_new and forest not in call.var_names:
+            warn(f"`var_names` leaves out {forest!r}, so the trace can neither select nor predict.")
+        self._call = call
+
+    def _value_of(self, chain: Chain, old: Floats) -> Floats:
+        """Return the value that `WithCachedFit` describes."""
+        value = np.full(len(old), np.nan)
+        value[0] = self.ensemble.capacity
+        vector, cached = split_value(value)
+        self._sampler.store(chain, vector, self.rng)
+        fit = chain.fit[:, : self._conditional.use.n_training_rows]
+        if fit.size == len(cached):
+            cached[:] = (fit + self.ensemble.center[:, None]).ravel()
+        return value
+
+
+def name_id(name: str) -> int:
+    """Return the number that stands for a variable's name in the statistics, and 0 for none."""
+    return zlib.crc32(name.encode())
+
+
+def _describe(ensemble: Ensemble) -> str:
+    parts = {"center": ensemble.center, "scale": ensemble.scale}
+    if np.isfinite(ensemble.cap).any():
+        parts["s at most"] = ensemble.cap
+    shown = {label: " ".join(f"{x:.4g}" for x in values[:5]) for label, values in parts.items()}
+    return ", ".join(f"{label} {text}" for label, text in shown.items())
+
+
+def _refuse_new_gaps(ensemble: Ensemble, codes: Floats) -> None:
+    columns = unforeseen_gaps(
+        codes, ensemble.candidates.quantiles, ensemble.candidates.grid.members
+    )
+    if names := [ensemble.schema.encoding.names[j] for j in columns]:
+        raise ValueError(
+            f"The rows to fit have missing values or new levels in {listing(names)}, which had "
+            f"none when {ensemble.name!r} was created. Build the model again from the new table."
+        )
+
+
+def _read_batch(batch: Any) -> tuple[float, ...]:
+    shares = tuple(batch) if isinstance(batch, Sequence) else (batch, batch)
+    if len(shares) != 2:
+        raise ValueError(f"`batch` must be a share or a pair of shares, not {batch!r}.")
+    return tuple(
+        check_real("batch", s, lambda x: 0 < x <= 1, "above 0 and up to 1") for s in shares
+    )
+
+
+STEP_METHODS.append(PGBARTGibbs)

@@ -1,0 +1,167 @@
+"""`GibbsBART` and `GibbsMARS`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .._ensemble.learners import SOFT, TREES, hinges
+from .._prior import GibbsPrior
+from .._validation import check_flags
+from .arguments import Arguments
+from .register import add_ensemble
+
+_DEFAULT_PRIOR = GibbsPrior()
+
+
+class GibbsBART:
+    """A sum of regression trees, with a Gibbs prior on the variables that they split on.
+
+    Calling it inside a model returns f, a deterministic with one value for each row of X. It
+    also adds ``{name}_forest`` (the trees), ``{name}_size`` (how many variables they use) and,
+    if it is learned, ``{name}_scale``. `pm.sample` assigns `PGBARTGibbs` to it.
+
+    Parameters
+    ----------
+    name : str
+    X : table, array or pm.Data
+        The covariates: numbers, text, categories, booleans, dates or durations, with or
+        without missing values. A 1-D X is one column. If X is from `pymc.dims`, f has dims too.
+    Y : array-like, optional
+        Seldom needed. The defaults of `center` and `scale` come from the likelihood, if f is its
+        location, or is on a log, logit, probit or softmax scale. In any other model they are the
+        mean and sd of Y, so give it there, in the units of f.
+    m : int
+        The number of trees.
+    alpha, beta : float
+        A node at depth d splits with probability ``alpha * (1 + d) ** -beta``.
+    prior : GibbsPrior
+        The prior on the variables of the splits.
+    center, scale : float or one for each output, optional
+        f is `center` plus the trees, whose leaves are Normal(0, s² / m). By default they
+        are settled from the finished model, and `pm.sample` logs them. With a `scale` of your
+        own, s has no cap.
+    learn_scale : bool
+        If True, s is half Student-t with 4 degrees of freedom and this `scale`. If not, it is
+        `scale`.
+    split_rules : sequence or mapping of str, optional
+        "OneHotSplit" or "SubsetSplit" marks a numeric column as categorical, and
+        "ContinuousSplit" as ordered. Both categorical rules split on subsets of the levels.
+    split_prior : sequence or mapping of float, optional
+        Prior weights of the columns, by position or name. Zero excludes a column. A mapping
+        leaves the others at 1. A group has the mean weight of its usable columns.
+    groups : mapping or sequence, optional
+        Columns that are selected together: ``{"name": [columns]}``, or a label for each column.
+    shape, dims : optional
+        ``shape=(k, n)``, or two `dims`, gives k outputs. They share the trees' splits.
+    size : int, optional
+        The number of outputs, as pymc-bart takes it.
+    max_splits : int, optional
+        Room in the trace for the splits of all the trees together. The default grows with m and
+        the rows, and the sampler warns if it is reached.
+    response : {"constant"}
+        For models written for pymc-bart. Use `GibbsMARS` in place of linear leaves.
+    separate_trees : {False}
+        For models written for pymc-bart. For separate trees, create an ensemble for each output.
+    soft : bool
+        If True, a split on an ordered column may be a ramp as well as a step, so f can be smooth.
+        Leaves that ramps alone lead to have three times the prior sd of the others.
+        ``{name}_kinds`` has the learned shares of steps, ramps in ranks and ramps in values.
+    include : list of names or positions, optional
+        Features that are always active, such as confounders. They pay no price for entering,
+        though a draw may still have no split on one. A column brings its whole group.
+
+    Examples
+    --------
+    >>> with pm.Model():
+    ...     mu = pgp.GibbsBART("mu", X, include=["age"])
+    ...     _ = pm.Normal("y", mu, pm.HalfNormal("sigma", y.std()), observed=y)
+    ...     trees = pm.sample(quiet=True)
+    >>> "dose" in pgp.select(trees)
+    True
+    """
+
+    def __new__(
+        cls,
+        name: str,
+        X: Any,
+        Y: Any = None,
+        m: int = 50,
+        alpha: float = 0.95,
+        beta: float = 2.0,
+        *,
+        prior: GibbsPrior = _DEFAULT_PRIOR,
+        center: Any = None,
+        scale: Any = None,
+        learn_scale: bool = True,
+        split_rules: Sequence[str | None] | Mapping[Any, str] | None = None,
+        split_prior: Any = None,
+        groups: Any = None,
+        shape: Any = None,
+        size: Any = None,
+        dims: str | Sequence[str] | None = None,
+        max_splits: int | None = None,
+        response: str = "constant",
+        separate_trees: bool = False,
+        soft: bool = True,
+        include: Any = None,
+    ) -> Any:
+        check_flags(soft=soft, separate_trees=separate_trees)
+        if separate_trees:
+            raise ValueError(
+                "`separate_trees=True` is not supported: the outputs of an ensemble share its "
+                "splits. Create one GibbsBART for each output, and join them with pm.math.stack."
+            )
+        if response != "constant":
+            raise ValueError(
+                f"`response={response!r}` is not supported: the leaves are constant. "
+                "Leave it out: the default soft trees can follow a smooth f, as can GibbsMARS."
+            )
+        return add_ensemble(SOFT if soft else TREES, Arguments.among(locals()))
+
+
+class GibbsMARS:
+    """A sum of products of hinges, with a Gibbs prior on the variables that they use.
+
+    It suits smooth functions, and extrapolates. It takes the arguments of `GibbsBART`: there are
+    `m` products, and one with k factors has another with probability
+    ``alpha * (1 + k) ** -beta``.
+
+    Parameters
+    ----------
+    reflect : bool
+        If True, a hinge is max(0, x - c) or max(0, c - x). If not, it is always the first.
+
+    Examples
+    --------
+    >>> with pm.Model():
+    ...     mu = pgp.GibbsMARS("mu", X)
+    ...     _ = pm.Bernoulli("y", logit_p=mu, observed=y > 1)
+    ...     hinges = pm.sample(quiet=True)
+    >>> "dose" in pgp.select(hinges)
+    True
+    """
+
+    def __new__(
+        cls,
+        name: str,
+        X: Any,
+        Y: Any = None,
+        m: int = 50,
+        alpha: float = 0.95,
+        beta: float = 2.0,
+        *,
+        prior: GibbsPrior = _DEFAULT_PRIOR,
+        center: Any = None,
+        scale: Any = None,
+        learn_scale: bool = True,
+        split_rules: Sequence[str | None] | Mapping[Any, str] | None = None,
+        split_prior: Any = None,
+        groups: Any = None,
+        shape: Any = None,
+        size: Any = None,
+        dims: str | Sequence[str] | None = None,
+        max_splits: int | None = None,
+        reflect: bool = True,
+        include: Any = None,
+    ) -> Any:
+        check_flags(reflect=reflect)
+        return add_ensemble(hinges(reflect), Arguments.among(locals()))

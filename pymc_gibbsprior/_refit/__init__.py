@@ -1,0 +1,1 @@
+"""What samples a model again: `kfold` and `extend`."""

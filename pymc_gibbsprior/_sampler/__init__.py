@@ -1,1 +1,0 @@
-"""A chain, the updates of a draw, tuning and health. This layer knows arrays, and not PyMC."""

@@ -1,0 +1,208 @@
+"""The latent path and the general path's surrogate, against the oracle and closed forms."""
+
+from dataclasses import replace
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+from helpers import chain_from_prior, flat, hard_trees, sample
+from oracle import chain_mean
+from scipy import special, stats
+from sklearn.datasets import load_breast_cancer
+from small_problem import COUNTS, GROUP, X, Y, compare, ensemble, oracle_for, run
+
+import pymc_gibbsprior as pgp
+from pymc_gibbsprior._kernels.moves.table import Plan, new_menu, new_tally
+from pymc_gibbsprior._mcmc import latent
+from pymc_gibbsprior._mcmc.density import QuadraticDensity
+from pymc_gibbsprior._mcmc.surrogate import Moments, Surrogate, fit_surrogate
+from pymc_gibbsprior._mcmc.updates import surrogate_transition
+from pymc_gibbsprior._mcmc.updates.backfitting import sweep_quadratic
+
+pytestmark = pytest.mark.compiled
+
+CLASSES = np.array([0, 0, 1, 0, 1, 2, 1, 2])
+CUTS = np.array([-0.5, 0.7])
+TOP = np.minimum(Y, 0.5)
+
+
+def ordinal_loglik(eta, cdf):
+    bounds = np.r_[-np.inf, CUTS, np.inf]
+    return np.log(cdf(bounds[CLASSES + 1] - eta) - cdf(bounds[CLASSES] - eta) + 1e-300)
+
+
+def censored_loglik(eta):
+    return np.where(TOP < 0.5, stats.norm.logpdf(TOP, eta, 0.8), stats.norm.logsf(0.5, eta, 0.8))
+
+
+FAMILIES = {
+    "student": (
+        lambda eta: pm.StudentT("y", nu=2, mu=eta, sigma=0.6, observed=Y),
+        lambda eta: stats.t.logpdf(Y, 2, eta, 0.6),
+    ),
+    "quantile": (
+        lambda eta: pm.AsymmetricLaplace("y", mu=eta, b=1.2, kappa=2, observed=Y),
+        lambda eta: stats.laplace_asymmetric.logpdf(Y, 2, eta, 1 / 1.2),
+    ),
+    "probit": (
+        lambda eta: pm.Bernoulli("y", pm.math.invprobit(eta), observed=Y > 0),
+        lambda eta: special.log_ndtr(eta * np.sign(Y)),
+    ),
+    "binomial": (
+        lambda eta: pm.Binomial("y", 5, pm.math.sigmoid(eta), observed=COUNTS),
+        lambda eta: stats.binom.logpmf(COUNTS, 5, special.expit(eta)),
+    ),
+    "negative binomial": (
+        lambda eta: pm.NegativeBinomial("y", pt.exp(eta), 3, observed=COUNTS),
+        lambda eta: stats.nbinom.logpmf(COUNTS, 3, 3 / (3 + np.exp(eta))),
+    ),
+    "ordered logit": (
+        lambda eta: pm.OrderedLogistic("y", eta, CUTS, observed=CLASSES, compute_p=False),
+        lambda eta: ordinal_loglik(eta, special.expit),
+    ),
+    "ordered probit": (
+        lambda eta: pm.OrderedProbit("y", eta, CUTS, observed=CLASSES, compute_p=False),
+        lambda eta: ordinal_loglik(eta, special.ndtr),
+    ),
+    "censored log-normal": (
+        lambda eta: pm.Censored(
+            "y", pm.LogNormal.dist(eta, 0.8), None, np.exp(0.5), observed=np.exp(TOP)
+        ),
+        censored_loglik,
+    ),
+    "censored": (
+        lambda eta: pm.Censored("y", pm.Normal.dist(eta, 0.8), None, 0.5, observed=TOP),
+        censored_loglik,
+    ),
+}
+MULTIPLIER = np.linspace(1.4, 0.6, 8)
+
+
+@pytest.fixture(scope="module")
+def oracle():
+    return oracle_for(size=400_000)
+
+
+@pytest.mark.parametrize(
+    ("name", "path"),
+    [(name, "general") for name in FAMILIES] + [("student", "latent"), ("quantile", "latent")],
+)
+@pytest.mark.slow_but("probit-general", "student-latent")
+def test_each_family_with_group_effects_an_offset_and_a_multiplier(oracle, name, path):
+    observe, loglik = FAMILIES[name]
+    with pm.Model():
+        observe(MULTIPLIER * ensemble() + pm.Normal("effect", 0, 0.4, shape=2)[GROUP] - 0.2)
+        idata = run(path.replace("latent", "auto"), path, draws=2000, sweeps=8, surrogate=True)
+    assert idata.sample_stats["latent_path"].all() == (path == "latent")
+    assert path == "latent" or idata.sample_stats["accept_block"].mean() > 0.1
+    effect = np.random.default_rng(2).normal(0, 0.4, (len(oracle.f), 2))
+    eta = MULTIPLIER * oracle.f + effect[:, GROUP] - 0.2
+    compare(idata, oracle, loglik(eta).sum(1), effect=effect)
+
+
+@pytest.mark.slow
+def test_transitions_are_exact_under_a_surrogate_that_is_wrong(oracle, monkeypatch):
+    """A good surrogate is so close that leaving out the correction would not show."""
+
+    def biased(*arguments):
+        good = fit_surrogate(*arguments)
+        return replace(good, slope=good.slope + np.cos(np.arange(8)), curvature=good.curvature / 2)
+
+    monkeypatch.setattr(surrogate_transition, "fit_surrogate", biased)
+    monkeypatch.setattr("pymc_gibbsprior._mcmc.adaptation.surrogate._LEAST_GAIN", 0.0)
+    observe, loglik = FAMILIES["negative binomial"]
+    with pm.Model():
+        observe(ensemble())
+        idata = run(expect="general", sweeps=8)
+    assert idata.sample_stats["accept_block"].mean() > 0.1
+    compare(idata, oracle, loglik(oracle.f).sum(1))
+
+
+@pytest.mark.parametrize("basis", ["trees", "soft", "reflected"])
+@pytest.mark.slow
+def test_a_softmax_under_a_surrogate_with_its_common_intercept(basis):
+    oracle = oracle_for(basis=basis, outputs=3)
+    with pm.Model():
+        f = ensemble(basis, shape=(3, 8))
+        pm.Categorical("y", pt.special.softmax(f.T, axis=-1), observed=CLASSES)
+        idata = run(expect="general", draws=2400 if basis == "trees" else 9000)  # long tails
+    assert idata.sample_stats["accept_block"].mean() > 0.1
+    compare(idata, oracle, special.log_softmax(oracle.f, 1)[:, CLASSES, np.arange(8)].sum(1))
+
+
+@pytest.mark.parametrize("residual", [0.0, 1e-12, -0.3, 40.0])
+def test_the_laplace_precisions_have_their_law_however_small_the_residual(residual):
+    rng = np.random.default_rng(0)
+    precision, _ = latent.asymmetric_laplace(np.full(20_000, residual), rng, 2.0, 1.0)
+    if abs(residual) > 1e-6:
+        law = stats.invgauss(1 / (2 * abs(residual)), scale=4)
+    else:
+        law = stats.levy(scale=4)
+    assert stats.kstest(precision, law.cdf).pvalue > 1e-3
+
+
+def test_a_surrogate_is_a_coupled_quadratic_itself_and_follows_an_intercept():
+    rng = np.random.default_rng(0)
+    precision, mode = np.array([[2.0, -1.0], [-1.0, 3.0]]), 5 + rng.standard_normal((2, 30))
+
+    def density(fit):
+        return -np.vdot(fit - mode, precision @ (fit - mode)) / 2, -precision @ (fit - mode)
+
+    moments = Moments(mode - 5, np.full((2, 30), 0.1))
+    surrogate = fit_surrogate(density, moments, precision.diagonal()[:, None] + 0 * mode, rng)
+    assert np.abs(surrogate.middle - mode).max() < 0.5
+    gaps = [density(fit)[0] - surrogate(fit) for fit in rng.standard_normal((5, 2, 30))]
+    assert np.ptp(gaps) < 1e-8
+
+
+def test_parting_the_outputs_keeps_their_joint_law():
+    rng, n = np.random.default_rng(0), 40_000
+    precision = np.array([[2.0, -1.0, 0.5], [-1.0, 3.0, -1.5], [0.5, -1.5, 2.0]])
+    coupling = np.repeat((precision - np.diag(precision.diagonal()))[..., None], n, axis=2)
+    middle = np.ones((3, n))
+    surrogate = Surrogate(middle, 0 * middle, precision.diagonal()[:, None] * middle, coupling)
+    fit = middle.copy()
+    for _ in range(40):
+        given = surrogate.separable(fit, 1.0, rng)
+        fit = rng.normal(given.linear / given.curvature, given.curvature**-0.5)
+    np.testing.assert_allclose(fit.mean(1), 1, atol=5 / np.sqrt(n))
+    np.testing.assert_allclose(np.cov(fit), np.linalg.inv(precision), atol=7 / np.sqrt(n))
+
+
+@pytest.mark.parametrize("learner", [hard_trees, pgp.GibbsMARS])
+@pytest.mark.slow
+def test_sweeps_in_a_random_direction_are_reversible_and_those_in_one_are_not(learner):
+    def asymmetry(share_backwards):
+        """Return how far it matters which of s and the roughness of f is read first, in errors."""
+        rng = np.random.default_rng(0)
+        chain, _ = chain_from_prior(learner, X, m=3)
+        density = QuadraticDensity(0.0, 0.1 * Y[None], np.full((1, 8), 0.1))
+        plan = Plan(1, 3, 2, new_menu({"insert": 1, "remove": 1}), 1.0, 1)
+        states = []
+        for backwards in (rng.random(20_000) < share_backwards).tolist():
+            sweep_quadratic(
+                chain, density, 1.0, plan._replace(backwards=backwards), new_tally(), rng
+            )
+            states.append([chain.forest.outputs["precision"][0], np.abs(chain.fit).sum()])
+        s, f = stats.rankdata(states, axis=0).T / len(states) - 0.5
+        mean, se = chain_mean((s[1:] * f[:-1] - s[:-1] * f[1:])[:, None])
+        return abs(mean / se)
+
+    assert asymmetry(0.5) < 4 < asymmetry(0.0)
+
+
+@pytest.mark.slow
+def test_separable_classes_keep_s_under_its_cap_unless_a_scale_is_given():
+    table, benign = load_breast_cancer(return_X_y=True)
+
+    def fitted(**options):
+        with pm.Model():
+            pm.Bernoulli(
+                "y", logit_p=pgp.GibbsBART("mu", table, benign, **options), observed=benign
+            )
+            return sample(100, tune=200, chains=1).posterior
+
+    capped = fitted()
+    assert capped["mu_scale"].max() <= 3 < fitted(scale=1.5)["mu_scale"].median()
+    assert np.mean((flat(capped["mu"]).mean(0) > 0) == benign) > 0.97

@@ -1,0 +1,224 @@
+"""Which densities are proved Gaussian, and fits of each likelihood at a real size."""
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+from helpers import LEARNERS, friedman, hard_trees, sample, step_data
+from pytensor.graph import graph_replace
+from scipy import special
+
+import pymc_gibbsprior as pgp
+
+X, y = step_data(12)
+INDEX = np.arange(12) // 2
+
+
+def normal(mean, sigma=1.0):
+    return pm.Normal("y", mean, sigma, observed=y)
+
+
+def student(location, sigma=1.0):
+    return pm.StudentT("y", 4, mu=location, sigma=sigma, observed=y)
+
+
+GAUSSIAN = {
+    "linear terms": lambda f: normal(
+        2 * f - X @ pm.Normal("b", shape=3), pm.HalfNormal("s", shape=6)[INDEX]
+    ),
+    "multiplier": lambda f: normal(pm.Normal("z") * f / 3),
+    "repeated rows": lambda f: normal(
+        f[pm.Data("index", INDEX)] + X[:, 0] * f[pm.Data("again", INDEX)]
+    ),
+    "switched rows": lambda f: normal(pt.switch(pm.Bernoulli("on", 0.5), f, 0.0)),
+    "broadcast": lambda f: pm.Normal("y", f[:, None], 1, observed=X),
+    "potential": lambda f: pm.Potential("y", -((f - y) ** 2).sum()),
+    "log-normal": lambda f: pm.LogNormal("y", f, 1, observed=np.exp(y)),
+    "shape only": lambda f: pm.Normal(
+        "y", f + pm.Normal("e", shape=f.shape), observed=y, shape=f.shape
+    ),
+}
+GENERAL = {
+    "clip": lambda f: normal(pt.clip(f, -1000, 1000)),
+    "centred": lambda f: normal(f - f.mean()),
+    "neighbours": lambda f: normal(f + f[::-1]),
+    "coupling that is switched off": lambda f: normal(f + pm.Bernoulli("on", 0.01) * f[0]),
+    "latent index": lambda f: normal(f + f[pm.Categorical("i", np.eye(12))]),
+    "square": lambda f: normal(f**2),
+    "free exponent": lambda f: pm.Potential("y", -((f - 9) ** pm.DiscreteUniform("p", 1, 3))),
+    "in sigma": lambda f: normal(f, 1 + f**2),
+    "condition on f": lambda f: normal(pt.switch(f > 100, 0, f)),
+    "multivariate": lambda f: pm.MvNormal("y", f, np.eye(12) + 1, observed=y),
+    "truncated": lambda f: pm.TruncatedNormal("y", f, 1, lower=-50, observed=y),
+    "student, clipped": lambda f: student(pt.clip(f, -1000, 1000)),
+    "student, coupled": lambda f: student(f + 0.1 * f[0]),
+    "student, squared": lambda f: student(f**2),
+    "student, in sigma": lambda f: student(f, 1 + f**2),
+    "student, in nu": lambda f: pm.StudentT("y", 3 + f**2, mu=f, observed=y),
+    "student, beside a potential": lambda f: (student(f), pm.Potential("p", -(f**4))),
+    "student, with weights": lambda f: pm.Potential(
+        "y", X[:, 0] * pm.logp(pm.StudentT.dist(4, mu=f), y)
+    ),
+    "student, censored": lambda f: pm.Censored(
+        "y", pm.StudentT.dist(4, mu=f), None, y.max(), observed=y
+    ),
+    "student, transformed": lambda f: pm.StudentT(
+        "y", 4, mu=f, transform=pm.distributions.transforms.log, initval=np.ones(12)
+    ),
+    "quantile, in q": lambda f: pm.AsymmetricLaplace("y", mu=0, b=1, q=pt.sigmoid(f), observed=y),
+}
+LATENT = {
+    "student": lambda f: student(2 * f[INDEX] + pm.Normal("e", shape=6)[INDEX], pm.HalfNormal("s")),
+    "student, broadcast": lambda f: pm.StudentT("y", 4, mu=f[:, None], observed=X),
+    "quantile": lambda f: pm.AsymmetricLaplace("y", mu=f, b=1, q=0.9, observed=y),
+    "both": lambda f: (student(f), pm.AsymmetricLaplace("z", mu=-f, b=1, kappa=2, observed=y)),
+}
+PATHS = {"gaussian": GAUSSIAN, "latent": LATENT, "general": GENERAL}
+
+
+@pytest.mark.parametrize("name", [*GAUSSIAN, *LATENT, *GENERAL])
+def test_the_path_is_chosen_by_proof(name):
+    with pm.Model():
+        (GAUSSIAN | LATENT | GENERAL)[name](pgp.GibbsBART("mu", X, y, m=3))
+        step = pgp.PGBARTGibbs()
+    assert name in PATHS[step.path]
+
+
+def test_a_convex_quadratic_takes_the_general_path():
+    with pm.Model():
+        pm.Potential("y", 0.01 * pgp.GibbsBART("mu", X, m=3, learn_scale=False, soft=False) ** 2)
+        idata = sample()
+    assert not idata.sample_stats["gaussian_path"].any()
+    assert 0.5 < idata.posterior["mu"].std() < 2
+
+
+def test_f_on_a_second_table_enters_the_likelihood_as_itself():
+    with pm.Model():
+        data = pm.Data("X", X)
+        mu = pgp.GibbsBART("mu", data, y, m=10)
+        other = pm.Deterministic("other", graph_replace(mu, {data: pm.Data("X2", 1 - X)}))
+        pm.Normal("y", other, 0.1, observed=y)
+        idata = sample(100, tune=100)
+    np.testing.assert_allclose(idata.posterior["other"], pgp.predict(idata, 1 - X), atol=1e-9)
+    np.testing.assert_allclose(idata.posterior["mu"], pgp.predict(idata, X), atol=1e-9)
+    assert np.abs(idata.posterior["other"].mean(("chain", "draw")) - y).mean() < 0.3
+
+
+def test_a_density_that_reads_the_size_is_refused():
+    with pm.Model() as model:
+        normal(pgp.GibbsBART("mu", X, y))
+        pm.Potential("penalty", -1.0 * model["mu_size"])
+        with pytest.raises(ValueError, match="'penalty' depends on the forest, size or scale"):
+            sample()
+
+
+def _ordinal(f, truth, rng):
+    observed = np.digitize(2 * truth + rng.logistic(size=len(truth)), [-1, 1])
+    pm.OrderedLogistic("y", 2 * f, np.array([-1.0, 1.0]), observed=observed, compute_p=False)
+
+
+def _survival(f, truth, rng):
+    times = np.minimum(np.exp(truth) * rng.weibull(2, len(truth)), 2.5)
+    pm.Censored("y", pm.Weibull.dist(2, pt.exp(f)), None, 2.5, observed=times)
+
+
+def _quantile(f, truth, rng):
+    observed = truth + 0.3 * (rng.standard_normal(len(truth)) - special.ndtri(0.9))
+    # With this b the curvature matches the variance of the score, so the posterior is calibrated.
+    pm.AsymmetricLaplace("y", mu=f, b=1.95, q=0.9, observed=observed)
+
+
+def _correlated(f, truth, rng):
+    noise = 0.3 * (rng.standard_normal((200, 3)) + rng.standard_normal((200, 1)))
+    pm.MvNormal(
+        "y", f.reshape((200, 3)), 0.09 * (np.eye(3) + 1), observed=truth.reshape(200, 3) + noise
+    )
+
+
+REAL_SIZE = {
+    "normal": lambda f, t, rng: pm.Normal("y", f, 0.2, observed=rng.normal(t, 0.2)),
+    "logit": lambda f, t, rng: pm.Bernoulli(
+        "y", logit_p=3 * f, observed=rng.binomial(1, special.expit(3 * t))
+    ),
+    "probit": lambda f, t, rng: pm.Bernoulli(
+        "y", pm.math.invprobit(2 * f), observed=rng.binomial(1, special.ndtr(2 * t))
+    ),
+    "binomial": lambda f, t, rng: pm.Binomial(
+        "y", 20, logit_p=f, observed=rng.binomial(20, special.expit(t))
+    ),
+    "large counts": lambda f, t, rng: pm.Poisson(
+        "y", pt.exp(f + 5), observed=rng.poisson(np.exp(t + 5))
+    ),
+    "negative binomial": lambda f, t, rng: pm.NegativeBinomial(
+        "y", pt.exp(f + 2), 9, observed=rng.poisson(np.exp(t + 2) * rng.gamma(9, 1 / 9, len(t)))
+    ),
+    "gamma": lambda f, t, rng: pm.Gamma(
+        "y", 9, 9 / pt.exp(f), observed=rng.gamma(9, np.exp(t) / 9)
+    ),
+    "student": lambda f, t, rng: pm.StudentT(
+        "y", 3, mu=f, sigma=0.2, observed=t + 0.2 * rng.standard_t(3, len(t))
+    ),
+    "quantile": _quantile,
+    "ordinal": _ordinal,
+    "survival": _survival,
+    "correlated": _correlated,
+}
+
+
+def real_size(n=600):
+    rng = np.random.default_rng(0)
+    covariates = rng.random((n, 20))
+    return covariates, (friedman(covariates) - 14.4) / 4.9, rng
+
+
+def assert_found(idata, truth):
+    """The error must be a small part of the signal, whose sd is 1, with few noise columns."""
+    error = idata.posterior["mu"].mean(("chain", "draw")) - truth
+    assert np.sqrt((error**2).mean()) < 0.4
+    selected = set(pgp.select(idata))
+    assert selected >= {0, 1, 3, 4}
+    assert len(selected - {0, 1, 2, 3, 4}) <= 2
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize(
+    ("learner", "name"),
+    [(pgp.GibbsBART, name) for name in REAL_SIZE]
+    + [(pgp.GibbsMARS, name) for name in ("normal", "logit", "large counts", "quantile")]
+    + [(hard_trees, name) for name in ("logit", "large counts")],
+)
+@pytest.mark.slow
+def test_a_fit_at_a_real_size(learner, name):
+    covariates, truth, rng = real_size()
+    with pm.Model():
+        REAL_SIZE[name](learner("mu", covariates), truth, rng)
+        assert_found(sample(100, tune=200, chains=4), truth)
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+@pytest.mark.compiled
+@pytest.mark.slow
+def test_a_center_that_is_far_off(learner):
+    covariates, truth, rng = real_size()
+    counts = rng.poisson(np.exp(truth + 3))
+    with pm.Model():
+        pm.Poisson("y", pt.exp(learner("mu", covariates, center=30)), observed=counts)
+        assert_found(sample(50, tune=250, chains=1), truth + 3)
+
+
+@pytest.mark.compiled
+@pytest.mark.slow
+def test_ten_thousand_rows():
+    covariates, truth, rng = real_size(10_000)
+    with pm.Model():
+        REAL_SIZE["large counts"](pgp.GibbsBART("mu", covariates), truth, rng)
+        assert_found(sample(30, tune=170, chains=1), truth)
+
+
+def test_a_frozen_chain_says_so():
+    with pm.Model():
+        f = pgp.GibbsBART("mu", X, m=10, learn_scale=False)
+        pm.Potential("y", pt.switch(pt.abs(f).max() < 1e-12, 0.0, -np.inf))
+        with pytest.warns(UserWarning, match="barely moved"):
+            idata = sample(50, tune=0, chains=1)
+    assert np.abs(idata.posterior["mu"]).max() < 1e-12
