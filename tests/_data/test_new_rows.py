@@ -34,6 +34,7 @@ def test_one_row_in_any_form(idata, form):
 
 
 @pytest.mark.parametrize("learner", EVERY_LEARNER)
+@pytest.mark.slow
 def test_a_gap_that_training_did_not_have_is_averaged_over_its_values(learner):
     """The risk is high in the top fifth of the column, so either side of a split is far off."""
     rng = np.random.default_rng(0)

@@ -36,6 +36,7 @@ def encoded(table, **kwargs):
 
 
 @pytest.mark.parametrize("learner", EVERY_LEARNER)
+@pytest.mark.slow
 def test_pandas_polars_and_an_array_give_the_same_draws(learner):
     gaps = [None if i % 7 == 0 else i % 9 for i in range(40)]
     columns = {"x": X[:, 0], "kind": KINDS, "gaps": gaps, "flag": X[:, 1] > 0.5}

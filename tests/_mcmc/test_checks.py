@@ -184,6 +184,7 @@ def split_chains(covariates, response, sigma):
     return with_second_chain(*fits)
 
 
+@pytest.mark.slow
 def test_a_disagreement_comes_with_what_to_type():
     rng = np.random.default_rng(0)
     idata = split_chains(rng.random((60, 2)), rng.standard_normal(60), 1.0)

@@ -67,6 +67,7 @@ def test_cutpoints_and_non_centred_effects_keep_their_law(oracle):
 
 
 @pytest.mark.compiled
+@pytest.mark.slow
 def test_a_positive_intercept_that_only_the_shift_moves_keeps_its_law(oracle):
     with pm.Model() as model:
         normal(ensemble() + pm.Gamma("a", 2, 2))

@@ -47,6 +47,7 @@ def at(idata, link=None, **values):
 
 
 @pytest.mark.parametrize("link", [None, special.expit])
+@pytest.mark.slow
 def test_a_pair_of_columns(idata, link):
     options = {"features": [("z", "kind"), "x"], "grid": 3, "inverse_link": link}
     mean = pgp.partial_dependence(idata, TABLE, **options)["z", "kind"]
@@ -165,6 +166,7 @@ def test_the_plot_shares_its_axis_keeps_to_the_bulk_and_has_a_rug(idata):
 
 
 @pytest.mark.parametrize("backend", ["matplotlib", "plotly", "bokeh"])
+@pytest.mark.slow
 def test_pairs_contrasts_and_importance_are_drawn_on_each_back_end(idata, backend):
     reference = {"x": 0.5, "day": TABLE["day"].min(), "kind": "a"}
     pairs = [("x", "day"), ("kind", "x")]

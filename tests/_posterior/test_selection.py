@@ -163,6 +163,7 @@ def test_plots_show_the_fit(friedman_fit):
 
 
 @pytest.mark.parametrize("backend", ["matplotlib", "plotly", "bokeh", "none"])
+@pytest.mark.slow
 def test_plots_take_several_outputs_labels_and_a_backend(two_outputs, backend):
     def softmax(f):
         return special.softmax(f, axis=f.get_axis_num("output"))

@@ -109,6 +109,7 @@ def test_what_the_user_gives_is_kept():
     assert (*prior.center, *prior.scale, *prior.cap, *prior.intercept_scale) == (3, 70, np.inf, 0)
 
 
+@pytest.mark.slow
 def test_a_step_that_comes_before_the_ensemble_finds_f_at_its_settled_center():
     with pm.Model() as model:
         shape = pm.Gamma("shape", 4, 3)
@@ -156,6 +157,7 @@ def test_one_wild_response_under_a_student_t_changes_nothing():
 
 
 @pytest.mark.parametrize("scale", [None, 3])
+@pytest.mark.slow
 def test_an_ensemble_that_multiplies_a_treatment_does_not_shrink_the_average(scale):
     response = 3000 * (F + NOISE) + 4000 * TREATED
     with pm.Model(), messages():

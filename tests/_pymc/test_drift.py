@@ -56,6 +56,7 @@ def test_another_model_can_neither_extend_nor_cross_validate(idata, name):
 
 
 @pytest.mark.parametrize("name", ["prior of sigma", "likelihood", "response"])
+@pytest.mark.slow
 def test_fits_of_two_posteriors_cannot_be_joined(idata, name):
     def joined(model):
         other = sample(5, tune=5, model=model, random_seed=2).posterior.to_dataset()

@@ -58,6 +58,7 @@ def test_the_longer_trace_begins_with_the_old_one_and_goes_on_like_it(fit, longe
     assert len(np.unique(longer.posterior["mu"][..., 0])) == 2 * 130
 
 
+@pytest.mark.slow
 def test_a_fit_from_disk_goes_on_in_the_same_way(fit, longer, tmp_path, capsys):
     fit.to_netcdf(tmp_path / "fit.nc")
     with build():

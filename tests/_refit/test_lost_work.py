@@ -40,6 +40,7 @@ def test_ctrl_c_waits_for_the_end_of_a_draw_and_keeps_those_before(ctrl_c, monke
 
 
 @pytest.mark.parametrize("at", [5, 25], ids=["in tuning", "after it"])
+@pytest.mark.slow
 def test_ctrl_c_keeps_the_finished_folds(ctrl_c, at):
     model = regression(X, y)
     idata, starts = sample(model=model, chains=1), []
