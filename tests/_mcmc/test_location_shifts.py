@@ -99,6 +99,16 @@ def test_the_intercepts_of_two_ensembles_keep_their_law(oracle, first):
     np.testing.assert_allclose(pgp.predict(idata, X, "mu"), idata.posterior["mu"], atol=1e-9)
 
 
+def test_another_ensembles_intercept_moves_under_its_student_t_prior():
+    """That prior is too wide for its part in the ratio to show in the posterior above."""
+    with pm.Model() as model:
+        normal(ensemble(name="tau", center=None, scale=None, learn_scale=True) + ensemble())
+        [line] = pgp.PGBARTGibbs(model["mu"])._shifts.lines
+    log_prior = line.offset.log_prior(line.offset.moved(model.initial_point(), 1.5))
+    expected = stats.t.logpdf([1.5, 2.2], 4, scale=2 * Y.std())
+    assert log_prior(0.7) - log_prior(0.0) == pytest.approx(expected[1] - expected[0])
+
+
 _rng = np.random.default_rng(0)
 MANY = _rng.random((1500, 3))
 SCHOOL = np.arange(1500) % 6
