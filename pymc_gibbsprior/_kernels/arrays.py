@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 type Floats = NDArray[np.float64]
 type Integers = NDArray[np.int64]
 type Bytes = NDArray[np.uint8]
-type Bits = NDArray[np.uint64]
 type Records = NDArray[np.void]  # compiled code reads a record's fields as attributes
 type Record = Any  # one of them, whose fields a type checker cannot see
 

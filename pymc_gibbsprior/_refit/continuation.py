@@ -11,6 +11,7 @@ from pymc.backends import NDArray
 from pymc.sampling.mcmc import assign_step_methods, instantiate_steppers
 from pymc.step_methods.compound import CompoundStep
 
+from .._pymc.forest_rv import declared_ensembles
 from .._pymc.likelihood.conditional import Point
 from .jobs import ONE_AT_A_TIME, sample_in_full
 
@@ -50,6 +51,9 @@ class Runner(CompoundStep):  # type: ignore[misc]
             )
         super().__init__(steps if isinstance(steps, list) else [steps])
         self._untuned = self.sampling_state
+        # The bookmark replaces PyMC's initial point, so its forests need not be settled each run.
+        ensembles = declared_ensembles(model).items()
+        self._initvals = {f"{name}_forest": ensemble.start() for name, ensemble in ensembles}
         traced = [v for v in model.unobserved_value_vars if v.name in recipe.traced]
         self._trace = NDArray(model=model, vars=traced)
 
@@ -63,6 +67,7 @@ class Runner(CompoundStep):  # type: ignore[misc]
             chains=1,
             step=self,
             model=self._recipe.model,
+            initvals=self._initvals,
             random_seed=bookmark.seed,
             trace=pm.backends.zarr.ZarrTrace() if self._recipe.is_zarr else self._trace,
             idata_kwargs={"include_transformed": True},

@@ -134,12 +134,12 @@ def _log_likelihood(
 ) -> Callable[[float], float]:
     """Return the terms in f, as a function of a constant that one output is set to."""
     f = likelihood.uses[name].f
+    terms = [term for term in likelihood.terms.values() if f in operand_ancestors([term])]
 
     def at_constant(constant: float) -> float:
         values: Floats = np.array(point[f])
         values[output] = constant
         value_of = evaluator({**point, f: values})
-        terms = [term for term in likelihood.terms.values() if f in operand_ancestors([term])]
         try:
             with np.errstate(all="ignore"):
                 return sum(float(np.sum(value_of(term))) for term in terms)
