@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import io
+import json
 import logging
 import multiprocessing
 import subprocess
@@ -205,3 +206,21 @@ def report(rows, *by, summary="mean"):
     )
     print(means.round(3).to_string())
     return means
+
+
+def saved_rows(path, cases, measure, **shared):
+    """Return a table of `measure(**case, **shared)`. A file keeps the rows, so a run can resume."""
+    path = Path(path)
+    path.parent.mkdir(exist_ok=True)
+    path.touch()
+    rows = []
+    for case in cases:
+        saved = map(json.loads, path.read_text().splitlines())
+        row = next((row for row in saved if case.items() <= row.items()), None)
+        if row is None:
+            row = case | measure(**case, **shared)
+            print(line := json.dumps(row, default=float), flush=True)
+            with path.open("a") as file:
+                print(line, file=file)
+        rows.append(row)
+    return pd.DataFrame(rows)

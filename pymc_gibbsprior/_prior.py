@@ -176,6 +176,11 @@ def log_size_pmf(prior: GibbsPrior, n_candidates: int, n_included: int = 0) -> N
     return np.asarray(log_pmf - special.logsumexp(log_pmf))
 
 
+def is_plain_bart(prior: GibbsPrior) -> bool:
+    """Say whether the splits draw their variables independently."""
+    return isinstance(prior, _Dart) and math.isinf(prior.concentration)
+
+
 def learns_concentration(prior: GibbsPrior) -> bool:
     """Say whether the concentration is a parameter."""
     return isinstance(prior, _LearnedDart)

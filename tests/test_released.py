@@ -13,7 +13,8 @@ import pymc_gibbsprior as pgp
 FIXTURES = Path(__file__).parent / "fixtures"
 RELEASED = json.loads((FIXTURES / "api_bc3765c.json").read_text())
 NO_DEFAULT = "type"  # that of `inspect.Parameter.empty`
-CHANGED = {"soft": "True"}  # the defaults that CHANGELOG.md gives an upgrade step for
+# The defaults that CHANGELOG.md gives an upgrade step for
+CHANGED = {"soft": "True", "cores": "None"}
 REMOVED = {"robust", "held_out_ratio", "accept_particle"}  # and the names
 
 
@@ -48,3 +49,13 @@ def test_a_released_trace_gets_no_made_up_prior():
     for name in [n.removesuffix("_forest") for n in idata.posterior if n.endswith("_forest")]:
         assert pgp.inclusion(idata, name)[["prior", "bayes_factor"]].isna().all(axis=None)
         pgp.plot_inclusion(idata, name, backend="none")
+
+
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_a_trace_without_relevance_says_how_to_select(version):
+    idata = xr.open_datatree(FIXTURES / f"format_{version}.nc")
+    table = pgp.inclusion(idata, "trees")
+    assert table[["relevance", "relevance_mcse"]].isna().all(axis=None)
+    with pytest.raises(ValueError, match='Pass by="prob"'):
+        pgp.select(idata, "trees")
+    assert pgp.select(idata, "trees", by="prob") == list(table.index[table["prob"] >= 0.5])

@@ -83,6 +83,14 @@ class Ensemble:
         grid = self.candidates.grid
         return self.schema.features.of_column[grid.members[grid.first_member[:-1]]]
 
+    @property
+    def feature_weights(self) -> Vector:
+        """Each feature's weight in the prior: 1 if all are equal, and 0 if it is no candidate."""
+        weights = np.zeros(len(self.schema.features.names))
+        given = self.candidates.weights
+        weights[self.variable_features] = 1.0 if given is None else given
+        return weights
+
     @cached_property
     def is_included(self) -> NDArray[np.bool_]:
         """Whether each of the urn's variables is always active."""
@@ -156,22 +164,17 @@ class Ensemble:
             settled=self.settled,
         )
 
-    def store(
-        self, forest: Forest, urn: Urn, is_null: bool, statistic: float, offset: int, out: Vector
-    ) -> None:
-        """Write a state as a stored vector. The null model leaves out the learners."""
+    def describe(self, forest: Forest, urn: Urn, is_null: bool) -> tuple[Header, NodeRecords, int]:
+        """Return a state's header, records and number of splits. The null model has no learners."""
         scale = (self.variance_share * forest.outputs["precision"]) ** -0.5
         header = self.header(np.minimum(scale, self.cap), urn)  # which only rounding passes
         shares = tuple(forest.cut_types["share"].tolist())
         header = header._replace(intercept=forest.intercepts["value"], cut_shares=shares)
         if is_null:
-            header = header._replace(n_used=0, is_null=True)
-            stored.write_forest(header, self._blank_records(), 0, statistic, offset, out)
-            return
+            return header._replace(n_used=0, is_null=True), self._blank_records(), 0
         records: NodeRecords = np.empty(self.capacity)
         length = convert.write_records(forest, self.candidates.grid, records)
-        n_splits = urn.totals["n_splits"][0]
-        stored.write_forest(header, records[:length], n_splits, statistic, offset, out)
+        return header, records[:length], urn.totals["n_splits"][0]
 
     def _blank_records(self) -> NodeRecords:
         return np.tile([LEAF, *np.zeros(len(self.center))], self.m)

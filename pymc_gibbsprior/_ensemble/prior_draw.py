@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from scipy import optimize, special
 
 from .._kernels.moves.scale import SCALE_DOF
+from .._kernels.stored.vector import write_forest
 from .._kernels.structure import growth
 from .._kernels.structure.forest import Forest
 from .._kernels.structure.urn import Urn
@@ -23,7 +24,7 @@ def draw_stored(ensemble: Ensemble, rng: Generator) -> Vector:
         forest.intercepts["value"] = scale * rng.standard_t(INTERCEPT_DOF, len(scale))
     is_null = ensemble.p_empty > 0 and rng.random() < ensemble.p_empty
     vector = np.empty(ensemble.capacity)
-    ensemble.store(forest, urn, is_null, ensemble.center.mean(), 0, vector)
+    write_forest(*ensemble.describe(forest, urn, is_null), ensemble.center.mean(), 0, vector)
     return vector
 
 

@@ -1,5 +1,6 @@
 """One chain's state of one ensemble."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,10 +13,20 @@ from .._kernels.compiler.lanes import WIDTH, padded, zeros
 from .._kernels.learners.interface import compute_fit, new_quadratic
 from .._kernels.moves import scale
 from .._kernels.moves.general import new_request
-from .._kernels.stored.vector import StoredVector, read_forest
+from .._kernels.stored.vector import (
+    Flags,
+    StoredForest,
+    StoredVector,
+    read_forest,
+    stored_forest,
+    write_forest,
+)
 from .._kernels.structure.grid import Rows
 
 _ROUNDING = 1e-10
+
+type Judge = Callable[[StoredForest, Fit], Flags]
+"""From a draw and its `fit` to the features that are relevant in it."""
 
 
 @dataclass(frozen=True)
@@ -110,12 +121,17 @@ class Chain:
         scale.transform(self.forest, output, factor, 0.0)
         self.fit = self.stretched_fit(output, factor)
 
-    def store(self, out: StoredVector, rng: np.random.Generator) -> None:
+    def store(
+        self, out: StoredVector, rng: np.random.Generator, judge: Judge | None = None
+    ) -> None:
         """Write the stored vector, whose statistic is the mean of f over the rows."""
         total = self.ensemble.center.sum() + self.fit.sum() / max(self.n_rows, 1)
         offset = int(rng.random() * (len(out) - 1))
-        mean = total / len(self.fit)
-        self.ensemble.store(self.forest, self.urn, self.is_null, mean, offset, out)
+        header, records, n_splits = self.ensemble.describe(self.forest, self.urn, self.is_null)
+        if judge is not None:
+            flags = judge(stored_forest(header, records, n_splits), self.fit)
+            header = header._replace(is_relevant=flags)
+        write_forest(header, records, n_splits, total / len(self.fit), offset, out)
 
     def snapshot(self) -> Snapshot:
         """Copy all that the chain's future depends on."""

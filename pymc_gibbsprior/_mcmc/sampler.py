@@ -15,7 +15,7 @@ from .._kernels.structure.grid import Rows
 from . import updates
 from .adaptation import Adaptation
 from .adaptation.start import scatter, shift_to_best_constant
-from .chain import Chain, Snapshot
+from .chain import Chain, Judge, Snapshot
 from .checks import noise_has_collapsed
 from .density import Conditioned, QuadraticDensity, Target, bearable_shares
 from .plans import Plans
@@ -60,7 +60,7 @@ class Sampler:
         self.state = SamplerState(None, b"", adaptation)
         self._starts_apart = starts_apart
 
-    def load_kernels(self, vector: StoredVector, given: Conditioned) -> None:
+    def load_kernels(self, vector: StoredVector, given: Conditioned, judge: Judge) -> None:
         """Make a draw of no sweeps, which calls every kernel that later ones will."""
         plans = self.plans
         idle = Plans(*(plan._replace(sweeps=0) for plan in plans[True]))
@@ -70,7 +70,7 @@ class Sampler:
         self.draw(chain, given, True, rng)
         flat = QuadraticDensity(0.0, 0 * chain.fit, 0 * chain.fit)
         sweep_quadratic(chain, flat, 1.0, idle.gaussian, new_tally(), rng)
-        self.store(chain, np.empty_like(vector), rng)
+        self.store(chain, np.empty_like(vector), rng, judge)
         if self.ensemble.p_empty:
             draw_learners(self.ensemble, chain.forest, chain.urn, rng)
         self.plans = plans
@@ -128,9 +128,11 @@ class Sampler:
         augmenter = None if collapsed else given.augmenter
         return Target(likelihood, density, curvature, power, augmenter, given.shifts), collapsed
 
-    def store(self, chain: Chain, out: StoredVector, rng: Generator) -> None:
+    def store(
+        self, chain: Chain, out: StoredVector, rng: Generator, judge: Judge | None = None
+    ) -> None:
         """Write the chain's stored form, and remember it."""
-        chain.store(out, rng)
+        chain.store(out, rng, judge)
         self._last_stored = out.tobytes()
 
     @property

@@ -10,9 +10,11 @@ from arviz_plots import PlotCollection, visuals
 
 from .._posterior.effects.importance import measure
 from .._posterior.effects.link import InverseLink
-from .._posterior.selection import size_posterior, summarise
+from .._posterior.probabilities import probabilities_of
+from .._posterior.selection import size_posterior
 from .._posterior.statistics import own_statistics
 from .._posterior.trace import find_ensemble
+from .._posterior.usage import read_usage
 from .._validation import check_integer, tail_of
 from .figure import COLORS, GREY, Figure, colour_key
 
@@ -27,7 +29,9 @@ def plot_inclusion(
     backend: str | None = None,
     **pc_kwargs: Any,
 ) -> PlotCollection:
-    """Plot the highest inclusion probabilities, with each chain's own value and the prior.
+    """Plot the most relevant features, with each chain's own value and the probability of use.
+
+    A trace that does not hold the relevance gets the probability of use in its place.
 
     Parameters
     ----------
@@ -43,34 +47,35 @@ def plot_inclusion(
     --------
     >>> plot = pgp.plot_inclusion(idata, top=10)
     """
-    table, by_chain = summarise(find_ensemble(idata, var_name))
-    n = min(check_integer("top", top, 1), len(table))
+    fitted = find_ensemble(idata, var_name)
+    usage = read_usage(fitted)
+    leading = probabilities_of(fitted, usage)
+    has_relevance = leading.name == "relevance"
+    shown = leading.mean.iloc[: check_integer("top", top, 1)]
+    n = len(shown)
     figure = Figure(["inclusion"], 1, (8, 4), backend, pc_kwargs)
     places = np.arange(n)
     figure.draw("inclusion", visuals.hline, 0.5, color=GREY, linestyle="C1", width=1)
-    prior = table["prior"].to_numpy()[:n]
-    if has_prior := np.isfinite(prior).all():
-        edges = (places[:, None] + [-0.5, 0.5]).ravel()
+    key = [f"{'Relevant' if has_relevance else 'In use'} (blue), by chain (orange)"]
+    edges = (places[:, None] + [-0.5, 0.5]).ravel()
+    if has_relevance:
+        in_use = probabilities_of(fitted, usage, "prob").mean.loc[shown.index].to_numpy()
+        figure.draw("inclusion", visuals.line_xy, x=edges, y=in_use.repeat(2), color=GREY)
+        key.append("in use (grey)")
+    prior = fitted.prior_inclusion[fitted.features.get_indexer(shown.index)]
+    if np.isfinite(prior).all():
         figure.draw("inclusion", visuals.line_xy, x=edges, y=prior.repeat(2), color=COLORS[2])
-    chains = by_chain.to_numpy()[:n]
-    spread = np.linspace(-0.3, 0.3, chains.shape[1] + 2)[1:-1]
-    x = (places[:, None] + spread).ravel()
-    y = chains.ravel()
-    figure.draw(
-        "inclusion",
-        visuals.scatter_xy,
-        x=places,
-        y=table["prob"].to_numpy()[:n],
-        color=COLORS[0],
-        size=70,
-    )
-    figure.draw("inclusion", visuals.scatter_xy, x=x, y=y, color=COLORS[1], size=7)
+        key.append("prior of use (green)")
+    chains = leading.by_chain.to_numpy()[:n]
+    x = (places[:, None] + np.linspace(-0.3, 0.3, chains.shape[1] + 2)[1:-1]).ravel()
+    pooled = shown.to_numpy()
+    figure.draw("inclusion", visuals.scatter_xy, x=places, y=pooled, color=COLORS[0], size=70)
+    figure.draw("inclusion", visuals.scatter_xy, x=x, y=chains.ravel(), color=COLORS[1], size=7)
     figure.draw("inclusion", visuals.set_ylim, limits=(-0.04, 1.04))
-    figure.categories("inclusion", table.index[:n], 50)
-    title = "Pooled (blue), each chain (orange)" + ", prior (green)" * bool(has_prior)
-    if n < len(table):
-        title += f"; the other {len(table) - n} at most {table['prob'].iloc[n]:.2f}"
-    figure.label("inclusion", None, "Inclusion probability", title)
+    figure.categories("inclusion", shown.index, 50)
+    n_others = len(leading.mean) - n
+    others = f"The other {n_others} have at most {leading.mean.iloc[n]:.2f}" if n_others else None
+    figure.label("inclusion", others, "Probability", ", ".join(key))
     return figure.collection
 
 

@@ -11,8 +11,8 @@ import xarray as xr
 from .._data.correlation import feature_correlations
 from .._validation import check_real
 from .checks import warn_of_faults
-from .selection import used_counts
 from .trace import find_ensemble
+from .usage import read_usage
 
 _BEAM = 20  # the sets of each size that a search keeps
 
@@ -67,7 +67,7 @@ def credible_sets(
     least = check_real("min_correlation", min_correlation, lambda r: 0 <= r <= 1, "from 0 to 1")
     fitted = find_ensemble(idata, var_name)
     codes, _ = fitted.read(X)
-    used, counts = used_counts(fitted)
+    used, counts, *_ = read_usage(fitted)
     order = np.argsort(-np.count_nonzero(counts, axis=0), kind="stable")
     used = used[order]
     present = counts[:, order] > 0

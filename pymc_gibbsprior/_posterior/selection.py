@@ -1,21 +1,20 @@
 """Which variables matter."""
 
 from collections import Counter
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from arviz_stats.base import array_stats
-from numpy.typing import NDArray
 
 from .._data.tables import Label
-from .._kernels.arrays import Floats
 from .._kernels.structure.sizes import active_pmf, given_included
 from .._validation import check_integer, check_real
+from .bayes_factor import bayes_factors
 from .checks import warn_of_faults
+from .probabilities import probabilities_of
 from .trace import Fitted, find_ensemble
-
-_DISAGREEMENT = 0.3  # between the highest and the lowest chain's probability
+from .usage import read_usage
 
 
 def split_counts(idata: xr.DataTree, var_name: str | None = None) -> xr.DataArray:
@@ -38,80 +37,24 @@ def split_counts(idata: xr.DataTree, var_name: str | None = None) -> xr.DataArra
     True
     """
     fitted = find_ensemble(idata, var_name)
-    used, counts = used_counts(fitted)
+    used, counts, *_ = read_usage(fitted)
     full = np.zeros((len(counts), len(fitted.features)), counts.dtype)
     full[:, used] = counts
     return fitted.label(full, {"feature": fitted.features}, "split_counts")
 
 
-def used_counts(fitted: Fitted) -> tuple[NDArray[np.intp], NDArray[np.int32]]:
-    """Return the features that any draw uses, and their counts as (draws, those features)."""
-    draws = list(fitted.split_features())
-    used, places = np.unique(np.concatenate(draws), return_inverse=True)
-    counts = np.zeros((len(draws), len(used)), np.int32)
-    np.add.at(counts, (np.repeat(np.arange(len(draws)), list(map(len, draws))), places), 1)
-    return used, counts
-
-
-def summarise(fitted: Fitted) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return the table of `inclusion`, and each chain's probabilities in the same order."""
-    used, counts = used_counts(fitted)
-    present = (counts > 0).reshape(*fitted.shape, -1)
-    by_chain = np.zeros((len(fitted.features), fitted.shape[0]))
-    by_chain[used] = present.mean(axis=1).T
-    mcse, splits = np.zeros((2, len(by_chain)))
-    splits[used] = counts.mean(axis=0)
-    for j, draws in zip(used, np.moveaxis(present, -1, 0), strict=True):
-        if not draws.all():
-            mcse[j] = array_stats.mcse(draws.astype(float), chain_axis=0, draw_axis=1)
-    prob = np.zeros(len(by_chain))
-    prob[used] = present.mean(axis=(0, 1))
-    columns = {
-        "prob": prob,
-        "mcse": mcse,
-        "chain_range": np.ptp(by_chain, axis=1),
-        "splits": splits,
-        "prior": fitted.prior_inclusion,
-        "bayes_factor": _bayes_factor(prob, fitted.prior_inclusion, len(counts)),
-    }
-    order = np.lexsort((-splits, -prob))
-    chains = pd.DataFrame(by_chain, fitted.features, fitted.vectors["chain"].to_numpy())
-    return pd.DataFrame(columns, fitted.features).iloc[order], chains.iloc[order]
-
-
-def _bayes_factor(prob: Floats, prior: Floats, n_draws: int) -> Floats:
-    """Return the posterior odds over the prior odds.
-
-    Where all draws agree, one more that does not is added, which gives a bound. That is NaN if it
-    points the other way, as it does when the prior alone makes a feature all but certain.
-    """
-    bounded = prob.clip(1 / (n_draws + 1), n_draws / (n_draws + 1))
-    with np.errstate(all="ignore"):
-        factor = bounded / (1 - bounded) / (prior / (1 - prior))
-    is_unresolved = np.where(factor < 1, prob == 1, prob == 0) | (prior == 0) | (prior == 1)
-    return np.where(is_unresolved, np.nan, factor)
-
-
 def leading_features(fitted: Fitted) -> list[Label]:
-    """Return the median probability model or, if that is empty, the most probable feature."""
-    prob = summarise(fitted)[0]["prob"]
-    return list(prob.index[: max(int((prob >= 0.5).sum()), 1)])
-
-
-def _doubtful(by_chain: pd.DataFrame, threshold: float) -> dict[Label, float]:
-    """Return the ranges of the features that some chains would select, and others clearly not."""
-    lowest = by_chain.min(axis=1)
-    highest = by_chain.max(axis=1)
-    ranges = (highest - lowest)[(lowest < threshold) & (highest >= threshold)]
-    return dict(ranges[ranges > _DISAGREEMENT].items())
+    """Return those that `select` would or, if there are none, the most probable feature."""
+    mean = probabilities_of(fitted, read_usage(fitted)).mean
+    return list(mean.index[: max(int((mean >= 0.5).sum()), 1)])
 
 
 def inclusion(idata: xr.DataTree, var_name: str | None = None) -> pd.DataFrame:
-    """Return the posterior probability that the ensemble uses each feature, highest first.
+    """Return the posterior probabilities that each feature is in use, and that it is relevant.
 
-    It warns if chains fall on both sides of 0.5 and differ by more than 0.3. It also warns if
-    they disagree on s or the model size, if one froze, ran out of room or fitted the response
-    exactly, and if the data contradict a prior.
+    It warns if another seed could change a `relevance` by over 0.1, and says what to run. It also
+    warns if the chains disagree on s or the model size, if one froze, ran out of room or fitted the
+    response exactly, and if the data contradict a prior.
 
     Parameters
     ----------
@@ -122,25 +65,44 @@ def inclusion(idata: xr.DataTree, var_name: str | None = None) -> pd.DataFrame:
     Returns
     -------
     DataFrame
-        Indexed by feature. `prob` is the share of draws that use it, `mcse` the Monte Carlo
-        error of that, `chain_range` the highest chain's share less the lowest's, and `splits`
-        the mean number of splits on it. `prior` is the probability before the data, and
-        `bayes_factor` the posterior odds over the prior odds: a lower bound if every draw uses the
-        feature, an upper bound if none does, and NaN if the prior leaves no room for evidence.
-        Both are NaN for a trace of format 1, which does not hold its whole prior.
+        Indexed by feature, with the highest `prob` first.
+
+        - `prob` is the share of draws that use the feature, `mcse` the Monte Carlo error of that,
+          and `chain_range` the highest chain's share less the lowest's.
+        - `splits` is the mean number of splits on it.
+        - `prior` is the probability that it is in use, before the data.
+        - `bayes_factor` is the evidence for its use, given the other features. It is a lower bound
+          if `prob` is 1, an upper bound if `prob` is 0, and NaN if that bound would say nothing.
+        - `relevance` is the share of draws in which its effect stands above the noise, and
+          `relevance_mcse` the Monte Carlo error of that.
+
+        What a trace of an earlier version or a prior draw does not hold is NaN.
 
     Examples
     --------
     >>> table = pgp.inclusion(idata)
-    >>> list(table)
-    ['prob', 'mcse', 'chain_range', 'splits', 'prior', 'bayes_factor']
-    >>> float(table.loc["dose", "prob"])
-    1.0
+    >>> table.loc["dose", ["relevance", "prob"]].tolist()
+    [1.0, 1.0]
     """
     fitted = find_ensemble(idata, var_name)
-    table, by_chain = summarise(fitted)
-    warn_of_faults(idata, fitted, _doubtful(by_chain, 0.5))
-    return table
+    usage = read_usage(fitted)
+    found = {by: probabilities_of(fitted, usage, by) for by in usage.events}
+    splits = np.zeros(len(fitted.features))
+    splits[usage.features] = usage.counts.mean(axis=0)
+    in_use, relevance = found["prob"], found.get("relevance")
+    columns = {
+        "prob": in_use.mean,
+        "mcse": in_use.mcse,
+        "chain_range": in_use.chain_range,
+        "splits": splits,
+        "prior": fitted.prior_inclusion,
+        "bayes_factor": bayes_factors(fitted, usage),
+        "relevance": np.nan if relevance is None else relevance.mean,
+        "relevance_mcse": np.nan if relevance is None else relevance.mcse,
+    }
+    warn_of_faults(idata, fitted, relevance or in_use)
+    table = pd.DataFrame(columns, fitted.features)
+    return table.sort_values(["prob", "relevance", "splits"], ascending=False, kind="stable")
 
 
 def select(
@@ -149,10 +111,12 @@ def select(
     *,
     threshold: float = 0.5,
     fdr: float | None = None,
+    by: Literal["relevance", "prob"] = "relevance",
 ) -> list[Label]:
-    """Return the selected features, most probable first.
+    """Return the features whose effect stands above the noise, most probable first.
 
-    It warns if the chains disagree enough to change the list, and of faults as `inclusion` does.
+    Near-copies share their probability, so each may fall short: `credible_sets` finds them.
+    It warns as `inclusion` does.
 
     Parameters
     ----------
@@ -160,9 +124,12 @@ def select(
     var_name : str, optional
         The ensemble. It may be left out where the model has one.
     threshold : float
-        Select features with at least this probability. 0.5 gives the median probability model.
+        Select features with at least this probability.
     fdr : float, optional
         Select instead the largest set whose expected share of false discoveries is at most this.
+    by : {"relevance", "prob"}
+        The column of `inclusion` to go by. "prob" asks only whether a feature is in use, and
+        gives the median probability model.
 
     Examples
     --------
@@ -175,16 +142,16 @@ def select(
         if threshold != 0.5:
             raise ValueError("Give `threshold` or `fdr`, not both.")
     fitted = find_ensemble(idata, var_name)
-    table, by_chain = summarise(fitted)
-    prob = table["prob"].to_numpy()
+    probabilities = probabilities_of(fitted, read_usage(fitted), by)
+    prob = probabilities.mean.to_numpy()
     if fdr is None:
         n = int((prob >= threshold).sum())
     else:
         false_share = np.cumsum(1 - prob) / np.arange(1, len(prob) + 1)
         n = int(((false_share <= fdr + 1e-12) & (prob > 0)).sum())
         threshold = np.r_[1.0, prob, 0.0][n : n + 2].mean()
-    warn_of_faults(idata, fitted, _doubtful(by_chain, threshold))
-    return list(table.index[:n].tolist())
+    warn_of_faults(idata, fitted, probabilities, threshold)
+    return list(probabilities.mean.index[:n].tolist())
 
 
 def top_models(idata: xr.DataTree, var_name: str | None = None, *, n: int = 10) -> pd.DataFrame:

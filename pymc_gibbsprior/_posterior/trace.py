@@ -34,6 +34,7 @@ class Fitted:
     data_names: frozenset[str]  # of the containers in the model that was fitted
     prior_inclusion: Matrix  # of each feature; NaN if the trace does not say
     quantiles: Quantiles  # likewise
+    weights: Matrix | None  # of the features in the prior; None before format 4
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -222,6 +223,7 @@ def find_ensemble(idata: xr.DataTree, var_name: str | None) -> Fitted:
         np.asarray(
             data.get(f"{name}_quantiles", np.full((len(schema.encoding.columns), 1), np.nan))
         ),
+        np.asarray(data[f"{name}_weights"]) if f"{name}_weights" in data else None,
     )
 
 

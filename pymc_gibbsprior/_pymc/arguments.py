@@ -139,7 +139,7 @@ def _check_name(model: pm.Model, name: str, learner: WeakLearner) -> None:
     if not isinstance(name, str):
         raise TypeError(f"`name` must be a string, not {type(name).__name__}.")
     suffixes = ["", "_forest", "_size", "_scale", "_X", "_key", "_schema", "_prior_inclusion"]
-    for suffix in [*suffixes, "_quantiles"] + ["_kinds"] * learner.is_soft:
+    for suffix in [*suffixes, "_quantiles", "_weights"] + ["_kinds"] * learner.is_soft:
         if model.name_for(name + suffix) in model.named_vars:
             raise ValueError(f"{name!r} needs the name {name + suffix!r}, which already exists.")
 

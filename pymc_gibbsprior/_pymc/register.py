@@ -54,15 +54,16 @@ def _register(
     schema_bytes = add_data(model, f"{name}_schema", schema.to_bytes())
     prior = add_data(model, f"{name}_prior_inclusion", prior_inclusion(ensemble))
     quantiles = add_data(model, f"{name}_quantiles", ensemble.candidates.quantiles)
+    weights = add_data(model, f"{name}_weights", ensemble.feature_weights)
     remember_data(model)
     forest = model.register_rv(
         ForestRV.rv_op(ensemble),
         f"{name}_forest",
         default_transform=WithCachedFit(k, X),
     )
-    fit = Predict(k, data_name, labelled)(
-        forest, X, pt.as_tensor(schema.encoding.codebook), key, quantiles, schema_bytes, prior
-    )
+    codebook = pt.as_tensor(schema.encoding.codebook)
+    kept = (schema_bytes, prior, weights)
+    fit = Predict(k, data_name, labelled)(forest, X, codebook, key, quantiles, *kept)
     fit = fit[0] if schema.outputs is None else fit
     f = pm.Deterministic(name, as_xtensor(fit, dims) if has_dims else fit, dims=dims)
     f.owner.op = EnsembleView()

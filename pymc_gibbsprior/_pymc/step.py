@@ -1,5 +1,6 @@
 """The step method, which adapts the sampler to PyMC."""
 
+import functools
 import logging
 import math
 import zlib
@@ -23,10 +24,11 @@ from .._interrupts import deferred_interrupts
 from .._kernels.arrays import Floats
 from .._kernels.moves.table import MOVES
 from .._mcmc.adaptation import Adaptation
-from .._mcmc.chain import Chain
+from .._mcmc.chain import Chain, Judge
 from .._mcmc.checks import Checks, is_off_scale, off_grid_messages
-from .._mcmc.density import Conditioned, Path
+from .._mcmc.density import Conditioned, Density, Path
 from .._mcmc.plans import new_plans
+from .._mcmc.relevance import relevant_features
 from .._mcmc.sampler import Report, Sampler, SamplerState
 from .._validation import check_integer, check_real, listing, warn
 from .call_stack import SampleCall, running_sample_call
@@ -134,7 +136,8 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         blocked: bool | None = None,
         rng: Any = None,
         _recorded: Recorded | None = None,  # from `extend` and `kfold`, which do their own warning
-        _continued: Mapping[str, int] | None = None,  # from `extend`: the sweeps so far, or 0
+        _earlier_sweeps: Mapping[str, int] | None = None,  # from `extend`; 0 where unknown
+        _is_continued: bool = False,
     ) -> None:
         # PGBART's constructor builds its Rust sampler, which has no hook for the prior.
         self._pymc_model = model = pm.modelcontext(model)
@@ -153,7 +156,8 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         self._recorded = _recorded
         self._reporter = Reporter(is_silent=_recorded is not None)
         self._unreported: dict[str, str] = {}
-        self._continued = _continued or {}
+        self._earlier_sweeps = _earlier_sweeps or {}
+        self._is_continued = _is_continued
         self._call = SampleCall()
         self._bind(model.initial_point() if initial_point is None else initial_point)
         for message in off_grid_messages(self.ensemble, self._conditional.use.codes).values():
@@ -198,7 +202,7 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         name = self.var_names[0]
         chain = self._sampler.resume(split_value(point[name])[0])
         report = self._sampler.draw(chain, self._conditioned(point), bool(self.tune), self.rng)
-        point[name] = self._value_of(chain, point[name])
+        point[name] = self._value_of(chain, report, point[name])
         return point, [self._statistics(chain, report, point)]
 
     def _conditioned(self, point: dict[str, Any]) -> Conditioned:
@@ -271,7 +275,7 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
             self._mixtures = Mixtures.prove(self._conditional) if is_auto and not gaussian else None
         self.path: Path = "gaussian" if gaussian else "latent" if self._mixtures else "general"
         table = (ensemble, len(codes), self.path)
-        earlier = self._continued.get(name)
+        earlier = self._earlier_sweeps.get(name)
         plans = {
             True: new_plans(*table, True, self.batch[0], self._asked_sweeps),
             False: new_plans(*table, False, self.batch[1], self._asked_sweeps or earlier),
@@ -280,7 +284,8 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         rows = read_rows(codes, ensemble.candidates.grid, ensemble.learner.needs_values)
         self._sampler = Sampler(ensemble, rows, plans)
         # So that forked chains do not each compile them, and an interrupt need not wait for that.
-        self._sampler.load_kernels(ensemble.start(), self._conditioned(dict(point)))
+        given = self._conditioned(dict(point))
+        self._sampler.load_kernels(ensemble.start(), given, self._judge(given.likelihood))
 
     def _reset(self, rng: np.random.Generator, tune: int, draws: int) -> None:
         self.rng = rng
@@ -288,9 +293,9 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         self._fit_id = str(getattr(rng.bit_generator.seed_seq, "entropy", None))  # of all chains
         self.checks = Checks(draws)
         self.watch = Watch()
-        is_apart = self.tune and starts_apart(self._call.init) and not self._continued
+        is_apart = self.tune and starts_apart(self._call.init) and not self._is_continued
         self._is_to_jitter = is_apart and self._is_first_ensemble
-        self._sampler.reset(Adaptation(tune, bool(self._continued)), is_apart)
+        self._sampler.reset(Adaptation(tune, self._is_continued), is_apart)
 
     def _read_call(self) -> None:
         """Take note of the running `pm.sample`, and warn once of what it asks in vain."""
@@ -303,12 +308,17 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
             warn(f"`var_names` leaves out {forest!r}, so the trace can neither select nor predict.")
         self._call = call
 
-    def _value_of(self, chain: Chain, old: Floats) -> Floats:
+    def _judge(self, likelihood: Density) -> Judge:
+        table = (self._conditional.use.codes, self.ensemble.schema.features.of_column)
+        return functools.partial(relevant_features, *table, likelihood)
+
+    def _value_of(self, chain: Chain, report: Report, old: Floats) -> Floats:
         """Return the value that `WithCachedFit` describes."""
         value = np.full(len(old), np.nan)
         value[0] = self.ensemble.capacity
         vector, cached = split_value(value)
-        self._sampler.store(chain, vector, self.rng)
+        judge = None if self.tune else self._judge(report.target.likelihood)
+        self._sampler.store(chain, vector, self.rng, judge)
         fit = chain.fit[:, : self._conditional.use.n_training_rows]
         if fit.size == len(cached):
             cached[:] = (fit + self.ensemble.center[:, None]).ravel()

@@ -30,7 +30,7 @@ class Recipe(NamedTuple):
 class Bookmark(NamedTuple):
     """Where a chain is. Until its first run, its steps have no state."""
 
-    point: Point
+    point: Point | None  # None for a chain that is to start as the first ones did
     seed: int
     sampling_state: Any = None
 
@@ -58,7 +58,7 @@ class Runner(CompoundStep):  # type: ignore[misc]
         self._trace = NDArray(model=model, vars=traced)
 
     def run(self, bookmark: Bookmark, n_draws: int) -> tuple[xr.DataTree, Bookmark]:
-        """Draw some more. The first run tunes the steps again."""
+        """Draw some more. The first run tunes the steps."""
         self._bookmark = bookmark
         self.sampling_state = self._untuned
         idata = sample_in_full(
@@ -84,8 +84,8 @@ class Runner(CompoundStep):  # type: ignore[misc]
         super().stop_tuning()
 
     def step(self, point: Point) -> tuple[Point, Any]:
-        """Make a draw from the bookmark, which takes the place of PyMC's initial point."""
-        point, statistics = super().step(self._bookmark.point)
+        """Make a draw from the bookmark, whose point takes the place of PyMC's."""
+        point, statistics = super().step(self._bookmark.point or point)
         self._bookmark = self._bookmark._replace(point=point)
         return point, statistics
 
@@ -96,6 +96,6 @@ def run_packed(packed: bytes, bookmark: Bookmark, n_draws: int) -> tuple[xr.Data
         return _unpack(packed).run(bookmark, n_draws)
 
 
-@functools.lru_cache(maxsize=1)
+@functools.lru_cache(maxsize=2)
 def _unpack(packed: bytes) -> Runner:
     return Runner(cloudpickle.loads(packed))

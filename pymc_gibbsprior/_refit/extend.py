@@ -1,43 +1,35 @@
-"""Making a fit longer."""
+"""Adding draws or chains to a fit."""
 
 import contextlib
-import functools
 import math
 import re
-import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, ProcessPoolExecutor
+from concurrent.futures import Executor
 from typing import Any
 
-import cloudpickle
 import numpy as np
 import pymc as pm
 import xarray as xr
 from pymc.stats.convergence import log_warnings, run_convergence_checks
-from pytensor.graph import graph_replace
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from .._interrupts import deferred_interrupts
 from .._posterior.checks import warn_of_faults
-from .._posterior.selection import summarise
+from .._posterior.precision import Precision, precision_of
+from .._posterior.probabilities import probabilities_of
 from .._posterior.statistics import own_statistics
 from .._posterior.trace import Fitted, find_ensemble
+from .._posterior.usage import read_usage
 from .._pymc.forest_rv import declared_ensembles, forest_values
 from .._validation import check_integer, check_real, listing, warn
 from .belonging import check_belongs
-from .continuation import Bookmark, Recipe, Runner, run_packed
-from .jobs import run_jobs
-from .joining import check_variables, joined
-
-type Advance = Callable[[list[Bookmark], int], list[tuple[xr.DataTree, Bookmark]]]
+from .continuation import Recipe
+from .growing import ROUND, Growing, Workers
+from .joining import check_variables
 
 MOST_DRAWS = 10_000  # that `mcse` adds to a chain, unless `draws` says otherwise
-# After a round all chains have one length again. Rounds start at this many draws, and double
-# until one takes this many seconds. Their lengths do not change the draws.
-_ROUND = 50
-_LONG_ROUND = 10.0
-_MARGIN = 1.2  # on the length that should reach `mcse`, so that luck seldom ends a run
+MOST_CHAINS = 60  # that it adds, unless `chains` says otherwise
+_USUAL_TUNING = 1000  # of `pm.sample`
+_MARGIN = 1.2  # on the size that should reach `mcse`, so that luck seldom ends a run
 _GROUPS_THAT_GROW = ("posterior", "sample_stats")
 
 
@@ -46,20 +38,21 @@ def extend(
     model: pm.Model | None = None,
     *,
     draws: int | None = None,
+    chains: int | None = None,
     mcse: float | None = None,
     tune: int = 300,
     random_seed: int | None = None,
-    cores: int = 1,
+    cores: int | None = None,
     executor: Executor | None = None,
     progressbar: bool = True,
     compile_kwargs: dict[str, Any] | None = None,
     **step_kwargs: Any,
 ) -> xr.DataTree:
-    """Continue every chain of a fit, and return a longer trace that begins with the old draws.
+    """Add draws to the chains of a fit, or add chains, and return a trace that begins with the old.
 
-    An interrupt or an error returns the draws so far, less at most 50 or about 20 seconds' worth.
-    The log-likelihood is computed again if `idata` has it. Predictions are left out, with a
-    warning.
+    An interrupt or an error returns the new chains that have finished, and the new draws less at
+    most 50 or about 20 seconds' worth. The log-likelihood is computed again if `idata` has it.
+    Predictions are left out, with a warning.
 
     Parameters
     ----------
@@ -70,14 +63,20 @@ def extend(
         with other data, priors or likelihood is refused.
     draws : int, optional
         The draws to add to each chain. With `mcse` it is the most to add, by default 10,000.
+    chains : int, optional
+        The chains to add. They start afresh, and become as long as the others. With `mcse` it is
+        the most to add, by default 60.
     mcse : float, optional
-        Go on until every `mcse` of `inclusion`, in every ensemble, is at most this.
+        Go on until every `mcse` and `relevance_mcse` of `inclusion`, in every ensemble, is at most
+        this. That adds chains while they stay apart, and otherwise draws.
     tune : int
-        Draws that tune the steps again, and are thrown away.
+        Draws that tune the steps again, and are thrown away. New chains tune for as long as the
+        first ones did, if that is longer.
     random_seed : int, optional
         The seed of the first fit may be used again.
-    cores : int
-        How many processes run the chains, if there is no `executor`.
+    cores : int, optional
+        How many processes run the chains, if there is no `executor`. By default new chains use all
+        the cores, and more draws use one.
     executor : concurrent.futures.Executor, optional
         Runs the chains, with the same result. For Dask, pass ``client.get_executor()``.
     progressbar : bool
@@ -92,35 +91,21 @@ def extend(
     50
     """
     model = pm.modelcontext(model)
-    if draws is None and mcse is None:
-        raise ValueError("Give `draws`, `mcse` or both.")
-    most = MOST_DRAWS if draws is None else check_integer("draws", draws, 1)
+    if draws is None and chains is None and mcse is None:
+        raise ValueError("Give `draws`, `chains` or `mcse`.")
+    draws = None if draws is None else check_integer("draws", draws, 1)
+    chains = None if chains is None else check_integer("chains", chains, 1 if mcse is None else 0)
     if mcse is not None:
         mcse = check_real("mcse", mcse, lambda error: 0 < error < 1, "between 0 and 1")
     tune = check_integer("tune", tune, 50)
-    cores = check_integer("cores", cores, 1)
+    cores = None if cores is None else check_integer("cores", cores, 1)
     if random_seed is not None:
         random_seed = check_integer("random_seed", random_seed, 0)
     forest_values(None, model)  # which refuses a model with no ensemble
     names = list(declared_ensembles(model))
     old = _finished_part(idata, find_ensemble(idata, names[0]))
     check_variables(old["posterior"].to_dataset(), model)
-    fits = [find_ensemble(old, name) for name in names]
-    if "target_accept" in step_kwargs:
-        target = {"target_accept": step_kwargs.pop("target_accept")}
-        step_kwargs["nuts"] = step_kwargs.get("nuts", {}) | target
-    statistics = {fitted.name: own_statistics(old, fitted) for fitted in fits}
-    sweeps = {name: int(np.nanmax(own.get("sweeps", 0))) for name, own in statistics.items()}
-    earlier = {"_recorded": check_belongs(old, model), "_continued": sweeps}
-    step_kwargs["pgbart_gibbs"] = step_kwargs.get("pgbart_gibbs", {}) | earlier
-    is_zarr = any(name.startswith("sampler_0__") for name in old.get("sample_stats") or ())
-    recipe = Recipe(model, list(old.posterior), is_zarr, tune, step_kwargs, compile_kwargs)
-    bookmarks = _last_draws(old, model, random_seed)
-    rounds: list[Sequence[xr.DataTree]] = []
-
-    def so_far() -> xr.DataTree:
-        return joined(old, rounds) if rounds else old
-
+    continuing, starting = _recipes(old, model, tune, step_kwargs, compile_kwargs)
     bar = Progress(
         *Progress.get_default_columns(),
         MofNCompleteColumn(),
@@ -128,29 +113,26 @@ def extend(
         auto_refresh=False,
         disable=not progressbar,
     )
+    stack = contextlib.ExitStack()
+    workers = (
+        Workers(continuing, executor, cores or 1, stack),
+        Workers(starting, executor, cores, stack),
+    )
+    growing = Growing(old, model, random_seed, *workers, bar)
     try:
-        with bar, _advancing(recipe, executor, min(cores, len(bookmarks))) as advance:
-            task = bar.add_task("Draws")
-            done = 0
-            length = _ROUND
-            while more := min(_wanted(so_far(), names, mcse) if mcse else most, most - done):
-                goal = done + more
-                while done < goal:
-                    bar.update(task, total=goal, completed=done, refresh=True)
-                    n_draws = min(length, goal - done)
-                    deadline = time.monotonic() + _LONG_ROUND
-                    finished = advance(bookmarks, n_draws)
-                    bookmarks = [bookmark for _, bookmark in finished]
-                    rounds.append([run for run, _ in finished])
-                    done += n_draws
-                    length = 2 * n_draws if time.monotonic() < deadline else length
-                bar.update(task, completed=done, refresh=True)
+        with bar, stack:
+            if mcse:
+                most_chains = MOST_CHAINS if chains is None else chains
+                _reach(growing, names, mcse, draws or MOST_DRAWS, most_chains)
+            if draws and not mcse:
+                growing.add_draws(draws)
+            if chains and not mcse:
+                growing.add_chains(chains)
     except (KeyboardInterrupt, Exception) as error:
-        if not rounds and isinstance(error, Exception):
+        if growing.trace is old and isinstance(error, Exception):
             raise
         warn(f"Sampling was interrupted by {error!r}. The draws so far are kept.")
-    with deferred_interrupts(deliver=False):
-        result = so_far()
+    result = growing.trace
     try:
         _finish(result, idata, model, names, mcse)
     except (KeyboardInterrupt, Exception) as error:
@@ -174,62 +156,59 @@ def _finished_part(idata: xr.DataTree, fitted: Fitted) -> xr.DataTree:
     return result
 
 
-def _last_draws(idata: xr.DataTree, model: pm.Model, seed: int | None) -> list[Bookmark]:
-    n_chains, n_draws = (idata.posterior.sizes[dim] for dim in ("chain", "draw"))
-    # The length is part of the seed, so that no two stretches of a chain share their numbers.
-    seeds = np.random.SeedSequence(seed, spawn_key=(n_draws, n_chains)).generate_state(n_chains)
-    # `initvals` would do this, but for the transforms of `pymc.dims`.
-    inputs = {rv: rv.type() for rv in model.free_RVs}
-    outputs = []
-    for rv, given in inputs.items():
-        transform = model.rvs_to_transforms[rv]
-        value = given if transform is None else transform.forward(given, *rv.owner.inputs)
-        outputs.append(graph_replace(value, inputs, strict=False))
-    to_point = pm.compile(list(inputs.values()), outputs, mode="FAST_COMPILE")
-    bookmarks = []
-    for chain, own_seed in enumerate(seeds.tolist()):
-        last = idata.posterior.isel(chain=chain, draw=-1)
-        values = to_point(*(np.asarray(last[rv.name], rv.dtype) for rv in inputs))
-        point = {
-            v.name: np.array(x, v.dtype) for v, x in zip(model.value_vars, values, strict=True)
-        }
-        bookmarks.append(Bookmark(point, own_seed))
-    return bookmarks
+def _recipes(
+    old: xr.DataTree,
+    model: pm.Model,
+    tune: int,
+    step_kwargs: dict[str, Any],
+    compile_kwargs: dict[str, Any] | None,
+) -> tuple[Recipe, Recipe]:
+    """Return that of the chains that go on, and that of new ones."""
+    if "target_accept" in step_kwargs:
+        target = {"target_accept": step_kwargs.pop("target_accept")}
+        step_kwargs["nuts"] = step_kwargs.get("nuts", {}) | target
+    fits = [find_ensemble(old, name) for name in declared_ensembles(model)]
+    statistics = {fitted.name: own_statistics(old, fitted) for fitted in fits}
+    sweeps = {name: int(np.nanmax(own.get("sweeps", 0))) for name, own in statistics.items()}
+    earlier = {"_recorded": check_belongs(old, model), "_earlier_sweeps": sweeps}
+    is_zarr = any(name.startswith("sampler_0__") for name in old.get("sample_stats") or ())
+
+    def recipe(tune: int, is_continued: bool) -> Recipe:
+        own = step_kwargs.get("pgbart_gibbs", {}) | earlier | {"_is_continued": is_continued}
+        options = step_kwargs | {"pgbart_gibbs": own}
+        return Recipe(model, list(old.posterior), is_zarr, tune, options, compile_kwargs)
+
+    first_tuning = int(old.posterior.attrs.get("tuning_steps", _USUAL_TUNING))
+    return recipe(tune, True), recipe(max(tune, first_tuning), False)
 
 
-@contextlib.contextmanager
-def _advancing(recipe: Recipe, executor: Executor | None, cores: int) -> Iterator[Advance]:
-    """Yield a function that makes the same number of draws in each chain."""
-    is_here = executor is None and cores == 1
-    run = (
-        Runner(recipe).run if is_here else functools.partial(run_packed, cloudpickle.dumps(recipe))
-    )
-    is_given = is_here or executor is not None
-    with contextlib.nullcontext(executor) if is_given else ProcessPoolExecutor(cores) as pool:
-
-        def advance(starts: list[Bookmark], n_draws: int) -> list[tuple[xr.DataTree, Bookmark]]:
-            jobs = {chain: (start, n_draws) for chain, start in enumerate(starts)}
-            outcomes = dict(run_jobs(run, jobs, pool))
-            if errors := [each for each in outcomes.values() if isinstance(each, Exception)]:
-                raise errors[0]
-            return [outcomes[chain] for chain in jobs]
-
-        yield advance
+def _precision(idata: xr.DataTree, names: list[str]) -> Precision:
+    """Return that of all the probabilities. A chain too short to have one has an infinite error."""
+    fits = [find_ensemble(idata, name) for name in names]
+    events = np.hstack([each for fitted in fits for each in read_usage(fitted).events.values()])
+    mcse, is_apart = precision_of(events.reshape(*fits[0].shape, -1))
+    return Precision(np.nan_to_num(mcse, nan=np.inf), is_apart)
 
 
-def _largest_mcse(idata: xr.DataTree, names: list[str]) -> float:
-    """Return it, or infinity if the chains are too short to have one."""
-    errors = [summarise(find_ensemble(idata, name))[0]["mcse"].max(skipna=False) for name in names]
-    return float(np.nan_to_num(np.max(errors), nan=np.inf))
-
-
-def _wanted(idata: xr.DataTree, names: list[str], mcse: float) -> int:
-    """Return the draws that should reach a precision, but no more than would double the chains."""
-    n_draws: int = idata.posterior.sizes["draw"]
-    excess = _largest_mcse(idata, names) / mcse
-    if excess <= 1:
-        return 0
-    return _ROUND * math.ceil(n_draws * min(_MARGIN * excess * excess - 1, 1) / _ROUND)
+def _reach(growing: Growing, names: list[str], mcse: float, draws: int, chains: int) -> None:
+    """Add what should reach a precision, but no more than would double the trace, until it does."""
+    most_chains, most_draws = np.add(growing.shape, (chains, draws)).tolist()
+    while True:
+        precision = _precision(growing.trace, names)
+        excess = precision.mcse.max(initial=0.0) / mcse
+        if excess <= 1:
+            return
+        growth = min(_MARGIN * excess**2 - 1, 1)
+        n_chains, n_draws = growing.shape
+        if chains and precision.needs_chains(mcse):
+            if n_chains == most_chains:
+                return
+            growing.add_chains(min(math.ceil(growth * n_chains), most_chains - n_chains))
+        else:
+            if n_draws == most_draws:
+                return
+            wanted = ROUND * math.ceil(growth * n_draws / ROUND)
+            growing.add_draws(min(wanted, most_draws - n_draws))
 
 
 def _finish(
@@ -244,12 +223,13 @@ def _finish(
         dropped.remove("log_likelihood")
         dropped += [f"log_likelihood/{name}" for name in terms if name not in observed]
     if dropped:
-        warn(f"The longer trace leaves out {listing(dropped)}. Compute them again from it.")
-    if mcse and (largest := _largest_mcse(result, names)) > mcse:
+        warn(f"The new trace leaves out {listing(dropped)}. Compute them again from it.")
+    if mcse and (largest := _precision(result, names).mcse.max(initial=0.0)) > mcse:
         warn(
             f"The largest `mcse` is still {largest:.2g}, above the {mcse} that was asked for. "
-            "Extend the result again, or raise `draws`, which is the limit."
+            "Extend the result again, or raise `draws` and `chains`, which are the limits."
         )
     for name in names:
-        warn_of_faults(result, find_ensemble(result, name))
+        fitted = find_ensemble(result, name)
+        warn_of_faults(result, fitted, probabilities_of(fitted, read_usage(fitted)))
     log_warnings(run_convergence_checks(result, model))

@@ -10,7 +10,8 @@ import pymc as pm
 import xarray as xr
 from numpy.typing import NDArray
 
-from .._posterior.checks import MOST_RHAT, find_faults, largest_rhat
+from .._posterior.agreement import MOST_RHAT, largest_rhat
+from .._posterior.checks import find_faults
 from .._posterior.trace import find_ensemble
 from .._pymc.forest_rv import is_forest
 from .._pymc.likelihood.observations import hold_out, log_likelihood

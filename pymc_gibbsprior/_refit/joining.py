@@ -1,4 +1,4 @@
-"""Adding new draws to a trace."""
+"""Adding new draws and chains to a trace."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -32,7 +32,7 @@ def check_variables(posterior: xr.Dataset, model: pm.Model) -> None:
         )
 
 
-def joined(old: xr.DataTree, rounds: Sequence[Sequence[xr.DataTree]]) -> xr.DataTree:
+def with_draws(old: xr.DataTree, rounds: Sequence[Sequence[xr.DataTree]]) -> xr.DataTree:
     """Return a longer trace. Each round has a run of each chain. What the runs lack is NaN."""
     result = old.copy()
     for group in {"posterior", "sample_stats"}.intersection(old.children):
@@ -49,6 +49,22 @@ def joined(old: xr.DataTree, rounds: Sequence[Sequence[xr.DataTree]]) -> xr.Data
                 counts = longer[flags][:, len(labels) :].cumsum("draw").to_numpy()
                 longer[name][:, len(labels) :] = before[name][:, -1:].to_numpy() + counts
         result[group] = longer.assign_coords(chain=before["chain"], draw=np.append(labels, added))
+    return result
+
+
+def with_chains(old: xr.DataTree, runs: Sequence[xr.DataTree]) -> xr.DataTree:
+    """Return a trace with more chains, each as long as the old ones. What they lack is NaN."""
+    result = old.copy()
+    for group in {"posterior", "sample_stats"}.intersection(old.children):
+        before = old[group].to_dataset().transpose("chain", "draw", ...)
+        variables = {}
+        for name, array in before.data_vars.items():
+            new = [_like(array, run[group]) for run in runs]
+            variables[name] = (array.dims, np.concatenate([array, *new]), array.attrs)
+        wider = xr.Dataset(variables, before.drop_dims("chain").coords, before.attrs)
+        labels = before["chain"].to_numpy()
+        added = labels.max() + 1 + np.arange(len(runs))
+        result[group] = wider.assign_coords(chain=np.append(labels, added), draw=before["draw"])
     return result
 
 

@@ -185,10 +185,25 @@ def split_chains(covariates, response, sigma):
 
 
 @pytest.mark.slow
-def test_a_disagreement_comes_with_what_to_type():
+def test_chains_that_stay_apart_are_told_to_add_chains():
     rng = np.random.default_rng(0)
     idata = split_chains(rng.random((60, 2)), rng.standard_normal(60), 1.0)
     with pytest.warns(UserWarning, match="whether to select") as caught:
         pgp.inclusion(idata)
     [warning] = caught
-    assert re.search(r"extend\(idata, model, draws=\d+\).*chains=8\)", str(warning.message))
+    advice = r"stay apart.*extend\(idata, model, chains=16\), which takes up to 8 times.* \d+ min"
+    assert re.search(advice, str(warning.message))
+
+
+@pytest.mark.slow
+def test_chains_that_mix_are_told_to_add_draws_and_that_ends_the_warning():
+    rng = np.random.default_rng(0)
+    covariates = rng.random((60, 4))
+    model = regression(covariates, rng.normal(covariates[:, :3] @ [1, 0.7, 0.5], 0.5))
+    idata = sample(100, tune=100, model=model)
+    with pytest.warns(UserWarning, match="Monte Carlo error.*need more draws") as caught:
+        pgp.select(idata)
+    draws = int(re.search(r"draws=(\d+)", str(caught[0].message))[1])
+    with messages() as said:
+        pgp.select(pgp.extend(idata, model, draws=draws, random_seed=0, progressbar=False))
+    assert not said

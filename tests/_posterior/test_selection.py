@@ -76,11 +76,17 @@ def test_mcse_fdr_and_top_models():
     assert table["mcse"][0] == 0
     assert table["mcse"][1] == pytest.approx(az.mcse(1.0 * used.sel(feature=1)).item())
     for fdr in (0.0, 0.3, 0.5):
-        n = len(pgp.select(idata, fdr=fdr))
-        assert (1 - table["prob"][:n]).mean() <= fdr < (1 - table["prob"][: n + 1]).mean()
+        for by in ("prob", "relevance"):
+            n, false = len(pgp.select(idata, fdr=fdr, by=by)), np.sort(1 - table[by])
+            assert false[:n].mean() <= fdr < false[: n + 1].mean()
     best = pgp.top_models(idata, n=3).iloc[0]
     assert best["prob"] == (flat(used) == np.isin(range(6), best["features"])).all(1).mean()
-    for arguments in ({"threshold": 2}, {"fdr": -1}, {"fdr": 0.1, "threshold": 0.9}):
+    for arguments in (
+        {"threshold": 2},
+        {"fdr": -1},
+        {"by": "size"},
+        {"fdr": 0.1, "threshold": 0.9},
+    ):
         with pytest.raises(ValueError, match=next(iter(arguments))):
             pgp.select(idata, **arguments)
 
@@ -95,15 +101,6 @@ def test_chains_that_disagree_get_a_warning():
     for function in (pgp.inclusion, pgp.select):
         with pytest.warns(UserWarning, match="disagree on whether to select.*extend"):
             function(mixed)
-
-
-def test_a_bayes_factor_that_the_draws_cannot_resolve_is_a_bound_or_nan():
-    X, y = step_data()
-    table = pgp.inclusion(fit(X, y))
-    assert table.loc[0, "prob"] == 1
-    assert table.loc[0, "bayes_factor"] == pytest.approx(40 * (1 / table.loc[0, "prior"] - 1))
-    alone = pgp.inclusion(fit(X[:, 1:2], y, m=50))  # the prior itself makes it certain
-    assert alone["bayes_factor"].isna().all()
 
 
 def test_draws_with_no_effect_count_as_zero_in_the_curve_of_r_squared():

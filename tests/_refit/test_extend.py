@@ -58,6 +58,70 @@ def test_the_longer_trace_begins_with_the_old_one_and_goes_on_like_it(fit, longe
     assert len(np.unique(longer.posterior["mu"][..., 0])) == 2 * 130
 
 
+@pytest.fixture(scope="module")
+def wider(fit):
+    return pgp.extend(fit, build(), chains=2, cores=1, **QUICK)
+
+
+def test_new_chains_follow_the_old_ones_and_are_like_them(fit, wider):
+    for group in ("posterior", "sample_stats"):
+        np.testing.assert_array_equal(wider[group]["chain"], np.arange(4))
+        xr.testing.assert_equal(wider[group].to_dataset().isel(chain=[0, 1]), fit[group].dataset)
+        assert wider[group].to_dataset().dtypes == fit[group].to_dataset().dtypes
+    np.testing.assert_allclose(pgp.predict(wider, X), wider.posterior["mu"], atol=1e-10)
+    assert (wider.sample_stats["sweeps"] == 3).all()
+    np.testing.assert_allclose(wider.posterior["sigma"].mean("draw"), 0.3, atol=0.15)
+    assert len(np.unique(wider.posterior["mu"][..., 0])) == 4 * 60  # though the seed is the same
+    assert pgp.select(wider)[0] == 0
+    assert wider.posterior.attrs["sampling_time"] > fit.posterior.attrs["sampling_time"]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.slow
+def test_new_chains_are_the_same_on_all_cores_and_on_dask(fit, wider):
+    results = [pgp.extend(fit, build(), chains=2, **QUICK)]
+    with dask_client() as client:
+        options = {"executor": client.get_executor(), "compile_kwargs": {"mode": "FAST_COMPILE"}}
+        results.append(pgp.extend(fit, build(), chains=2, **options | QUICK))
+    for result in results:
+        xr.testing.assert_equal(result.posterior.to_dataset(), wider.posterior.to_dataset())
+
+
+@pytest.mark.slow
+def test_an_interrupt_keeps_the_chains_that_have_finished(fit, monkeypatch):
+    run, starts = Runner.run, []
+
+    def failing(runner, bookmark, n_draws):
+        starts.append(bookmark.point is None)
+        if sum(starts) == 2:
+            raise KeyboardInterrupt
+        return run(runner, bookmark, n_draws)
+
+    monkeypatch.setattr(Runner, "run", failing)
+    idata = pm.compute_log_likelihood(fit.copy(), model=build(), progressbar=False)
+    with pytest.warns(UserWarning, match="interrupted"):
+        result = pgp.extend(idata, build(), draws=10, chains=5, cores=1, **QUICK)
+    assert result.log_likelihood["y"].shape == (3, 70, 40)
+
+    """The sign of `side`, which NUTS cannot change, decides which column f needs."""
+    steps = 2.0 * (X[:, :2] > 0.5)
+    with pm.Model() as model:
+        side = pm.Normal("side")
+        pm.Potential("wells", -200 * (side**2 - 1) ** 2)
+        mu = pgp.GibbsBART("mu", X[:, :2], m=5, center=1, scale=1)
+        rest = pm.math.switch(side > 0, steps[:, 0], steps[:, 1])
+        pm.Normal("y", mu + rest, 0.3, observed=steps.sum(axis=1))
+    stuck = sample(100, tune=100, model=model, initvals=[{"side": 1}, {"side": -1}])
+    assert pgp.inclusion(stuck)["relevance_mcse"].min() > 0.4
+    result = pgp.extend(stuck, model, mcse=0.2, cores=1, **QUICK)
+    assert result.posterior.sizes["draw"] == 100
+    assert result.posterior.sizes["chain"] >= 4
+    assert pgp.inclusion(result)["relevance_mcse"].max() <= 0.2
+    mixing = pgp.extend(sample(100, tune=100, model=build()), build(), mcse=0.03, **QUICK)
+    assert mixing.posterior.sizes["chain"] == 2
+    assert mixing.posterior.sizes["draw"] > 100
+
+
 @pytest.mark.slow
 def test_a_fit_from_disk_goes_on_in_the_same_way(fit, longer, tmp_path, capsys):
     fit.to_netcdf(tmp_path / "fit.nc")
@@ -138,7 +202,8 @@ def test_what_cannot_go_on_is_refused_with_the_cause(fit):
     thinned = fit.copy()
     del thinned["posterior"]["sigma"]
     cases = {
-        "`draws`, `mcse` or both": (fit, build(), {}),
+        "`draws`, `chains` or `mcse`": (fit, build(), {}),
+        "`chains` must be": (fit, build(), {"chains": 0}),
         "`mcse` must be": (fit, build(), {"mcse": 0}),
         "'y' is not what the trace was fitted to": (fit, build(y + 1), {"draws": 1}),
         "another model than this one": (fit, build(scale=y.std()), {"draws": 1}),
@@ -155,7 +220,7 @@ def test_what_cannot_go_on_is_refused_with_the_cause(fit):
 def test_a_precision_that_is_reached_or_out_of_reach(fit):
     assert pgp.extend(fit, build(), mcse=0.9, **QUICK).posterior.sizes["draw"] == 60
     with pytest.warns(UserWarning, match="`mcse` is still"):
-        result = pgp.extend(fit, build(), mcse=1e-4, draws=30, **QUICK)
+        result = pgp.extend(fit, build(), mcse=1e-4, draws=30, chains=0, **QUICK)
     assert result.posterior.sizes["draw"] == 90
 
 

@@ -12,14 +12,35 @@ from .records import NodeRecords, subset_bit
 
 
 @inline
-def _ramp(records: NodeRecords, at: int, x: float) -> float:
+def _apply_ramp(records: NodeRecords, at: int, if_missing: float, x: Floats, out: Floats) -> None:
     """Fall from 1 to 0, by an equal amount between each two of the record's points."""
     n_pieces = int(records[at + field.N_POINTS]) - 1
-    passed = 0.0
+    for row in range(len(x)):
+        out[row] = 0.0
     for point in range(at + field.POINTS, at + field.POINTS + n_pieces):
-        if x > records[point]:
-            passed += min((x - records[point]) / (records[point + 1] - records[point]), 1.0)
-    return 1 - passed / n_pieces
+        start = records[point]
+        length = records[point + 1] - start
+        for row in range(len(x)):
+            passed = (x[row] - start) / length  # outside the branches, so that it is vectorised
+            passed = passed if passed > 0 else 0.0
+            out[row] += passed if passed < 1 else 1.0
+    for row in range(len(x)):
+        gate = 1 - out[row] / n_pieces
+        out[row] = if_missing if math.isnan(x[row]) else gate
+
+
+@inline
+def _apply_subset(records: NodeRecords, at: int, x: Floats, out: Floats) -> None:
+    n_levels = records[at + field.N_LEVELS]
+    word = int(records[at + field.WORDS])
+    if n_levels < field.WORD_BITS:  # the usual case, which is vectorised
+        for row in range(len(x)):
+            code = x[row] if (x[row] >= 0) & (x[row] < n_levels) else -1.0
+            out[row] = np.int32((word >> (np.int32(code) + 1)) & 1)
+        return
+    for row in range(len(x)):
+        level = int(x[row]) + 1 if 0 <= x[row] < n_levels else 0
+        out[row] = subset_bit(records, at, level)
 
 
 @inner
@@ -40,13 +61,9 @@ def apply_gate(records: NodeRecords, at: int, x: Floats, out: Floats) -> None:
             value = median if math.isnan(x[row]) else x[row]
             out[row] = min(max(0.0, slope * (value - knot)), ceiling)
     elif gate.family == LEVELS:
-        n_levels = records[at + field.N_LEVELS]
-        for row in range(len(x)):
-            level = int(x[row]) + 1 if 0 <= x[row] < n_levels else 0
-            out[row] = subset_bit(records, at, level)
+        _apply_subset(records, at, x, out)
     elif gate.family == MISSINGNESS:
         for row in range(len(x)):
             out[row] = math.isnan(x[row]) == missing_left
     elif gate.family == RAMP:
-        for row in range(len(x)):
-            out[row] = 1.0 * missing_left if math.isnan(x[row]) else _ramp(records, at, x[row])
+        _apply_ramp(records, at, 1.0 * missing_left, x, out)

@@ -10,13 +10,15 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 from numba.extending import register_jitable
+from numpy.typing import NDArray
 
 from ..arrays import Floats, PerOutput
-from .records import GRAMMARS, PLACE, NodeRecords, Outline, fill_outline
+from .records import GRAMMARS, PLACE, WORD_BITS, NodeRecords, Outline, fill_outline
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 type StoredVector = Annotated[Floats, "slots"]
+type Flags = Annotated[NDArray[np.bool_], "features in use"]
 
 # Every version's payload opens with ten numbers, then the centers, then the scales.
 N_OUTPUTS = 3
@@ -62,6 +64,7 @@ class Header(NamedTuple):
     is_null: bool = False  # whether f is the constant alone
     cut_shares: tuple[float, ...] = (1.0, 0.0, 0.0)  # of steps, ramps in ranks and in values
     settled: Settled | None = None  # None in versions 1 and 2
+    is_relevant: Flags | None = None  # None before version 4, in tuning and in a prior draw
 
 
 class StoredForest(NamedTuple):
@@ -87,7 +90,7 @@ def capacity(n_outputs: int, longest_records: int) -> int:
     """Return a length that holds any such draw, and leaves every slot NaN in some draws."""
     common = N_LEADING + 2 * n_outputs + longest_records
     added = n_outputs + _N_ADDED + _n_settled(n_outputs) + 1
-    return 2 + common + max(common // 10, added + 3)
+    return 2 + common + max(common // 10, added + 3)  # the flags of relevance fit in the margin
 
 
 def _n_settled(n_outputs: int) -> int:
@@ -132,6 +135,7 @@ def write_forest(
         header.intercept,
         added,
         *settled,
+        _packed(header.is_relevant),
         records,
         [0.0],
     )
@@ -142,6 +146,26 @@ def write_forest(
     out[0] = statistic
     out[1 + offset : 1 + offset + head] = payload[:head]
     out[1 : 1 + len(payload) - head] = payload[head:]
+
+
+def _packed(flags: Flags | None) -> Floats:
+    """Return the number of flags, or -1 for None, and then the words that hold them."""
+    if flags is None:
+        return np.array([-1.0])
+    words, bits = np.divmod(np.arange(len(flags)), WORD_BITS)
+    return np.append(float(len(flags)), np.bincount(words, flags * 2.0**bits))
+
+
+def _unpacked(fields: Floats, n_used: int) -> tuple[Flags | None, NodeRecords]:
+    """Undo `_packed`, and return the fields that follow too."""
+    if fields[0] == -1:
+        return None, fields[1:]
+    stop = 1 + math.ceil(n_used / WORD_BITS)
+    if fields[0] != n_used or len(fields) < stop:
+        raise ValueError(_DAMAGED)
+    words = [_count(word, 0, 2**WORD_BITS) for word in fields[1:stop].tolist()]
+    bits = np.array(words, np.int64)[:, None] >> np.arange(WORD_BITS) & 1
+    return bits.ravel()[:n_used] > 0, fields[stop:]
 
 
 def with_intercept_shifted(
@@ -167,18 +191,18 @@ def intercept_change(before: StoredVector, after: StoredVector) -> PerOutput | N
 def read_forest(vector: StoredVector) -> StoredForest:
     """Read a draw of any version. Raise a ValueError unless it is whole."""
     payload = _unwrap(np.asarray(vector, dtype=np.float64))
-    version = payload[0]
+    version = float(payload[0])
     if version.is_integer() and FORMAT_VERSION < version < 100 and _has_its_checksum(payload):
         raise ValueError(f"The forest has format version {version:.0f}. Upgrade pymc_gibbsprior.")
+    has_checksum = version in range(2, FORMAT_VERSION + 1)
     if version == 1:
         body = _from_version_1(payload)
-    elif version in (2, 3) and _has_its_checksum(payload):
+    elif has_checksum and _has_its_checksum(payload):
         body = payload[:-1]
     else:
-        raise ValueError(ROUNDED if version in (2, 3) and _is_float32(payload) else _DAMAGED)
+        raise ValueError(ROUNDED if has_checksum and _is_float32(payload) else _DAMAGED)
     header, records = _read_header(body)
-    outline = _read_outline(header, records, body[N_SPLITS])
-    return StoredForest(header, records, outline[:0] if header.is_null else outline)
+    return stored_forest(header, records, body[N_SPLITS])
 
 
 @register_jitable  # type: ignore[untyped-decorator]
@@ -264,15 +288,18 @@ def _read_header(body: Floats) -> tuple[Header, NodeRecords]:
     rest = body[stop + _N_ADDED :]
     if body[0] < 3:
         return header, rest
-    if len(rest) < _n_settled(k):
+    if len(rest) <= _n_settled(k):
         raise ValueError(_DAMAGED)
     scale, cap, intercept_scale = rest[: 3 * k].reshape(3, k)
     fingerprint = _count(float(rest[3 * k]), 0, 2**32)
     settled = Settled(scale, np.where(cap > 0, cap, np.inf), intercept_scale, fingerprint)
-    return header._replace(settled=settled), rest[_n_settled(k) :]
+    rest = rest[_n_settled(k) :]
+    is_relevant, records = (None, rest) if body[0] < 4 else _unpacked(rest, header.n_used)
+    return header._replace(settled=settled, is_relevant=is_relevant), records
 
 
-def _read_outline(header: Header, records: NodeRecords, n_splits: float) -> Outline:
+def stored_forest(header: Header, records: NodeRecords, n_splits: float) -> StoredForest:
+    """Outline the records. Raise a ValueError unless they are whole learners, with these splits."""
     outline = np.empty(len(records), PLACE)
     grammar = GRAMMARS[header.learner]
     n_nodes = fill_outline(records, len(header.center), header.n_columns, *grammar, outline)
@@ -280,4 +307,4 @@ def _read_outline(header: Header, records: NodeRecords, n_splits: float) -> Outl
     n_roots = np.count_nonzero(outline["parent"] < 0)
     if n_roots != header.n_learners or n_nodes != n_roots + 2 * n_splits:
         raise ValueError(_DAMAGED)
-    return outline
+    return StoredForest(header, records, outline[:0] if header.is_null else outline)

@@ -74,6 +74,22 @@ def _add_size_likelihoods(terms: BySize, n_splits: int, n_used: int, b: float) -
         terms[d] += _log_size_likelihood(d, n_splits, n_used, b) if d >= max(n_used, 1) else -np.inf
 
 
+@entry
+def log_partition_weights(n_splits: int, most: int, b: float) -> Floats:
+    """Return the log of the urn's total weight on the partitions of B splits into 0, 1, ... sets.
+
+    A set of n splits weighs (1 + b) ... (1 + (n - 1) b). These are generalised Stirling numbers.
+    """
+    weights = np.zeros(most + 1)
+    for q in range(1, most + 1):
+        weights[q] = -np.inf
+    for i in range(n_splits):
+        for q in range(min(i + 1, most), 0, -1):
+            weights[q] = np.logaddexp(weights[q - 1], weights[q] + math.log(q + i * b))
+        weights[0] = -np.inf
+    return weights
+
+
 def active_pmf(log_pmf: BySize, n_splits: int, n_used: int, b: float) -> BySize:
     """Return the pmf of D, on 0, ..., P, given B splits on Q variables."""
     terms = log_pmf.copy()

@@ -96,7 +96,7 @@ def new_urn(
     log_subsets = np.zeros(0)
     if weights is not None:
         others = np.log(variables["weight"][order[len(included) :]])
-        log_subsets = _log_ordered_subsets(others, min(len(others), max_splits + 1))
+        log_subsets = log_ordered_subsets(others, min(len(others), max_splits + 1))
         log_subsets = np.append(np.zeros(len(included)), log_subsets)
     log_pmf = given_included(log_pmf, len(included))
     return Urn(totals, variables, order, log_pmf, log_subsets, np.zeros((1024, 64), _SHARES))
@@ -109,7 +109,7 @@ def set_proposal(urn: Urn, weights: PerVariable) -> None:
         urn.variables["cumulative"] = urn.variables["proposal"].cumsum()
 
 
-def _log_ordered_subsets(log_weights: PerVariable, largest: int) -> Floats:
+def log_ordered_subsets(log_weights: PerVariable, largest: int) -> Floats:
     """Return log(q! e_q(weights)) for q = 0, ..., largest."""
     result = np.zeros(largest + 1)
     prefixes = np.zeros(len(log_weights) + 1)  # log e_q of the first 0, 1, ... weights

@@ -1,0 +1,63 @@
+"""Ye and Li's benchmark of selection: 100 equations of physics, each among irrelevant columns.
+
+Each true column comes with 50 irrelevant ones of its distribution, and the noise has the variance
+of f over the SNR. `--data` is the folder of feynman_equations.csv and feynman_f1.csv.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from common import arguments, regression, saved_rows, timed_sample
+
+import pymc_gibbsprior as pgp
+
+ROWS = 500
+IRRELEVANT = 50
+
+
+def simulate(formula, ranges, snr, rng):
+    """Return X, y and the places of the true columns."""
+    names, low, high = np.transpose([each.split(":") for each in ranges.split()])
+    X = rng.uniform(low.astype(float), high.astype(float), (ROWS, 1 + IRRELEVANT, len(names)))
+    table = pd.DataFrame(X[:, 0], columns=names).assign(pi=np.pi)
+    f = table.eval(formula.replace("ln(", "log(")).to_numpy()
+    order = rng.permutation(X[0].size)
+    y = f + rng.normal(0, np.sqrt(f.var() / snr), ROWS)
+    return X.reshape(ROWS, -1)[:, order], y, set(np.flatnonzero(order < len(names)).tolist())
+
+
+def measure(equation, snr, chains, draws, equations):
+    number = equations.index.get_loc(equation)
+    rng = np.random.default_rng([number, int(min(10 * snr, 1000))])
+    X, y, truth = simulate(*equations.loc[equation], snr, rng)
+    idata, _ = timed_sample(
+        regression("soft", X, y), 0, False, chains=chains, draws=draws, tune=draws
+    )
+    row = {}
+    for by in ("relevance", "prob"):
+        selected = set(pgp.select(idata, by=by))
+        row[f"F1 by {by}"] = 2 * len(selected & truth) / (len(selected) + len(truth))
+        row[f"false by {by}"] = len(selected - truth)
+        row[f"missed by {by}"] = len(truth - selected)
+    return row
+
+
+if __name__ == "__main__":
+    options = arguments(
+        __doc__,
+        data=".",
+        snrs=[0.5, 2.0, 10.0, np.inf],
+        chains=4,
+        draws=1000,
+        results="build/feynman.jsonl",
+    )
+    equations = pd.read_csv(Path(options.data, "feynman_equations.csv"), index_col="equation")
+    theirs = pd.read_csv(Path(options.data, "feynman_f1.csv")).query("n == @ROWS")
+    settings = {"chains": options.chains, "draws": options.draws}
+    cases = [{"equation": e, "snr": s, **settings} for e in equations.index for s in options.snrs]
+    ours = saved_rows(options.results, cases, measure, equations=equations)
+    means = ours.drop(columns=["equation", *settings]).groupby("snr").mean()
+    means["standard error"] = ours.groupby("snr")["F1 by relevance"].sem()
+    methods = theirs.drop(columns=["equation", "n"]).groupby("snr").mean()
+    print(means.assign(best=methods.max(axis=1), method=methods.idxmax(axis=1)).round(3).T)

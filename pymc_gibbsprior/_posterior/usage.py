@@ -1,0 +1,45 @@
+"""The features that each draw uses, and those of them that are relevant in it."""
+
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._kernels.arrays import Floats
+from .trace import Fitted
+
+type Events = Annotated[NDArray[np.bool_], "draws, features"]
+
+
+class Usage(NamedTuple):
+    """Of the features that any draw uses. The draws run chain by chain."""
+
+    features: NDArray[np.intp]
+    counts: Annotated[NDArray[np.int32], "draws, features"]  # of splits
+    is_relevant: Events | None  # None unless every draw says
+    inverse_concentration: Annotated[Floats, "draws"]
+
+    @property
+    def events(self) -> dict[str, Events]:
+        """The events whose probabilities are the columns of `inclusion`, the leading one first."""
+        relevance = {} if self.is_relevant is None else {"relevance": self.is_relevant}
+        return relevance | {"prob": self.counts > 0}
+
+
+def read_usage(fitted: Fitted) -> Usage:
+    """Read all the draws once."""
+    splits, flags, inverse_concentrations = zip(
+        *(
+            (fitted.features_of(f), f.header.is_relevant, f.header.inverse_concentration)
+            for f in fitted.forests()
+        ),
+        strict=True,
+    )
+    features, places = np.unique(np.concatenate(splits), return_inverse=True)
+    counts = np.zeros((len(splits), len(features)), np.int32)
+    np.add.at(counts, (np.repeat(np.arange(len(splits)), list(map(len, splits))), places), 1)
+    is_relevant = None
+    if all(each is not None for each in flags):
+        is_relevant = counts > 0
+        is_relevant[counts > 0] = np.concatenate(flags)
+    return Usage(features, counts, is_relevant, np.array(inverse_concentrations))
