@@ -31,9 +31,12 @@ SOURCES = {  # the family, the R package, the response, and columns to leave out
 }
 FILES = ["ais", "cpu", "diamonds"]  # from the SoftBartPaper repository, with the response y
 # The definition of relevance was chosen on the first list, and never on the second.
-CHOSEN_ON = ["Boston", "Auto", "Hitters", "concrete", "Wage", "SaratogaHouses", "Housing", "HMDA"]
+CHOSEN_ON = [
+    *["Boston", "Auto", "Hitters", "concrete", "diamonds"],
+    *["Wage", "SaratogaHouses", "Housing", "HMDA"],
+]
 HELD_OUT = [
-    *["diabetes", "College", "Carseats", "CPS1985", "WIPP", *FILES],
+    *["diabetes", "College", "Carseats", "CPS1985", "WIPP", "ais", "cpu"],
     *["Pima.te", "SwissLabor", "bioChemists", "RecreationDemand"],
 ]
 

@@ -15,7 +15,7 @@ from .._kernels.stored.vector import Flags, StoredForest
 from .density import Density, QuadraticDensity
 
 THRESHOLD = 4.0  # on a score
-LEAST_NOISE = 0.02  # its variance, over that of f
+LEAST_NOISE = 0.005  # its variance, over that of f
 
 
 def relevant_features(

@@ -91,10 +91,11 @@ def plot_importance(
     backend: str | None = None,
     **pc_kwargs: Any,
 ) -> PlotCollection:
-    """Plot the largest shares of f's variance, above those features' inclusion probabilities.
+    """Plot the largest shares of f's variance, above those features' relevance.
 
-    The last panel has the R² with which the features up to each one reproduce f, when the rest
-    are averaged out. It is from about 200 draws.
+    A group made here counts as relevant in a draw if any member is. The last panel has the R²
+    with which the features up to each one reproduce f, when the rest are averaged out.
+    It is from about 200 draws.
 
     Parameters
     ----------
@@ -110,9 +111,13 @@ def plot_importance(
     """
     top = check_integer("top", top, 1)
     fitted = find_ensemble(idata, var_name)
-    units, shares, tables, probabilities = measure(fitted, X, groups, inverse_link, ci_prob)
+    units, shares, tables = measure(fitted, X, groups, inverse_link, ci_prob)
     order = np.argsort(-sum(table["total"].to_numpy() for table in tables), kind="stable")[:top]
     reproduced = shares.reproduced(fitted.thinned(_CURVE_DRAWS), order)
+    usage = read_usage(fitted)
+    event, happens = next(iter(usage.events.items()))
+    members = (fitted.schema.features.of_column[units.of_column == unit] for unit in order)
+    chances = [happens[:, np.isin(usage.features, own)].any(axis=1).mean() for own in members]
     panels = ["share", "inclusion", "reproduced"]
     figure = Figure(panels, 1, (8, 2.6), backend, pc_kwargs)
     places = np.arange(len(order))
@@ -128,7 +133,7 @@ def plot_importance(
         )
         figure.band("reproduced", places, reproduced[:, output], tail_of(ci_prob), color)
     figure.draw("inclusion", visuals.hline, 0.5, color=GREY, linestyle="C1", width=1)
-    figure.draw("inclusion", visuals.scatter_xy, x=places, y=probabilities[order], color=COLORS[0])
+    figure.draw("inclusion", visuals.scatter_xy, x=places, y=np.array(chances), color=COLORS[0])
     figure.draw("inclusion", visuals.set_ylim, limits=(-0.06, 1.06))
     names = [units.names[unit] for unit in order]
     for panel in panels:
@@ -137,7 +142,7 @@ def plot_importance(
     if fitted.schema.outputs is not None:
         title += f": {colour_key(fitted.schema.outputs)}"
     figure.label("share", None, "Share of variance", title)
-    figure.label("inclusion", None, "Inclusion probability")
+    figure.label("inclusion", None, "Relevance" if event == "relevance" else "Probability of use")
     figure.label("reproduced", None, "R² up to this feature")
     return figure.collection
 

@@ -43,6 +43,9 @@ def slow_predict(payload, x):
     center, _, level = payload[10 : 10 + 3 * k].reshape(3, k)
     is_null = payload[11 + 3 * k]
     numbers = iter(payload[16 + 6 * k if payload[0] > 2 else 15 + 3 * k :])
+    if payload[0] > 3:
+        for _ in range(-(-int(next(numbers)) // 52)):  # the flags of relevance
+            next(numbers)
 
     def take(n):
         return [next(numbers) for _ in range(int(n))]
@@ -137,8 +140,8 @@ def test_ramps_the_intercept_and_the_empty_state_read_as_documented(is_null):
 
 def test_a_later_version_asks_for_an_upgrade():
     body = payload_of(soft_tree(False))[:-1]
-    with pytest.raises(ValueError, match=r"format version 4\. Upgrade"):
-        read_forest(signed([4, *body[1:]]))
+    with pytest.raises(ValueError, match=rf"format version {FORMAT_VERSION + 1}\. Upgrade"):
+        read_forest(signed([FORMAT_VERSION + 1, *body[1:]]))
 
 
 def read_all_ways(vector, codes):

@@ -76,7 +76,6 @@ class Measured(NamedTuple):
     units: Features
     shares: Shares
     tables: list[pd.DataFrame]  # for each output, in the order of the units
-    probabilities: Floats  # that each unit is in use
 
 
 def measure(
@@ -100,8 +99,7 @@ def measure(
         columns = _interval("total", total, tail) | {"chain_range": np.ptp(by_chain, axis=0)}
         table = pd.DataFrame(columns | _interval("main", main, tail), names[seen])
         tables.append(table.reindex(names, fill_value=0.0))
-    probabilities = np.bincount(seen[places], minlength=len(names)) / len(used)
-    return Measured(units, shares, tables, probabilities)
+    return Measured(units, shares, tables)
 
 
 def _interval(name: str, draws: Floats, tail: float) -> dict[str, Floats]:
