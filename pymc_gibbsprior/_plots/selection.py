@@ -59,7 +59,7 @@ def plot_inclusion(
     key = [f"{'Relevant' if has_relevance else 'In use'} (blue), by chain (orange)"]
     edges = (places[:, None] + [-0.5, 0.5]).ravel()
     if has_relevance:
-        in_use = probabilities_of(fitted, usage, "prob").mean.loc[shown.index].to_numpy()
+        in_use = probabilities_of(fitted, usage, "prob").mean.reindex(shown.index).to_numpy()
         figure.draw("inclusion", visuals.line_xy, x=edges, y=in_use.repeat(2), color=GREY)
         key.append("in use (grey)")
     prior = fitted.prior_inclusion[fitted.features.get_indexer(shown.index)]

@@ -14,6 +14,7 @@ from .probabilities import Probabilities
 from .statistics import Statistics
 from .trace import Fitted
 
+EXTENDING_TIME = "extending_time"  # the attribute in which `extend` adds up its seconds
 MOST_RHAT = 1.05  # with the usual number of chains
 _USUAL_CHAINS = 4
 _GOOD_RHAT = 1.02
@@ -23,7 +24,7 @@ _MOST_RANGE = 0.3  # between the highest and the lowest chain's probability
 _ENOUGH_DRAWS = 100  # in a chain, as for PyMC's own checks
 _LEAST_GROWTH = 3  # of the trace, in one piece of advice
 _MOST_GROWTH = 9  # by more chains, which leaves room for them in memory
-_MOST_DRAWS = 20_000
+_MOST_DRAWS = 10_000
 
 
 class _Fault(NamedTuple):
@@ -122,6 +123,7 @@ def _remedy(idata: xr.DataTree, fitted: Fitted, faults: list[_Fault]) -> str:
         advice = "They need more draws"
     cost = f"up to {work:.0f} times as long as the fit so far"
     if seconds := attributes.get("sampling_time"):
+        seconds += idata.attrs.get(EXTENDING_TIME, 0.0)
         cost += f", or about {math.ceil(work * seconds / 60)} min"
     return (
         f"{advice}. Run idata = pymc_gibbsprior.extend(idata, model, {call}), which takes {cost}."

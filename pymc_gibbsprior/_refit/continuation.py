@@ -12,7 +12,7 @@ from pymc.sampling.mcmc import assign_step_methods, instantiate_steppers
 from pymc.step_methods.compound import CompoundStep
 
 from .._pymc.forest_rv import declared_ensembles
-from .._pymc.likelihood.conditional import Point
+from .._pymc.likelihood.conditional import Point, compile_function
 from .jobs import ONE_AT_A_TIME, sample_in_full
 
 
@@ -55,7 +55,9 @@ class Runner(CompoundStep):  # type: ignore[misc]
         ensembles = declared_ensembles(model).items()
         self._initvals = {f"{name}_forest": ensemble.start() for name, ensemble in ensembles}
         traced = [v for v in model.unobserved_value_vars if v.name in recipe.traced]
-        self._trace = NDArray(model=model, vars=traced)
+        with model:
+            record = compile_function(model.value_vars, traced, recipe.compile_kwargs or {})
+        self._trace = NDArray(model=model, vars=traced, fn=record)
 
     def run(self, bookmark: Bookmark, n_draws: int) -> tuple[xr.DataTree, Bookmark]:
         """Draw some more. The first run tunes the steps."""

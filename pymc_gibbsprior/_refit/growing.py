@@ -16,6 +16,7 @@ from pytensor.graph import graph_replace
 from rich.progress import Progress
 
 from .._interrupts import deferred_interrupts
+from .._posterior.agreement import EXTENDING_TIME
 from .continuation import Bookmark, Recipe, Runner, run_packed
 from .jobs import run_jobs
 from .joining import with_chains, with_draws
@@ -124,9 +125,9 @@ class Growing:
         finally:
             with deferred_interrupts():
                 before, self.trace = self.trace, join()
-                attributes = self.trace.posterior.attrs
-                if self.trace is not before and "sampling_time" in attributes:
-                    attributes["sampling_time"] += time.monotonic() - start
+                if self.trace is not before:
+                    seconds = before.attrs.get(EXTENDING_TIME, 0.0) + time.monotonic() - start
+                    self.trace.attrs = before.attrs | {EXTENDING_TIME: seconds}
 
 
 def _last_draws(idata: xr.DataTree, model: pm.Model, seed: int | None) -> list[Bookmark]:

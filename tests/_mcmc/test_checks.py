@@ -187,7 +187,8 @@ def split_chains(covariates, response, sigma):
 @pytest.mark.slow
 def test_chains_that_stay_apart_are_told_to_add_chains():
     rng = np.random.default_rng(0)
-    idata = split_chains(rng.random((60, 2)), rng.standard_normal(60), 1.0)
+    covariates = rng.random((60, 2))
+    idata = split_chains(covariates, rng.normal(4 * covariates.sum(axis=1)), 1.0)
     with pytest.warns(UserWarning, match="whether to select") as caught:
         pgp.inclusion(idata)
     [warning] = caught

@@ -66,14 +66,16 @@ def wider(fit):
 def test_new_chains_follow_the_old_ones_and_are_like_them(fit, wider):
     for group in ("posterior", "sample_stats"):
         np.testing.assert_array_equal(wider[group]["chain"], np.arange(4))
-        xr.testing.assert_equal(wider[group].to_dataset().isel(chain=[0, 1]), fit[group].dataset)
+        first = wider[group].to_dataset().isel(chain=[0, 1])
+        xr.testing.assert_identical(first, fit[group].to_dataset())
         assert wider[group].to_dataset().dtypes == fit[group].to_dataset().dtypes
     np.testing.assert_allclose(pgp.predict(wider, X), wider.posterior["mu"], atol=1e-10)
     assert (wider.sample_stats["sweeps"] == 3).all()
     np.testing.assert_allclose(wider.posterior["sigma"].mean("draw"), 0.3, atol=0.15)
     assert len(np.unique(wider.posterior["mu"][..., 0])) == 4 * 60  # though the seed is the same
     assert pgp.select(wider)[0] == 0
-    assert wider.posterior.attrs["sampling_time"] > fit.posterior.attrs["sampling_time"]
+    assert wider.attrs["extending_time"] > 0
+    assert "extending_time" not in fit.attrs
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
@@ -103,6 +105,9 @@ def test_an_interrupt_keeps_the_chains_that_have_finished(fit, monkeypatch):
         result = pgp.extend(idata, build(), draws=10, chains=5, cores=1, **QUICK)
     assert result.log_likelihood["y"].shape == (3, 70, 40)
 
+
+@pytest.mark.slow
+def test_a_precision_adds_chains_only_where_they_stay_apart():
     """The sign of `side`, which NUTS cannot change, decides which column f needs."""
     steps = 2.0 * (X[:, :2] > 0.5)
     with pm.Model() as model:
@@ -117,9 +122,11 @@ def test_an_interrupt_keeps_the_chains_that_have_finished(fit, monkeypatch):
     assert result.posterior.sizes["draw"] == 100
     assert result.posterior.sizes["chain"] >= 4
     assert pgp.inclusion(result)["relevance_mcse"].max() <= 0.2
-    mixing = pgp.extend(sample(100, tune=100, model=build()), build(), mcse=0.03, **QUICK)
-    assert mixing.posterior.sizes["chain"] == 2
-    assert mixing.posterior.sizes["draw"] > 100
+    mixing = sample(100, tune=100, model=build())
+    mcse = pgp.inclusion(mixing)["mcse"].max() / 1.5
+    longer = pgp.extend(mixing, build(), mcse=mcse, **QUICK)
+    assert longer.posterior.sizes["chain"] == 2
+    assert longer.posterior.sizes["draw"] > 100
 
 
 @pytest.mark.slow

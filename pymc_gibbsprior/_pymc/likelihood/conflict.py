@@ -79,7 +79,9 @@ class Priors:
         if not watch.is_over or len(watch.points) < _FEWEST_DRAWS:
             return {}
         # A standardised residual's variance over the posterior is its row's leverage.
-        overfits = bool(watch.residuals) and np.var(watch.residuals, axis=0).mean() > _MOST_LEVERAGE
+        overfits = (
+            np.size(watch.residuals) > 0 and np.var(watch.residuals, axis=0).mean() > _MOST_LEVERAGE
+        )
         for value, (name, _, variable) in self._graphs.items():
             with contextlib.suppress(EvaluationError, NotImplementedError):
                 found = self._is_held_back(value, watch.points)
