@@ -18,7 +18,7 @@ def main(**sampling):
         pm.Categorical("y", logit_p=score.T, observed=species[~test])
         idata = pm.sample(random_seed=0, **sampling)
 
-    print(pgp.inclusion(idata).round(2))
+    print(pgp.inclusion(idata).round(2).to_string())
     predicted = pgp.predict(idata, X[test]).mean(("chain", "draw")).idxmax("output")
     accuracy = (predicted.to_numpy() == hawks["Species"][test]).mean()
     print(f"Held-out accuracy: {accuracy:.3f}")

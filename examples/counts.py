@@ -16,7 +16,7 @@ def main(**sampling):
         pm.NegativeBinomial("y", pm.math.exp(log_mean), pm.Gamma("alpha", 2, 0.5), observed=y)
         idata = pm.sample(random_seed=0, **sampling)
 
-    print(pgp.inclusion(idata).round(2))
+    print(pgp.inclusion(idata).round(2).to_string())
     curves = pgp.partial_dependence(idata, X, grid={"mentor": [0, 10, 20]}, inverse_link=np.exp)
     articles = curves["mentor"].mean(("chain", "draw")).to_series()
     print(articles.round(2).rename_axis("mentor's articles").rename("student's articles"))

@@ -20,7 +20,7 @@ def main(**sampling):
         pm.Poisson("y", holders * pm.math.exp(log_rate), observed=claims)
         idata = pm.sample(random_seed=0, **sampling)
 
-    print(pgp.inclusion(idata).round(2))
+    print(pgp.inclusion(idata).round(2).to_string())
     contrasts = pgp.partial_dependence(idata, X, reference={"Age": "<25"})
     ratios = np.exp(contrasts["Age"]).quantile([0.05, 0.5, 0.95], ("chain", "draw"))
     print(ratios.T.to_pandas().round(2).rename_axis("rate over that of the youngest"))

@@ -29,7 +29,7 @@ def main(**sampling):
         pm.Deterministic("p_new", pm.math.sigmoid(mu + pm.Normal("new_effect", 0, sd)))
         new = pm.sample_posterior_predictive(idata, var_names=["p_new"], random_seed=0)
 
-    print(pgp.inclusion(idata).round(2))
+    print(pgp.inclusion(idata).round(2).to_string())
     p = new.posterior_predictive["p_new"].quantile([0.05, 0.5, 0.95], ("chain", "draw")).to_numpy()
     print(women.assign(low=p[0], median=p[1], high=p[2]).round(2))
     return p[1, 1] - p[1, 0], p[2, 0] - p[0, 0]

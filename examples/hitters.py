@@ -17,7 +17,8 @@ def main(**sampling):
         pm.Normal("y", mu, pm.HalfNormal("sigma", y[~test].std()), observed=y[~test])
         idata = pm.sample(random_seed=0, **{"chains": 4} | sampling)
 
-    print(pgp.inclusion(idata).round(2))
+    print("Selected:", pgp.select(idata))
+    print(pgp.inclusion(idata).round(2).to_string())
     print(pgp.importance(idata, X[~test]).round(2))
     print(pgp.credible_sets(idata, X[~test]).round(2))
     predicted = pgp.predict(idata, X[test], summary=True)["mean"]

@@ -25,7 +25,7 @@ def main(**sampling):
     def too_much(f):
         return expit(f - idata.posterior["cuts"].isel(cuts_dim_0=1, drop=True))
 
-    print(pgp.inclusion(idata).round(2))
+    print(pgp.inclusion(idata).round(2).to_string())
     curves = pgp.partial_dependence(idata, X, grid={"age": [25, 50, 75]}, inverse_link=too_much)
     share = curves["age"].mean(("chain", "draw")).to_series()
     print(share.round(2).rename_axis("age").rename("says too much"))

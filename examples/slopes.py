@@ -33,7 +33,7 @@ def main(**sampling):
         pm.Deterministic("expected", mu + pm.Normal("new_intercept", 0, intercept_sd) + new_slope)
         new = pm.sample_posterior_predictive(idata, var_names=["expected"], random_seed=0)
 
-    print(pgp.inclusion(idata).round(2))
+    print(pgp.inclusion(idata).round(2).to_string())
     expected = new.posterior_predictive["expected"]
     sd = expected.std(("chain", "draw")).to_numpy()
     print(pupils.assign(expected=expected.mean(("chain", "draw")), sd=sd).round(2))

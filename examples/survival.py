@@ -20,7 +20,7 @@ def main(**sampling):
         pm.Censored("y", time, None, np.where(has_recurred, np.inf, years), observed=years)
         idata = pm.sample(random_seed=0, **sampling)
 
-    print(pgp.inclusion(idata).round(2))
+    print(pgp.inclusion(idata).round(2).to_string())
     typical = X.median().to_frame().T
     profiles = typical.iloc[[0, 0]].assign(nodes=[1, 10]).set_axis(["1 node", "10 nodes"])
     after = xr.DataArray([1, 2, 3, 5], {"years": [1, 2, 3, 5]})

@@ -26,7 +26,7 @@ def main(**sampling):
         idata = pm.sample(random_seed=0, **sampling)
 
     for name in ("baseline", "effect"):
-        print(name, pgp.inclusion(idata, name).round(2), sep="\n")
+        print(name, pgp.inclusion(idata, name).round(2).to_string(), sep="\n")
     average = idata.posterior["effect"].to_numpy().mean(axis=-1)
     print(f"Average effect: {average.mean():.1f} kg (sd {average.std():.1f})")
     is_constant = (idata.posterior["effect_size"] == 0).mean().item()

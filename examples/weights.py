@@ -17,7 +17,7 @@ def main(**sampling):
         pm.Potential("y", weights * pm.logp(pm.Bernoulli.dist(logit_p=mu), is_satisfied))
         idata = pm.sample(random_seed=0, **sampling)
 
-    print(pgp.inclusion(idata).round(2))
+    print(pgp.inclusion(idata).round(2).to_string())
     tenants = X.loc[X.index.repeat(weights)]  # the analysis counts each row once
     print(pgp.importance(idata, tenants).round(2))
     curves = pgp.partial_dependence(idata, tenants, "Infl", inverse_link=expit)
