@@ -19,7 +19,7 @@ from .._interrupts import deferred_interrupts
 from .._posterior.agreement import EXTENDING_TIME
 from .continuation import Bookmark, Recipe, Runner, run_packed
 from .jobs import run_jobs
-from .joining import with_chains, with_draws
+from .joining import joined
 
 type Run = tuple[xr.DataTree, Bookmark]
 
@@ -83,7 +83,7 @@ class Growing:
         rounds: list[Sequence[xr.DataTree]] = []
         task = self.bar.add_task("Draws", total=n_draws)
         done = 0
-        with self._keeping(lambda: with_draws(self.trace, rounds) if rounds else self.trace):
+        with self._keeping(lambda: joined(self.trace, rounds, "draw") if rounds else self.trace):
             while length := min(self._round, n_draws - done):
                 deadline = time.monotonic() + _LONG_ROUND
                 starts = dict(enumerate(self._bookmarks))
@@ -108,7 +108,9 @@ class Growing:
         def wider() -> xr.DataTree:
             finished = [runs[chain] for chain in sorted(runs)]
             self._bookmarks += [bookmark for _, bookmark in finished]
-            return with_chains(self.trace, [run for run, _ in finished]) if runs else self.trace
+            return (
+                joined(self.trace, [[run for run, _ in finished]], "chain") if runs else self.trace
+            )
 
         with self._keeping(wider):
             for chain, run in self.starting.run(starts, n_draws):

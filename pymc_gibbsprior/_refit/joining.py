@@ -32,40 +32,35 @@ def check_variables(posterior: xr.Dataset, model: pm.Model) -> None:
         )
 
 
-def with_draws(old: xr.DataTree, rounds: Sequence[Sequence[xr.DataTree]]) -> xr.DataTree:
-    """Return a longer trace. Each round has a run of each chain. What the runs lack is NaN."""
+def joined(old: xr.DataTree, rounds: Sequence[Sequence[xr.DataTree]], dim: str) -> xr.DataTree:
+    """Return a trace that has grown along "draw" or "chain". What the runs lack is NaN.
+
+    Each round has a run of every chain, or of new ones that are as long as the old.
+    """
     result = old.copy()
     for group in {"posterior", "sample_stats"}.intersection(old.children):
         before = old[group].to_dataset().transpose("chain", "draw", ...)
         variables = {}
         for name, array in before.data_vars.items():
             new = (np.concatenate([_like(array, run[group]) for run in runs]) for runs in rounds)
-            variables[name] = (array.dims, np.concatenate([array, *new], axis=1), array.attrs)
-        longer = xr.Dataset(variables, before.drop_dims("draw").coords, before.attrs)
-        labels = before["draw"].to_numpy()
-        added = labels.max() + 1 + np.arange(longer.sizes["draw"] - len(labels))
-        for name in map(str, longer):  # a running count, which goes on from the old one
-            if (flags := name.replace("divergences", "diverging")) != name and flags in longer:
-                counts = longer[flags][:, len(labels) :].cumsum("draw").to_numpy()
-                longer[name][:, len(labels) :] = before[name][:, -1:].to_numpy() + counts
-        result[group] = longer.assign_coords(chain=before["chain"], draw=np.append(labels, added))
+            values = np.concatenate([array, *new], axis=array.get_axis_num(dim))
+            variables[name] = (array.dims, values, array.attrs)
+        grown = xr.Dataset(variables, before.drop_dims(dim).coords, before.attrs)
+        if dim == "draw":
+            _continue_counts(grown, before.sizes["draw"])
+        labels = before[dim].to_numpy()
+        added = labels.max() + 1 + np.arange(grown.sizes[dim] - len(labels))
+        coords = {"chain": before["chain"], "draw": before["draw"], dim: np.append(labels, added)}
+        result[group] = grown.assign_coords(coords)
     return result
 
 
-def with_chains(old: xr.DataTree, runs: Sequence[xr.DataTree]) -> xr.DataTree:
-    """Return a trace with more chains, each as long as the old ones. What they lack is NaN."""
-    result = old.copy()
-    for group in {"posterior", "sample_stats"}.intersection(old.children):
-        before = old[group].to_dataset().transpose("chain", "draw", ...)
-        variables = {}
-        for name, array in before.data_vars.items():
-            new = [_like(array, run[group]) for run in runs]
-            variables[name] = (array.dims, np.concatenate([array, *new]), array.attrs)
-        wider = xr.Dataset(variables, before.drop_dims("chain").coords, before.attrs)
-        labels = before["chain"].to_numpy()
-        added = labels.max() + 1 + np.arange(len(runs))
-        result[group] = wider.assign_coords(chain=np.append(labels, added), draw=before["draw"])
-    return result
+def _continue_counts(draws: xr.Dataset, n_old: int) -> None:
+    """Make each running count of divergences go on from the old one."""
+    for name in map(str, draws):
+        if (flags := name.replace("divergences", "diverging")) != name and flags in draws:
+            counts = draws[flags][:, n_old:].cumsum("draw").to_numpy()
+            draws[name][:, n_old:] = draws[name][:, n_old - 1 : n_old].to_numpy() + counts
 
 
 def _like(old: xr.DataArray, run: Any) -> NDArray[Any]:
