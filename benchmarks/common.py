@@ -33,6 +33,7 @@ LEARNERS = {
     "GibbsBART": partial(pgp.GibbsBART, soft=False),
     "soft": partial(pgp.GibbsBART, soft=True),
     "GibbsMARS": pgp.GibbsMARS,
+    "hinges": partial(pgp.GibbsMARS, gates=("hinge",)),
     "pymc-bart": pmb.BART,
 }
 

@@ -1,4 +1,4 @@
-"""Trees, hinges or a straight line? Data: Auto, from the ISLR package."""
+"""Trees, products or a straight line? Data: Auto, from the ISLR package."""
 
 import arviz as az
 import numpy as np
@@ -14,7 +14,7 @@ def main(k=5, **sampling):
     weight = ((X["weight"] - X["weight"].mean()) / X["weight"].std()).to_numpy()
     means = {
         "trees": lambda: pgp.GibbsBART("mu", X),
-        "hinges": lambda: pgp.GibbsMARS("mu", X),
+        "products": lambda: pgp.GibbsMARS("mu", X),
         "line": lambda: pm.Normal("a", y.mean(), y.std()) + pm.Normal("b", 0, y.std()) * weight,
     }
     scores = {}

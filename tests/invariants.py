@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from pymc_gibbsprior._kernels.structure.gates import GATES, LEAF, STEP, THRESHOLD, VOID
+from pymc_gibbsprior._kernels.structure.gates import GATES, HINGE, LEAF, STEP, THRESHOLD, VOID
 
 
 def check_chain(chain):
@@ -18,6 +18,9 @@ def check_chain(chain):
         np.add.at(counts, nodes["variable"][nodes["column"] >= 0], 1)
         values = forest.coefficients["value"][t, : len(nodes)]
         assert np.isfinite(values[nodes["column"] == LEAF]).all()
+        splits = nodes[nodes["column"] >= 0]
+        signs = chain.ensemble.monotone[splits["column"]] * GATES["sign"][splits["gate"]]
+        assert (np.outer(signs, values[nodes["column"] == LEAF]) >= 0).all()
     assert not forest.nodes["end"][len(forest.slots) :, 0].any()  # no backup is left over
     np.testing.assert_array_equal(urn.variables["count"], counts)
     assert urn.totals["n_splits"] == counts.sum() <= chain.ensemble.max_splits
@@ -28,7 +31,9 @@ def check_chain(chain):
 
 def _check_subtree(chain, nodes, i, parent, depth, ranges):
     """Return where the subtree ends, and the log prior of its shape and cuts."""
-    node, p_split = nodes[i], chain.ensemble.rho[depth]
+    node, p_split = nodes[i], chain.forest.branching["p_split"][depth]
+    is_learned = depth == 0 and chain.ensemble.monotone.any()
+    assert p_split == chain.ensemble.rho[depth] or (is_learned and p_split < chain.ensemble.rho[0])
     assert (node["parent"], node["depth"]) == (parent, depth)
     is_right = i > 0 and parent != i - 1
     assert (node["column"] == VOID) == (is_right and chain.ensemble.learner.right_side_void)
@@ -42,11 +47,11 @@ def _check_subtree(chain, nodes, i, parent, depth, ranges):
         (low, high), cut = ranges.get(column, (0, 1)), node["position"]
         assert low < cut < high
         log_prior -= math.log(high - low)
-        kind = chain.forest.cut_types[node["cut_type"]]
-        assert node["cut_type"] == STEP or kind["narrowest"] <= node["width"] <= kind["widest"]
         sides = [ranges | {column: (low, cut)}, ranges | {column: (cut, high)}]
-    else:
+    elif GATES["family"][node["gate"]] != HINGE:
         assert node["cut_type"] == STEP
+    kind = chain.forest.cut_types[node["cut_type"]]
+    assert not kind["n_pieces"] or kind["narrowest"] <= node["width"] <= kind["widest"]
     end = i + 1
     for side in sides:
         end, below = _check_subtree(chain, nodes, end, i, depth + 1, side)

@@ -66,7 +66,8 @@ def _indicator(x, categorical, p_missing):
 
 
 def ramp_guides(X):
-    """Return for each column its cuts' places on the rank scale, their values, and its unit.
+    """Return for each column its cuts' places on the rank scale, their values, its unit, and
+    the number and values of all its cuts.
 
     Wild cuts are left out, and far ends are added, along which a rank is worth one unit.
     """
@@ -81,15 +82,15 @@ def ramp_guides(X):
         places, cuts = ((np.arange(len(cuts)) + 0.5) / len(cuts))[tame], cuts[tame]
         places = np.r_[places[0] - 9, places, places[-1] + 9]
         values = np.r_[cuts[0] - 9 * unit, cuts, cuts[-1] + 9 * unit]
-        guides.append((places, values, unit, len(distinct) - 1))
+        guides.append((places, values, unit, len(distinct) - 1, (distinct[1:] + distinct[:-1]) / 2))
     return guides
 
 
 @numba.njit(cache=True)
-def _ramp(x, cut, in_ranks, guide):
+def _ramp(x, cut, in_ranks, guide, narrowest):
     """Return a ramp of random width about a cut, and NaN for missing values."""
-    places, values, unit, n_cuts = guide
-    width = 0.4 * (1.5 / 0.4) ** np.random.random()
+    places, values, unit, n_cuts, _ = guide
+    width = narrowest * (1.5 / narrowest) ** np.random.random()
     middle = (np.floor(cut * n_cuts) + 0.5) / n_cuts
     if in_ranks:
         points = np.interp(middle + width * np.linspace(-0.5, 0.5, 5), places, values)
@@ -98,7 +99,7 @@ def _ramp(x, cut, in_ranks, guide):
 
 
 @numba.njit(cache=True)
-def _hinge(x, reflect):
+def _hinge(x, sign):
     """Return a random hinge, which sees x between two fences."""
     seen = np.sort(x[~np.isnan(x)])
     median = np.median(seen)
@@ -108,14 +109,11 @@ def _hinge(x, reflect):
     unit = np.sqrt(2) * seen[np.abs(seen - median) <= fence].std()
     x, seen = x.clip(median - fence, median + fence), seen.clip(median - fence, median + fence)
     knot = np.quantile(seen, np.random.random())
-    sign = -1 if reflect and np.random.random() < 0.5 else 1
     return np.maximum(0, sign * (x - knot) / unit)
 
 
 @numba.njit(cache=True)
-def _ensembles(
-    seed, cumulative, shares, X, ranks, guides, categorical, p_missing, m, k, alpha, beta, basis
-):
+def _trees(seed, cumulative, shares, X, ranks, guides, categorical, p_missing, m, k, alpha, beta):
     np.random.seed(seed)
     uniform = np.random.random
     size, (n, p) = len(cumulative), X.shape
@@ -136,20 +134,73 @@ def _ensembles(
                 gate = _indicator(x, categorical[j], p_missing[j]) * 1.0
                 left_high, right_low = high.copy(), low.copy()
                 is_ramp = False
-                if len(gate) == 0 and basis == 0:
+                if len(gate) == 0:
                     cut = low[j] + uniform() * (high[j] - low[j])
                     left_high[j] = right_low[j] = cut
                     gate, kind = (ranks[:, j] <= cut) * 1.0, uniform()
                     is_ramp = kind > shares[s, 0] and guides[j][3] > 1
                     if is_ramp:
-                        gate = _ramp(x, cut, kind < shares[s, 0] + shares[s, 1], guides[j])
+                        gate = _ramp(x, cut, kind < shares[s, 0] + shares[s, 1], guides[j], 0.4)
                     gate = np.where(np.isnan(x), 1.0 * (uniform() < 0.5), gate)
-                elif len(gate) == 0:
-                    gate = _hinge(x, basis == 2)
                 only_ramps &= is_ramp
                 todo.append((depth + 1, weight * gate, low, left_high, only_ramps))
-                if basis == 0:
-                    todo.append((depth + 1, weight * (1 - gate), right_low, high, only_ramps))
+                todo.append((depth + 1, weight * (1 - gate), right_low, high, only_ramps))
+    return f, counts
+
+
+@numba.njit(cache=True)
+def _factor(x, ranks, guide, shares, sign):
+    """Return a random step, ramp or hinge that rises or falls. Two values are never a ramp."""
+    kind, cut = np.random.random(), np.random.random()
+    if shares[2] == 1 or (kind < shares[2] and guide[3] > 1):
+        return _hinge(x, sign)
+    falling = (ranks <= cut) * 1.0
+    if kind < shares[2] + shares[1] and guide[3] > 1:
+        falling = _ramp(x, cut, np.random.random() < shares[3], guide, 0.1)
+    median_is_low = np.nanmedian(x) <= guide[4][int(cut * guide[3])]
+    falling = np.where(np.isnan(x), 1.0 * median_is_low, falling)
+    return falling if sign < 0 else 1 - falling
+
+
+@numba.njit(cache=True)
+def _products(
+    seed,
+    cumulative,
+    shares,
+    X,
+    ranks,
+    guides,
+    categorical,
+    p_missing,
+    m,
+    k,
+    alpha,
+    beta,
+    p_rise,
+    monotone,
+):
+    np.random.seed(seed)
+    uniform = np.random.random
+    size, (n, p) = len(cumulative), X.shape
+    f, counts = np.zeros((size, k, n)), np.zeros((size, p))
+    for s in range(size):
+        first_alpha = alpha * uniform() if monotone.any() else alpha
+        for _ in range(m):
+            product, depth, own_sign, is_tied = np.ones(n), 0, np.sign(uniform() - 0.5), False
+            while uniform() < (alpha * (1.0 + depth) ** -beta if depth else first_alpha):
+                j = min(np.searchsorted(cumulative[s], uniform()), p - 1)
+                counts[s, j] += 1
+                depth += 1
+                x = X[:, j].copy()
+                gate = _indicator(x, categorical[j], p_missing[j]) * 1.0
+                if len(gate) == 0:
+                    sign = own_sign * monotone[j] if monotone[j] else np.sign(p_rise - uniform())
+                    is_tied |= monotone[j] != 0
+                    gate = _factor(x, ranks[:, j].copy(), guides[j], shares[s], sign)
+                product *= gate
+            for o in range(k):
+                value = np.random.normal()
+                f[s, o] += product * (own_sign * abs(value) if is_tied else value) / np.sqrt(m)
     return f, counts
 
 
@@ -160,7 +211,7 @@ class Draws:
     scale: np.ndarray
     active: np.ndarray  # D
     log_weight: np.ndarray
-    shares: np.ndarray  # of steps, ramps in ranks and ramps in values
+    shares: np.ndarray  # of the kinds of cut
 
 
 def prior_draws(
@@ -181,6 +232,8 @@ def prior_draws(
     groups=None,
     weights=None,
     p_empty=0.0,
+    gates=("step", "ramp", "hinge"),
+    monotone=None,
     **prior,
 ):
     groups = np.arange(X.shape[1]) if groups is None else np.asarray(groups)
@@ -191,24 +244,25 @@ def prior_draws(
         distinct = np.unique(x[~np.isnan(x)])
         ranks[:, j] = np.searchsorted(distinct, x) / max(len(distinct) - 1, 1)
     shares = rng.dirichlet(np.ones(3), size) if basis == "soft" else np.tile([1.0, 0, 0], (size, 1))
-    f, counts = _ensembles(
-        rng.integers(2**31),
-        np.cumsum(p @ (members / members.sum(0)).T, axis=1),
-        shares,
-        X,
-        ranks,
-        ramp_guides(X),
-        np.isin(np.arange(X.shape[1]), categorical),
-        0.2 * np.isnan(X).any(0),
-        m,
-        outputs or 1,
-        alpha,
-        beta,
-        {"trees": 0, "soft": 0, "hinges": 1, "reflected": 2}[basis],
-    )
-    if basis in ("hinges", "reflected"):  # as if each factor halved a product's square
-        more = alpha * (1.0 + np.arange(200)) ** -beta
-        f /= np.sqrt((1 - more) @ np.cumprod(np.r_[1, more[:-1] / 2]))
+    seed, cumulative = rng.integers(2**31), np.cumsum(p @ (members / members.sum(0)).T, axis=1)
+    is_categorical = np.isin(np.arange(X.shape[1]), categorical)
+    table = X, ranks, ramp_guides(X), is_categorical, 0.2 * np.isnan(X).any(0)
+    shape = m, outputs or 1, alpha, beta
+    if basis in ("trees", "soft"):
+        f, counts = _trees(seed, cumulative, shares, *table, *shape)
+    else:
+        allowed = np.isin(["step", "ramp", "hinge"], gates if basis == "mixed" else ["hinge"])
+        shares = rng.exponential(size=(size, 3)) * allowed
+        shares /= shares.sum(1, keepdims=True)
+        with_ranks = np.c_[shares, rng.beta(0.5, 0.5, size)]  # the ramps' share that is in ranks
+        signs = np.array([(monotone or {}).get(j, 0.0) for j in range(X.shape[1])], float)
+        p_rise = 1.0 if basis == "hinges" else 0.5
+        f, counts = _products(seed, cumulative, with_ranks, *table, *shape, p_rise, signs)
+        more = (
+            alpha * (1.0 + np.arange(200)) ** -beta
+        )  # as if each factor halved a product's square
+        f *= (2 if monotone else 1) / np.sqrt((1 - more) @ np.cumprod(np.r_[1, more[:-1] / 2]))
+        shares = shares[:, allowed]
     s = scale * (np.abs(rng.standard_t(4, f.shape[:2])) if learn_scale else np.ones(f.shape[:2]))
     center = np.reshape(center, (-1, 1))
     if cap is not None:  # in units of `scale`; f then has a level too

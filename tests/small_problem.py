@@ -24,8 +24,9 @@ SHAPE = {"m": 2, "alpha": 0.9, "beta": 1.5}
 BASES = {
     "trees": (pgp.GibbsBART, {"soft": False}),
     "soft": (pgp.GibbsBART, {}),
-    "hinges": (pgp.GibbsMARS, {"reflect": False}),
-    "reflected": (pgp.GibbsMARS, {}),
+    "hinges": (pgp.GibbsMARS, {"gates": ("hinge",), "reflect": False}),
+    "reflected": (pgp.GibbsMARS, {"gates": ("hinge",)}),
+    "mixed": (pgp.GibbsMARS, {}),
 }
 
 
@@ -74,6 +75,10 @@ def oracle_for(data=X, seed=1, **kwargs):
 # The second column falls where the first rises, the third rises with it, and the last has levels.
 ALIKE = np.column_stack([X[:, 0], 0.3 * X[:, 1] - X[:, 0], X[:, 0] + 0.4 * X[:, 2], MESSY[:, 1]])
 ALIKE[5, 2] = np.nan
+# A skewed column with a gap, levels, a column with many gaps, and one with two values.
+MIXED = np.column_stack([np.exp(4 * X[:, 0]), MESSY[:, 1:3], X[:, 3] > 0.5])
+MIXED[3, 0] = np.nan
+LEVELS = {"split_rules": {1: "SubsetSplit"}}
 WILD = np.column_stack([[0.1, 0.2, 0.4, 0.3, 0.7, 0.6, 0.9, 99], X[:, 1:]])
 
 

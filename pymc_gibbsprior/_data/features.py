@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -148,6 +149,34 @@ def read_included(
             )
         places.add(place)
     return tuple(sorted(places))
+
+
+def read_monotone(monotone: Any, encoding: Encoding, features: Features) -> NDArray[np.float64]:
+    """Read `monotone`, and return for each column 1 if f must rise with it, -1 if fall, or 0."""
+    signs = np.zeros(len(encoding.columns))
+    if monotone is None:
+        return signs
+    if not isinstance(monotone, Mapping | pd.Series):
+        raise TypeError(
+            "`monotone` must be a dict from features to 1 (rising) or -1 (falling), such as "
+            f"{{{encoding.names[0]!r}: 1}}."
+        )
+    for key, sign in monotone.items():
+        if not isinstance(sign, Real) or isinstance(sign, bool) or sign not in (1, -1, 0):
+            raise ValueError(
+                f"`monotone` gives {sign!r} for {key!r}. Give 1 for rising, or -1 for falling."
+            )
+        for j in columns_of(key, encoding, features, "monotone"):
+            name = encoding.names[j]
+            if sign and encoding.columns[j].is_unordered:
+                raise ValueError(
+                    f"`monotone` needs an order, but the levels of {name!r} have none. Give it as "
+                    "numbers, or as `pd.Categorical(values, levels_in_order, ordered=True)`."
+                )
+            if signs[j] * float(sign) < 0:
+                raise ValueError(f"`monotone` asks that f both rise and fall with {name!r}.")
+            signs[j] = signs[j] or sign
+    return signs
 
 
 def columns_of(key: Any, encoding: Encoding, features: Features, argument: str) -> list[int]:

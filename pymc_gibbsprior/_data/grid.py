@@ -1,4 +1,4 @@
-"""The cut grid or knots of each column, and the rows as the kernels read them."""
+"""The cuts and knots of each column, and the rows as the kernels read them."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -59,7 +59,9 @@ def find_candidates(
         varies.append(bool(has_gaps or spreads))
         is_cut = spreads and not column.is_unordered
         survey = rule.survey(values) if is_cut else Survey(np.zeros(0))
-        runs.append(survey.points)
+        runs.append(np.append(survey.points, survey.knots))
+        record["n_points"] = len(survey.points)
+        record["n_knots"] = len(survey.knots)
         record["unit"] = survey.unit
         record["low_fence"] = survey.low_fence
         record["high_fence"] = survey.high_fence
@@ -69,8 +71,8 @@ def find_candidates(
         record["lowest"] = values[0] if len(values) else np.nan
         record["highest"] = values[-1] if len(values) else np.nan
         record["median"] = median(values) if len(values) else np.nan
-    columns["n_points"] = [len(run) for run in runs]
-    columns["start"] = np.cumsum(columns["n_points"]) - columns["n_points"]
+        record["median_bin"] = np.searchsorted(survey.points, record["median"])
+    columns["start"] = np.cumsum([0, *map(len, runs[:-1])])
     columns["gate"] = rule.gate
     columns["p_twin"] = rule.p_twin
     for alike in (columns["n_levels"] > 0, columns["n_levels"] == 0):
@@ -121,8 +123,6 @@ def read_rows(codes: Matrix, grid: Grid, needs_values: bool) -> Rows:
         else:
             points = grid.points[column["start"] : column["start"] + column["n_points"]]
             places = np.searchsorted(points, values)
-            if len(points) >= MISSING_BIN:  # knots, whose bins only steer the proposals
-                places = places * (MISSING_BIN - 1) // len(points)
             bins[column["row"], : len(codes)] = np.where(np.isnan(values), MISSING_BIN, places)
     values = zeros((codes.shape[1] * needs_values, bins.shape[1]))
     values[:, : len(codes)] = codes.T[: len(values)]

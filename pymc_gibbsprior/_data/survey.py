@@ -17,12 +17,13 @@ _LEAST_UNIT = 1e-300  # a slope must be finite
 
 
 class Survey(NamedTuple):
-    """A column's cuts or knots and, for hinges and ramps, its unit and where it turns wild."""
+    """A column's cuts and, for ramps and hinges, its unit, where it turns wild, and its knots."""
 
-    points: Floats
+    points: Floats  # the cuts
     unit: float = 1.0
     low_fence: float = -math.inf
     high_fence: float = math.inf
+    knots: Floats = np.zeros(0)
 
     @property
     def tame_points(self) -> tuple[int, int]:
@@ -48,22 +49,19 @@ def for_thresholds(values: Sorted) -> Survey:
     return Survey(np.where((below <= middle) & (middle < above), middle, below))
 
 
-def for_hinges(values: Sorted) -> Survey:
-    """Take quantiles within the fences, and a unit from the values there.
-
-    With this unit a hinge's square has mean 1/2 over the rows and knots, as an indicator's has.
-    """
-    unit, low_fence, high_fence = _unit_and_fences(values, math.sqrt(2))
-    return Survey(_quantiles(values.clip(low_fence, high_fence)), unit, low_fence, high_fence)
-
-
 def for_ramps(values: Sorted) -> Survey:
     """Take the thresholds, and as the unit the range of a uniform column with the same sd."""
-    return Survey(for_thresholds(values).points, *_unit_and_fences(values, math.sqrt(12)))
+    return Survey(for_thresholds(values).points, *_unit_and_fences(values))
 
 
-def _unit_and_fences(values: Sorted, n_sds: float) -> tuple[float, float, float]:
-    """Fence off the wild values, and take a multiple of the sd of the rest.
+def for_hinges(values: Sorted) -> Survey:
+    """Take what ramps take, and as the knots the quantiles within the fences."""
+    survey = for_ramps(values)
+    return survey._replace(knots=_quantiles(values.clip(survey.low_fence, survey.high_fence)))
+
+
+def _unit_and_fences(values: Sorted) -> tuple[float, float, float]:
+    """Fence off the wild values, and take √12 times the sd of the rest.
 
     Rows at the median do not count in the reach, so a column that is mostly zeros has one too.
     """
@@ -71,7 +69,7 @@ def _unit_and_fences(values: Sorted, n_sds: float) -> tuple[float, float, float]
     distances = np.abs(values - middle)
     reach = float(np.quantile(distances[distances > 0], BULK, method="lower"))
     inside = values[distances <= FENCE * reach]
-    unit = max(n_sds * reach * float(np.std((inside - middle) / reach)), _LEAST_UNIT)
+    unit = max(math.sqrt(12) * reach * float(np.std((inside - middle) / reach)), _LEAST_UNIT)
     return unit, middle - FENCE * reach, middle + FENCE * reach
 
 

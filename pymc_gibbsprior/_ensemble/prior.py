@@ -15,7 +15,8 @@ from .._kernels.stored import vector as stored
 from .._kernels.stored.records import NodeRecords, split_length
 from .._kernels.stored.vector import Header, Settled
 from .._kernels.structure.forest import MAX_SPLITS, Forest, new_forest
-from .._kernels.structure.gates import LEAF, SUBSET
+from .._kernels.structure.gates import HINGED, LEAF, SUBSET
+from .._kernels.structure.monotone import set_first_split
 from .._kernels.structure.urn import Urn, new_urn
 from .._prior import dirichlet_parameter, learns_concentration
 from .._validation import MAX_TOTAL_SPLITS
@@ -24,6 +25,8 @@ from .learners import WeakLearner
 type Vector = NDArray[np.float64]
 
 INTERCEPT_DOF = 4.0  # of the Student-t prior on the intercept
+# The factor on the coefficients' prior sd under a constraint, where many learners are constants.
+_MONOTONE_GAIN = 2.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,6 +41,7 @@ class Ensemble:
     learner: WeakLearner
     schema: Schema
     candidates: Candidates
+    monotone: Vector  # for each column, 1 if f must rise with it, -1 if it must fall, or 0
     m: int
     rho: Vector  # the chance of a split at each depth
     given: Given
@@ -115,7 +119,8 @@ class Ensemble:
         if self.learner.factor_square == 1:
             return 1 / self.m
         pmf = learner_size_pmf(self.rho, self.learner.right_side_void)
-        return float(1 / (self.m * pmf @ self.learner.factor_square ** np.arange(len(pmf))))
+        gain = _MONOTONE_GAIN if self.monotone.any() else 1.0
+        return float(gain**2 / (self.m * pmf @ self.learner.factor_square ** np.arange(len(pmf))))
 
     def new_forest(self) -> Forest:
         """Make a forest of constants that are all zero."""
@@ -130,6 +135,7 @@ class Ensemble:
             learn_scale=self.learn_scale,
             cap=self.cap,
             has_intercept=self.has_intercept,
+            monotone=self.monotone,
             cut_types=self.learner.cut_types,
         )
 
@@ -160,7 +166,7 @@ class Ensemble:
             scale=scale,
             intercept=np.zeros(len(self.center)),
             schema_checksum=self.schema.checksum,
-            cut_shares=tuple(self.learner.cut_types["share"]),
+            cut_shares=tuple(self.learner.cut_types["share"][:HINGED]),
             settled=self.settled,
         )
 
@@ -168,7 +174,7 @@ class Ensemble:
         """Return a state's header, records and number of splits. The null model has no learners."""
         scale = (self.variance_share * forest.outputs["precision"]) ** -0.5
         header = self.header(np.minimum(scale, self.cap), urn)  # which only rounding passes
-        shares = tuple(forest.cut_types["share"].tolist())
+        shares = tuple(forest.cut_types["share"][:HINGED].tolist())
         header = header._replace(intercept=forest.intercepts["value"], cut_shares=shares)
         if is_null:
             return header._replace(n_used=0, is_null=True), self._blank_records(), 0
@@ -188,6 +194,9 @@ class Ensemble:
             header = header._replace(center=self.center, scale=self.scale)
         forest = self.new_forest()
         urn = self.new_urn()
+        if self.monotone.any() and len(draw.split_columns):  # about where the chain had it
+            n_grown = np.count_nonzero(draw.outline["column"][draw.outline["parent"] < 0] >= 0)
+            set_first_split(forest, min((1 + n_grown) / (2 + self.m), self.rho[0]))
         expected = self.header(self.scale, urn)
         fixed = ("learner", "n_learners", "n_columns", "names_checksum", "levels_checksum")
         if not (
@@ -209,7 +218,9 @@ class Ensemble:
         else:
             for output in np.flatnonzero(constants).tolist():
                 transform(forest, output, 1.0, constants[output])
-        forest.cut_types["share"] = header.cut_shares
+        if forest.settings["has_choice"][0]:
+            shares = np.append(header.cut_shares, 1 - sum(header.cut_shares))
+            forest.cut_types["share"] = shares * (forest.cut_types["concentration"] > 0)
         return forest, urn
 
     def start(self) -> Vector:

@@ -7,7 +7,7 @@ from scipy import optimize, special
 
 from .._kernels.moves.scale import SCALE_DOF
 from .._kernels.stored.vector import write_forest
-from .._kernels.structure import growth
+from .._kernels.structure import growth, monotone
 from .._kernels.structure.forest import Forest
 from .._kernels.structure.urn import Urn
 from .._prior import dirichlet_parameter
@@ -37,6 +37,8 @@ def draw_learners(ensemble: Ensemble, forest: Forest, urn: Urn, rng: Generator) 
     for _ in range(1000):
         concentration = dirichlet_parameter(ensemble.schema.prior, len(urn.order), rng)
         urn.totals["inverse_concentration"] = 1 / concentration
+        if ensemble.monotone.any():
+            monotone.set_first_split(forest, ensemble.rho[0] * (1 - rng.random()))
         growth.grow_forest(forest, grid, urn, rng)
         if urn.totals["n_splits"][0] <= ensemble.max_splits:
             break
@@ -49,6 +51,8 @@ def draw_learners(ensemble: Ensemble, forest: Forest, urn: Urn, rng: Generator) 
         variables = np.arange(len(weights))
         variables[used] = others[_draw_weighted_set(weights[others], len(used), rng)]
         growth.relabel(forest, grid, urn, variables, rng)
+    if ensemble.monotone.any():
+        monotone.orient(forest)
 
 
 def _draw_scale(ensemble: Ensemble, rng: Generator) -> Vector:

@@ -7,7 +7,7 @@ split takes it with probability 1/(D + i b). The rest is a sum over D, b and the
 from typing import NamedTuple
 
 import numpy as np
-from scipy import signal
+from scipy import signal, special
 
 from .._kernels.arrays import Floats, PerVariable
 from .._prior import concentration_rule
@@ -63,12 +63,26 @@ def _splits_pmf(ensemble: Ensemble) -> Floats:
     """Return the prior of the number of splits in all the learners, which `max_splits` cuts off."""
     pmf = np.ones(1)
     of_one = learner_size_pmf(ensemble.rho, ensemble.learner.right_side_void)
+    if ensemble.monotone.any():
+        return _with_learned_alpha(ensemble, of_one)
     for bit in f"{ensemble.m:b}":  # a power by squaring
         pmf = signal.convolve(pmf, pmf)
         pmf = signal.convolve(pmf, of_one) if bit == "1" else pmf
         pmf = pmf[: ensemble.max_splits + 1].clip(0.0)
         pmf = pmf[: np.flatnonzero(pmf >= _NEGLIGIBLE * pmf.max())[-1] + 1] / pmf.sum()
     return pmf
+
+
+def _with_learned_alpha(ensemble: Ensemble, of_one: Floats) -> Floats:
+    """Return that prior where the chance of a learner's first split is uniform up to alpha."""
+    n = np.arange(ensemble.m + 1)
+    grown_pmf = special.betainc(1 + n, 1 + ensemble.m - n, ensemble.rho[0])  # up to a factor
+    of_grown = np.append(0.0, of_one[1:]) / ensemble.rho[0]
+    pmf = np.zeros(1)
+    for chance in grown_pmf[::-1]:  # by Horner's rule
+        pmf = signal.convolve(pmf, of_grown)[: ensemble.max_splits + 1].clip(0.0)
+        pmf[0] += chance
+    return np.asarray(pmf / pmf.sum())
 
 
 def _cases(ensemble: Ensemble) -> _Cases:

@@ -157,6 +157,7 @@ class Chain:
             "cut_types": self.forest.cut_types,
             "slots": self.forest.slots,
             "outputs": self.forest.outputs,
+            "branching": self.forest.branching[:1],
             "totals": self.urn.totals,
             "variables": self.urn.variables,
             "order": self.urn.order,

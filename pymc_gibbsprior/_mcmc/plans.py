@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from .._ensemble.prior import Ensemble
 from .._kernels.moves.table import Plan, new_menu
-from .._kernels.stored.records import HARD_TREES, HINGE_PRODUCTS, SOFT_TREES
+from .._kernels.stored.records import HARD_TREES, HINGE_PRODUCTS, MIXED_PRODUCTS, SOFT_TREES
 from .density import Path
 
 # In tuning and after it: the rows above which the sweeps fall, and the variables above which
@@ -36,15 +36,18 @@ _TREE = {"birth": 16, "death": 16, "insert": 16, "remove": 16, "change": 14, "pi
 _SOFT = _TREE | {"kind": 20, "width": 6}
 # On a product, insert, remove and change are Linero and Du's BIRTH, DEATH and SWAP.
 _HINGE = {"insert": 8, "remove": 8, "change": 6, "shift": 6, "prior": 4}
+_MIXED = _HINGE | {"kind": 4, "width": 2}
 GAUSSIAN = {
     HARD_TREES: Defaults(_TREE | {"shift": 10, "prior": 2}, 2, 7, 32, 3, 4, 0.4, 0.8),
     SOFT_TREES: Defaults(_SOFT | {"shift": 8, "prior": 2}, 3, 6, 18, 3, 3, 0.4, 0.5),
     HINGE_PRODUCTS: Defaults(_HINGE, 2, 2, 4, 12),
+    MIXED_PRODUCTS: Defaults(_MIXED, 4, 2, 3, 6),
 }
 SINGLE_PROPOSALS = {
     HARD_TREES: Defaults(_TREE | {"shift": 20, "prior": 4, "refresh": 8}, 4, 2, 4, 2),
     SOFT_TREES: Defaults(_SOFT | {"shift": 14, "prior": 4, "refresh": 8}, 4, 2, 4, 2),
     HINGE_PRODUCTS: Defaults(_HINGE | {"refresh": 1}, 2, 1, 2, 2),
+    MIXED_PRODUCTS: Defaults(_MIXED | {"refresh": 1}, 2, 1, 2, 2),
 }
 
 

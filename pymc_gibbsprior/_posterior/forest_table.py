@@ -49,8 +49,9 @@ def forest_table(
         the `column` is missing. The rest depends on `kind`:
 
         - "constant" and "leaf": `value`, or `value_{output}` for each of several outputs;
-        - "step": the gate is 1 up to the `cut`;
-        - "ramp": it falls from 1 to 0, by an equal amount between each two `points`;
+        - "step": the gate is 1 up to the `cut` or, if the `slope` is positive, above it;
+        - "ramp": it falls from 1 to 0, by an equal amount between each two `points`, or with a
+          positive `slope` it rises;
         - "levels": it is 1 for these `levels`;
         - "missing": it only asks whether the value is missing;
         - "hinge": it is ``slope * (x - cut)``, kept between 0 and `ceiling`.
@@ -107,6 +108,7 @@ def _gate(record: NodeRecords, column: Column) -> dict[str, Any]:
     gate = GATES[int(record[field.GATE])]
     name = column.name
     missing = gate["missing_left"]
+    sign = gate["sign"]
     if gate["family"] == MISSINGNESS:
         rule = f"{name} is missing" if missing else f"{name} is not missing"
         return {"kind": "missing", "rule": rule, "missing": missing}
@@ -122,7 +124,8 @@ def _gate(record: NodeRecords, column: Column) -> dict[str, Any]:
     [cut] = _shown(column, record[field.CUT : field.CUT + 1])
     if gate["family"] == THRESHOLD:
         cut = column.levels[int(cut)] if column.levels else cut
-        return {"kind": "step", "cut": cut, "rule": f"{name} <= {_text(cut)}", "missing": missing}
+        rule = f"{name} {'>' if sign > 0 else '<='} {_text(cut)}"
+        return {"kind": "step", "cut": cut, "slope": sign, "rule": rule, "missing": missing}
     if gate["family"] == HINGE:
         slope = record[field.SLOPE]
         ceiling = record[field.CEILING] if gate["capped"] else math.inf
@@ -135,8 +138,9 @@ def _gate(record: NodeRecords, column: Column) -> dict[str, Any]:
             "missing": min(max(slope * (record[field.MEDIAN] - record[field.KNOT]), 0), ceiling),
         }
     points = _shown(column, record[field.POINTS :][: int(record[field.N_POINTS])])
-    rule = f"{name} is low: 1 at {_text(points[0])}, 0 at {_text(points[-1])}"
-    return {"kind": "ramp", "points": points, "rule": rule, "missing": missing}
+    zero, one = (_text(point) for point in (points[0], points[-1])[:: int(sign)])
+    rule = f"{name} is {'high' if sign > 0 else 'low'}: 1 at {one}, 0 at {zero}"
+    return {"kind": "ramp", "points": points, "slope": sign, "rule": rule, "missing": missing}
 
 
 def _shown(column: Column, codes: NodeRecords) -> list[Any]:

@@ -14,7 +14,7 @@ from pytensor.xtensor.type import XTensorVariable
 
 from .. import _validation as checks
 from .._data.encoding import Matrix, learn_encoding
-from .._data.features import read_groups, read_included, read_weights
+from .._data.features import read_groups, read_included, read_monotone, read_weights
 from .._data.grid import find_candidates
 from .._data.leaks import refuse_totals, warn_of_leaks
 from .._data.partners import column_marks
@@ -50,6 +50,7 @@ class Arguments:
     dims: Any
     max_splits: int | None
     include: Any
+    monotone: Any
 
     @classmethod
     def among(cls, values: Mapping[str, Any]) -> Self:
@@ -91,6 +92,9 @@ def build_ensemble(
     matrix = encoding.encode(table)
     features = read_groups(given.groups, encoding)
     weights = read_weights(given.split_prior, encoding, features)
+    monotone = read_monotone(given.monotone, encoding, features)
+    if monotone.any() and not learner.rule.p_twin:
+        raise ValueError("`monotone` needs factors that fall too. Leave out `reflect=False`.")
     codes = encoding.codes(matrix)
     refuse_totals(codes, encoding, Y, table.index)
     candidates = find_candidates(codes, encoding, features, weights, learner.rule)
@@ -105,6 +109,7 @@ def build_ensemble(
         learner=learner,
         schema=Schema(encoding, features, given.prior, candidates.n_variables, outputs, included),
         candidates=candidates,
+        monotone=monotone,
         m=m,
         rho=rho if candidates.n_variables else split_probabilities(0.0, 0.0),
         given=sizes,
@@ -139,7 +144,7 @@ def _check_name(model: pm.Model, name: str, learner: WeakLearner) -> None:
     if not isinstance(name, str):
         raise TypeError(f"`name` must be a string, not {type(name).__name__}.")
     suffixes = ["", "_forest", "_size", "_scale", "_X", "_key", "_schema", "_prior_inclusion"]
-    for suffix in [*suffixes, "_quantiles", "_weights"] + ["_kinds"] * learner.is_soft:
+    for suffix in [*suffixes, "_quantiles", "_weights"] + ["_kinds"] * bool(learner.kinds):
         if model.name_for(name + suffix) in model.named_vars:
             raise ValueError(f"{name!r} needs the name {name + suffix!r}, which already exists.")
 

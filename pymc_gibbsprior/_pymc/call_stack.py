@@ -62,7 +62,7 @@ def refuse_other_methods(name: str) -> None:
         for package, method in _METHODS.items():
             if str(frame.f_globals.get("__name__")).startswith(package):
                 raise TypeError(
-                    f"{method} cannot fit the ensemble {name!r}, whose trees or hinges are not "
+                    f"{method} cannot fit the ensemble {name!r}, whose trees or products are not "
                     "continuous parameters. Use `pm.sample`, which assigns it PGBARTGibbs."
                 )
         step = frame.f_locals.get("self") if frame.f_code.co_name == "__init__" else None

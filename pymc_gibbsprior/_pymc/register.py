@@ -18,8 +18,6 @@ from .likelihood.new_rows import remember_data
 from .ops import EnsembleView, Predict, ReadHeader, strip_views
 from .private_api import compare_exactly
 
-_CUT_TYPES = ("step", "ramp in ranks", "ramp in values")
-
 
 def add_ensemble(learner: WeakLearner, given: Arguments) -> Variable:
     """Check every argument, and only then add the variables to the model. Return f."""
@@ -75,8 +73,12 @@ def _register(
             pm.Deterministic(f"{name}_scale", header[first])
         else:
             pm.Deterministic(f"{name}_scale", header[first : first + k], dims=dims and dims[:1])
-    if ensemble.learner.is_soft:
+    if kinds := ensemble.learner.kinds:
         place = stored.cut_shares_at(k)
-        model.add_coord("split_kind", _CUT_TYPES)
-        pm.Deterministic(f"{name}_kinds", ReadHeader(place.stop)(forest)[place], dims="split_kind")
+        listed = ReadHeader(place.stop)(forest)[place]
+        shares = pt.concatenate([listed, 1 - listed.sum(keepdims=True)])
+        dim = f"{ensemble.name}_kind" if ensemble.learner.right_side_void else "split_kind"
+        model.add_coord(dim, list(kinds))
+        by_kind = pt.stack([shares[cut_types].sum() for cut_types in kinds.values()])
+        pm.Deterministic(f"{name}_kinds", by_kind, dims=dim)
     return f

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .._ensemble.learners import SOFT, TREES, hinges
+from .._ensemble.learners import GATE_NAMES, SOFT, TREES, products
 from .._prior import GibbsPrior
 from .._validation import check_flags
 from .arguments import Arguments
@@ -68,6 +68,8 @@ class GibbsBART:
     include : list of names or positions, optional
         Features that are always active, such as confounders. They pay no price for entering,
         though a draw may still have no split on one. A column brings its whole group.
+    monotone : None
+        For monotone effects, use `GibbsMARS`.
 
     Examples
     --------
@@ -103,8 +105,14 @@ class GibbsBART:
         separate_trees: bool = False,
         soft: bool = True,
         include: Any = None,
+        monotone: None = None,
     ) -> Any:
         check_flags(soft=soft, separate_trees=separate_trees)
+        if monotone is not None:
+            raise ValueError(
+                "Trees cannot keep an effect monotone. Use `GibbsMARS(name, X, monotone=...)`, "
+                "which takes the same arguments and also fits steps."
+            )
         if separate_trees:
             raise ValueError(
                 "`separate_trees=True` is not supported: the outputs of an ensemble share its "
@@ -119,24 +127,31 @@ class GibbsBART:
 
 
 class GibbsMARS:
-    """A sum of products of hinges, with a Gibbs prior on the variables that they use.
+    """A sum of products of steps, ramps and hinges, with a Gibbs prior on their variables.
 
-    It suits smooth functions, and extrapolates. It takes the arguments of `GibbsBART`: there are
-    `m` products, and one with k factors has another with probability
-    ``alpha * (1 + k) ** -beta``.
+    It learns whether f is smooth or has jumps, and can keep an effect monotone. It takes the
+    arguments of `GibbsBART`: there are `m` products, and one with k factors has another with
+    probability ``alpha * (1 + k) ** -beta``.
 
     Parameters
     ----------
+    gates : sequence of {"step", "ramp", "hinge"}
+        What a factor on an ordered column may be. With several, ``{name}_kinds`` has their
+        learned shares. ``("hinge",)`` is Linero and Du's MARS, which cannot follow a jump.
+    monotone : mapping, optional
+        ``{"debt": 1, "income": -1}`` makes every draw of f rise with debt and fall with income, or
+        stay flat, whatever the other columns are. A group's name stands for each of its columns,
+        and the constraint holds for each output.
     reflect : bool
-        If True, a hinge is max(0, x - c) or max(0, c - x). If not, it is always the first.
+        If True, a factor may rise or fall, as max(0, x - c) and max(0, c - x) do. If not, it rises.
 
     Examples
     --------
     >>> with pm.Model():
-    ...     mu = pgp.GibbsMARS("mu", X)
+    ...     mu = pgp.GibbsMARS("mu", X, monotone={"dose": 1})
     ...     _ = pm.Bernoulli("y", logit_p=mu, observed=y > 1)
-    ...     hinges = pm.sample(quiet=True)
-    >>> "dose" in pgp.select(hinges)
+    ...     products = pm.sample(quiet=True)
+    >>> "dose" in pgp.select(products)
     True
     """
 
@@ -162,6 +177,8 @@ class GibbsMARS:
         max_splits: int | None = None,
         reflect: bool = True,
         include: Any = None,
+        gates: Sequence[str] = GATE_NAMES,
+        monotone: Mapping[Any, int] | None = None,
     ) -> Any:
         check_flags(reflect=reflect)
-        return add_ensemble(hinges(reflect), Arguments.among(locals()))
+        return add_ensemble(products(gates, reflect), Arguments.among(locals()))

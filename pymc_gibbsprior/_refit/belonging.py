@@ -8,6 +8,7 @@ import xarray as xr
 from pymc.backends.arviz import find_constants, find_observations
 
 from .._data.response import INTERCEPT_WIDTH
+from .._ensemble.learners import CALLS
 from .._ensemble.prior import Ensemble
 from .._kernels.stored.vector import Header
 from .._posterior.trace import find_ensemble
@@ -50,7 +51,7 @@ def _last_header(idata: xr.DataTree, ensemble: Ensemble) -> Header:
     *_, last = find_ensemble(idata, ensemble.name).forests()  # which checks them against each other
     header = last.header
     if (header.learner, header.n_learners) != (ensemble.learner.code, ensemble.m):
-        learner = ("GibbsBART(soft=False)", "GibbsMARS", "GibbsBART(soft=True)")[header.learner]
+        learner = CALLS[header.learner]
         raise ValueError(
             f"The trace of {ensemble.name!r} is from a different model: {learner} with "
             f"m={header.n_learners}. Build the model with those."

@@ -52,6 +52,8 @@ def slow_predict(payload, x):
 
     def gate_of(gate, first, value):
         missing = np.isnan(value)
+        if gate > 10:  # one less the gate that falls, and has missing values on its other side
+            return 1 - gate_of({11: 1, 12: 0, 13: 10, 14: 9}[gate], first, value)
         if gate < 4:
             return [value <= first, value <= first or missing, missing, not missing][gate]
         if gate == 4:
@@ -120,6 +122,7 @@ def prior_draw(learner, **options):
         (pgp.GibbsBART, {"soft": False}),
         (pgp.GibbsBART, {}),
         (pgp.GibbsMARS, {}),
+        (pgp.GibbsMARS, {"gates": ["hinge"]}),
     ],
 )
 def test_a_draw_reads_as_documented(learner, options):
@@ -285,6 +288,13 @@ def test_a_saved_trace_of_each_version_predicts_the_same(version, name):
     np.testing.assert_allclose(
         result.posterior_predictive[name], trace.posterior[name][..., ::-1], atol=1e-10
     )
+
+
+def test_the_saved_trace_of_version_5_has_each_gate_both_ways():
+    trace = xr.open_datatree(FIXTURES / "format_5.nc")
+    kinds = pgp.forest_table(trace, "hinges", chain=[0, 1], draw=range(8)).groupby("kind")["slope"]
+    assert (kinds.min()[["step", "ramp", "hinge"]] < 0).all()
+    assert (kinds.max()[["step", "ramp", "hinge"]] > 0).all()
 
 
 def test_a_chain_can_start_from_a_forest_of_version_1():

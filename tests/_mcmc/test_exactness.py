@@ -33,7 +33,7 @@ pytestmark = pytest.mark.compiled
 
 @pytest.fixture(scope="module")
 def plain():
-    return {basis: oracle_for(basis=basis) for basis in ("trees", "reflected")}
+    return {basis: oracle_for(basis=basis) for basis in ("trees", "mixed")}
 
 
 # A move that cannot reach every tree by itself gets a little help from BIRTH and DEATH.
@@ -44,14 +44,14 @@ TREE_MOVES = [
     *([move] * 6 + ["birth", "death"] for move in ("change", "shift", "pivot")),
     ["slide", "birth", "death"],
 ]
-HINGE_MOVES = [
+PRODUCT_MOVES = [
     ["insert", "remove"],
     ["prior"],
-    *([move] * 6 + ["insert", "remove"] for move in ("change", "shift")),
+    *([move] * 6 + ["insert", "remove"] for move in ("change", "shift", "kind", "width")),
 ]
 MOVE_CASES = [
     pytest.param(basis, path, moves, id=f"{basis}-{path}-{moves[0]}")
-    for basis, lists in (("trees", TREE_MOVES), ("reflected", HINGE_MOVES))
+    for basis, lists in (("trees", TREE_MOVES), ("mixed", PRODUCT_MOVES))
     for path, moves in [
         *(("auto", moves) for moves in lists),
         ("general", ["refresh", "refresh", "insert", "remove"]),
@@ -60,7 +60,7 @@ MOVE_CASES = [
 
 
 @pytest.mark.parametrize(("basis", "path", "moves"), MOVE_CASES)
-@pytest.mark.slow_but("trees-auto-birth", "trees-auto-slide", "reflected-auto-insert")
+@pytest.mark.slow_but("trees-auto-birth", "trees-auto-slide", "mixed-auto-insert")
 def test_each_move(plain, basis, path, moves):
     with pm.Model():
         normal(ensemble(basis))
@@ -79,7 +79,7 @@ TRANSFER_PRIORS = {
 
 
 @pytest.mark.parametrize("name", TRANSFER_PRIORS)
-@pytest.mark.parametrize("basis", ["trees", "reflected"])
+@pytest.mark.parametrize("basis", ["trees", "mixed"])
 @pytest.mark.slow
 def test_transfers_on_both_paths(basis, name):
     """Many are made for each other move, so it is they that share the splits out."""
@@ -96,7 +96,7 @@ def test_transfers_on_both_paths(basis, name):
         compare(idata, oracle, normal_loglik(oracle.f))
 
 
-@pytest.mark.parametrize("basis", ["trees", "reflected"])
+@pytest.mark.parametrize("basis", ["trees", "mixed"])
 @pytest.mark.slow
 def test_the_cap_and_the_intercept_in_the_prior_predictive_and_on_both_paths(basis):
     # The center is far off, so that s presses on its cap, and the intercept has work to do.
@@ -195,14 +195,10 @@ PRIORS = {
     ),
 }
 PRIOR_CASES = [
-    *(
-        (basis, name)
-        for basis in ("trees", "reflected")
-        for name in PRIORS
-        if name != "wild values"
-    ),
+    *(("trees", name) for name in PRIORS if name != "wild values"),
+    *(("mixed", name) for name in ("learned dart", "weights", "groups", "wild values")),
     ("hinges", "learned scale"),
-    ("reflected", "wild values"),
+    ("reflected", "levels and gaps"),
 ]
 
 
@@ -237,7 +233,7 @@ def test_posterior_of_the_number_of_active_variables(plain):
 
 @pytest.mark.filterwarnings("ignore:Numba will use object mode")
 @pytest.mark.parametrize("name", LIKELIHOODS)
-@pytest.mark.parametrize("basis", ["trees", "reflected"])
+@pytest.mark.parametrize("basis", ["trees", "mixed"])
 @pytest.mark.slow
 def test_general_likelihoods(plain, basis, name):
     observe, loglik = LIKELIHOODS[name]
@@ -282,7 +278,7 @@ def test_latent_layer(plain):
     compare(idata, oracle, special.log_expit(2 * latent * np.sign(Y)).sum(1), latent=latent)
 
 
-@pytest.mark.parametrize("basis", ["trees", "reflected"])
+@pytest.mark.parametrize("basis", ["trees", "mixed"])
 @pytest.mark.parametrize("path", ["gaussian", "general"])
 @pytest.mark.slow
 def test_two_outputs(basis, path):
@@ -309,9 +305,9 @@ def test_two_outputs(basis, path):
 @pytest.mark.slow
 def test_two_ensembles(plain):
     with pm.Model():
-        normal(ensemble() + GROUP * ensemble("reflected", "tau", X[:, 1:3]))
+        normal(ensemble() + GROUP * ensemble("mixed", "tau", X[:, 1:3]))
         idata = sample(3000, tune=100, chains=1, pgbart_gibbs={"sweeps": 8})
-    mu, tau = plain["trees"], oracle_for(X[:, 1:3].copy(), seed=2, basis="reflected")
+    mu, tau = plain["trees"], oracle_for(X[:, 1:3].copy(), seed=2, basis="mixed")
     loglik = normal_loglik(mu.f + GROUP * tau.f)
     compare(idata, mu, loglik)
     compare(idata, tau, loglik, name="tau")
@@ -320,6 +316,6 @@ def test_two_ensembles(plain):
 @pytest.mark.slow
 def test_visiting_a_share_of_the_learners(plain):
     with pm.Model():
-        normal(ensemble("reflected"))
+        normal(ensemble("mixed"))
         idata = run(batch=(1.0, 0.5), sweeps=15)
-    compare(idata, plain["reflected"], normal_loglik(plain["reflected"].f))
+    compare(idata, plain["mixed"], normal_loglik(plain["mixed"].f))

@@ -119,7 +119,7 @@ def test_transitions_are_exact_under_a_surrogate_that_is_wrong(oracle, monkeypat
     compare(idata, oracle, loglik(oracle.f).sum(1))
 
 
-@pytest.mark.parametrize("basis", ["trees", "soft", "reflected"])
+@pytest.mark.parametrize("basis", ["trees", "soft", "mixed"])
 @pytest.mark.slow
 def test_a_softmax_under_a_surrogate_with_its_common_intercept(basis):
     oracle = oracle_for(basis=basis, outputs=3)

@@ -45,10 +45,10 @@ PRIORS = {
 }
 CASES = [
     ("trees", "include"),
-    ("reflected", "include with weights"),
+    ("mixed", "include with weights"),
     ("trees", "empty"),
     ("soft", "both"),
-    ("reflected", "empty dart"),
+    ("mixed", "empty dart"),
 ]
 
 

@@ -21,8 +21,9 @@ from oracle import chain_mean
 from scipy import stats
 from small_problem import (
     ALIKE,
+    LEVELS,
     LIKELIHOODS,
-    MESSY,
+    MIXED,
     WILD,
     X,
     Y,
@@ -35,25 +36,13 @@ from small_problem import (
 )
 
 import pymc_gibbsprior as pgp
-from pymc_gibbsprior._data.grid import read_rows
-from pymc_gibbsprior._ensemble.prior_draw import draw_stored
 from pymc_gibbsprior._kernels.moves.table import Plan, new_menu, new_tally
-from pymc_gibbsprior._kernels.stored.products import predict
-from pymc_gibbsprior._kernels.stored.vector import read_forest
 from pymc_gibbsprior._kernels.structure.gates import STEP
-from pymc_gibbsprior._mcmc.adaptation import Adaptation
-from pymc_gibbsprior._mcmc.density import Conditioned, QuadraticDensity
-from pymc_gibbsprior._mcmc.plans import new_plans
-from pymc_gibbsprior._mcmc.sampler import Sampler
+from pymc_gibbsprior._mcmc.density import QuadraticDensity
 from pymc_gibbsprior._mcmc.updates.backfitting import sweep_quadratic
 from pymc_gibbsprior._pymc import variables
 
 pytestmark = pytest.mark.compiled
-
-# A skewed column with a gap, levels, a column with many gaps, and one with two values.
-MIXED = np.column_stack([np.exp(4 * X[:, 0]), MESSY[:, 1:3], X[:, 3] > 0.5])
-MIXED[3, 0] = np.nan
-LEVELS = {"split_rules": {1: "SubsetSplit"}}
 
 
 @pytest.fixture(scope="module")
@@ -141,49 +130,12 @@ def test_two_outputs_with_a_cap_a_level_and_a_wild_value():
 
 @pytest.mark.slow
 def test_with_steps_alone_the_posterior_is_that_of_hard_trees(monkeypatch):
-    monkeypatch.setattr(variables, "SOFT", replace(variables.SOFT, ramp_concentration=0.0))
+    monkeypatch.setattr(variables, "SOFT", replace(variables.SOFT, gates=("step",)))
     with pm.Model():
         normal(ensemble("soft", data=MIXED, learn_scale=True, **LEVELS))
         idata = run(sweeps=30)
     hard = oracle_for(MIXED, categorical=[1], learn_scale=True)
     compare(idata, hard, normal_loglik(hard.f))
-
-
-@pytest.mark.slow
-def test_simulation_based_calibration():
-    """A truth from the prior has a uniform rank among the draws of a chain that starts afresh."""
-    rng = np.random.default_rng(0)
-    data = rng.lognormal(size=(40, 5))
-    data[rng.random(data.shape) < 0.1] = np.nan
-    with pm.Model() as model:
-        pgp.GibbsBART("mu", data, m=5, scale=1.0)
-    prior = model["mu_forest"].owner.op.ensemble
-    rows = read_rows(data, prior.candidates.grid, True)
-    plans = new_plans(prior, 40, "gaussian", False, 1.0, 60)
-    sampler = Sampler(prior, rows, {True: plans, False: plans})
-
-    def summary(vector):
-        forest = read_forest(vector)
-        header, f = forest.header, predict(forest, data)[0]
-        return f[0], f.std(), header.scale[0], header.n_used, *header.cut_shares
-
-    ranks = []
-    for _ in range(300):
-        truth, vector = draw_stored(prior, rng), prior.start()
-        y = rng.normal(predict(read_forest(truth), data))
-        density = QuadraticDensity(0.0, y, np.ones_like(y))
-        sampler.reset(Adaptation(10))
-        chain, draws = sampler.resume(vector), []
-        for i in range(-10, 18):
-            sampler.draw(chain, Conditioned(density, density), i < 0, rng)
-            if i >= 0 and i % 2:
-                chain.store(vector, rng)
-                draws.append(summary(vector))
-        tie_breakers = 1e-9 * rng.standard_normal((10, 7))
-        jittered = np.array([summary(truth), *draws]) + tie_breakers
-        ranks.append((jittered[1:] < jittered[0]).sum(0))
-    counts = [np.bincount(column, minlength=10) for column in np.transpose(ranks)]
-    assert stats.chisquare(counts, axis=1).pvalue.min() > 0.001 / 7
 
 
 def posterior_mean(idata, name="mu"):

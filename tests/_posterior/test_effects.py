@@ -121,11 +121,12 @@ def gate(node, row):
         x = "lmh".index(x)
         node = node._replace(cut="lmh".index(node.cut)) if node.kind == "step" else node
     if node.kind == "step":
-        return x <= node.cut
+        return (x > node.cut) == (node.slope > 0)
     unit = pd.Timedelta(microseconds=1) if node.column == "day" else 1
     if node.kind == "hinge":
         return np.clip(node.slope * ((x - node.cut) / unit), 0, node.ceiling)
-    return np.interp(0, [(p - x) / unit for p in node.points], np.linspace(1, 0, len(node.points)))
+    heights = np.linspace(0, 1, len(node.points))[:: int(node.slope)]
+    return np.interp(0, [(p - x) / unit for p in node.points], heights)
 
 
 def test_f_can_be_worked_out_from_the_table_of_nodes(idata):

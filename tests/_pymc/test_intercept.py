@@ -18,8 +18,8 @@ F = np.sin(2 * np.pi * X[:, 0])
 NOISE = _rng.standard_normal(300)
 
 
-def fitted(**options):
-    idata = sample(100, tune=200, chains=1, **options)
+def fitted(draws=100, **options):
+    idata = sample(draws, tune=200, chains=1, **options)
     return idata, flat(idata.posterior["mu"]).mean(0)
 
 
@@ -59,7 +59,7 @@ def test_a_censored_response(learner):
     y = np.minimum(F + 0.3 * NOISE, 0.4)
     with pm.Model():
         pm.Censored("y", pm.Normal.dist(learner("mu", X, y, m=20), 0.3), None, 0.4, observed=y)
-        f = fitted()[1]
+        f = fitted(400)[1]  # f has a long tail where it is censored
     assert rmse(f, F) < 0.2
     assert f[F > 0.9].mean() > 0.65
 

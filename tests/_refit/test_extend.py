@@ -195,11 +195,13 @@ def test_a_zarr_trace_keeps_its_statistics():
 
 def test_a_trace_of_format_2_with_two_ensembles_goes_on_under_its_own_prior():
     old = xr.open_datatree(Path(__file__).parents[1] / "fixtures" / "format_2.nc")
-    result = pgp.extend(old, build_model(center=0, scale=1), draws=4, **QUICK)
+    result = pgp.extend(old, build_model(center=0, scale=1, gates=["hinge"]), draws=4, **QUICK)
     for name in ("trees", "hinges"):
         assert pgp.split_counts(result, name).sizes["draw"] == old.posterior.sizes["draw"] + 4
     with pytest.raises(ValueError, match="another model"):
-        pgp.extend(old, build_model(), draws=4)
+        pgp.extend(old, build_model(gates=["hinge"]), draws=4)
+    with pytest.raises(ValueError, match=r'GibbsMARS\(gates=\("hinge",\)\)'):
+        pgp.extend(old, build_model(center=0, scale=1), draws=4)
 
 
 def test_what_cannot_go_on_is_refused_with_the_cause(fit):

@@ -5,7 +5,8 @@ a body to each function below with `jit.implements`, unless the one here will do
 with a quadratic surrogate for the log-likelihood, which on the Gaussian path is that itself.
 
 Updating learner t integrates out, and then redraws, a *block* of coefficients: a tree's own
-leaves, or the intercept and the coefficients of all the hinge products. `slot` is t or the spare.
+leaves, or a product's coefficient with the intercept and those of all the products that have no
+constraint. `slot` is t or the spare.
 """
 
 from typing import Annotated, Any, NamedTuple
@@ -94,7 +95,7 @@ def suggest(state: Learner, t: int, slot: int, correlation: float, rng: Generato
 def relax(state: Learner, t: int, rng: Generator) -> bool:
     """Over-relax the block, so that trees which can replace each other trade values faster.
 
-    Return False, and draw nothing, if no move reads the block before `end_sweep`.
+    Return whether that has left trial values for `attach` to keep.
     """
     suggest(state, t, t, _OVERRELAXATION, rng)
     return True

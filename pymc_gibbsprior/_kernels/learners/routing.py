@@ -5,17 +5,16 @@ from typing import Annotated
 from ..arrays import Bytes, Record
 from ..compiler.jit import inline, inner
 from ..compiler.lanes import WIDTH, between, equal, load, splat, store, where
-from ..structure.forest import has_cut
-from ..structure.gates import GATES, LEAF, SUBSET
-from ..structure.grid import MISSING_BIN, cut_bin
+from ..structure.gates import GATES, LEAF, MISSINGNESS, SUBSET
+from ..structure.grid import MISSING_BIN, cut_bin, has_missing_below
 from .interface import Learner
 
 
 @inline
 def left_bins(column: Record, node: Record) -> tuple[int, int]:
     """Return the first and the last bin that go left. As a byte, -1 is the missing bin."""
-    missing_left = GATES[node.gate].missing_left
-    if has_cut(node):
+    missing_left = has_missing_below(column, node)
+    if GATES[node.gate].family != MISSINGNESS:
         return -1 if missing_left else 0, cut_bin(column, node)
     return (-1, -1) if missing_left else (0, MISSING_BIN - 1)
 

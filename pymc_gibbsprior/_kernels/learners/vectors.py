@@ -32,6 +32,13 @@ def dot_rows(a: PaddedRows, b: PaddedRows) -> float:
 
 
 @inline
+def fill_rows(out: PaddedRows, value: float) -> None:
+    """Set a padded vector to one value."""
+    for row in range(0, len(out), WIDTH):
+        store(out, row, splat(value))
+
+
+@inline
 def add_rows(out: PaddedRows, weight: float, vector: PaddedRows) -> None:
     """Add a multiple of a padded vector to `out`."""
     for row in range(0, len(out), WIDTH):

@@ -8,20 +8,15 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Integers, PaddedRows, Record, Records
+from ..arrays import Floats, Integers
 from ..compiler import lanes
 from ..compiler.jit import inline, inner
-from ..compiler.lanes import WIDTH, load, splat, store
 from ..structure.forest import MAX_NODES, MAX_SPLITS, Forest, spare_slot
-from ..structure.gates import GATES, LEAF, STEP, SUBSET
-from ..structure.grid import MISSING_BIN
-from ..structure.ramps import ramp_point
+from ..structure.gates import LEAF
+from .gating import Pieces, new_pieces, share_by_gate
 from .interface import Learner
-from .routing import left_bins
 
 OWN, CANDIDATE = range(2)  # the two sides
-
-_PIECE = np.dtype([("start", "f8"), ("slope", "f8")])
 
 
 class Weights(NamedTuple):
@@ -31,7 +26,7 @@ class Weights(NamedTuple):
     vector_of: Annotated[Integers, "sides, nodes"]
     leaves: Annotated[Integers, "sides, leaves"]  # their nodes, in order
     n_leaves: Annotated[Integers, "sides"]
-    pieces: Annotated[Records, _PIECE, "pieces"]  # scratch: one ramp
+    pieces: Pieces
 
 
 def new_weights(forest: Forest, n_padded: int) -> Weights:
@@ -43,7 +38,7 @@ def new_weights(forest: Forest, n_padded: int) -> Weights:
         vector_of=np.zeros((2, MAX_NODES), np.int64),
         leaves=np.zeros((2, MAX_SPLITS + 1), np.int64),
         n_leaves=np.zeros(2, np.int64),
-        pieces=np.zeros(forest.cut_types["n_pieces"].max(), _PIECE),
+        pieces=new_pieces(forest),
     )
 
 
@@ -53,59 +48,13 @@ def leaf_vector(weights: Weights, side: int, a: int) -> int:
     return int(weights.vector_of[side, weights.leaves[side, a]])
 
 
-@inline
-def _share_by_ramp(
-    state: Learner, node: Record, whole: PaddedRows, left: PaddedRows, right: PaddedRows
-) -> None:
-    n_pieces = state.forest.cut_types[node.cut_type].n_pieces
-    pieces = state.weights.pieces
-    start = 0.0
-    for k in range(n_pieces + 1):
-        stop = ramp_point(state.forest, state.grid, node, k)
-        if k:
-            pieces[k - 1].start = start
-            pieces[k - 1].slope = 1 / (n_pieces * (stop - start))
-        start = stop
-    values = state.rows.values[node.column]
-    bins = state.rows.bins[state.grid.columns[node.column].row]
-    if_missing = splat(0.0 if GATES[node.gate].missing_left else 1.0)
-    for row in range(0, len(whole), WIDTH):
-        x = load(values, row)
-        passed = splat(0.0)
-        for k in range(n_pieces):
-            rise = lanes.multiply(lanes.subtract(x, splat(pieces[k].start)), splat(pieces[k].slope))
-            passed = lanes.add(
-                passed, lanes.minimum(lanes.maximum(rise, splat(0.0)), splat(1 / n_pieces))
-            )
-        passed = lanes.where(lanes.equal(load(bins, row), splat(MISSING_BIN)), if_missing, passed)
-        weight = load(whole, row * (node.depth > 0))
-        to_right = lanes.multiply(weight, passed)
-        store(left, row, lanes.subtract(weight, to_right))
-        store(right, row, to_right)
-
-
-@inline
-def _share_by_step(
-    state: Learner, node: Record, whole: PaddedRows, left: PaddedRows, right: PaddedRows
-) -> None:
-    column = state.grid.columns[node.column]
-    low, high = left_bins(column, node)
-    bins = state.rows.bins[column.row]
-    for row in range(0, len(whole), WIDTH):
-        goes_left = lanes.between(load(bins, row), low, high)
-        weight = load(whole, row * (node.depth > 0))
-        store(left, row, lanes.where(goes_left, weight, splat(0.0)))
-        store(right, row, lanes.where(goes_left, splat(0.0), weight))
-
-
 @inner
 def share_out(state: Learner, slot: int, side: int, start: int, stop: int, unused: int) -> None:
     """Weigh the children of each split in a run of nodes, in the vectors from `unused` on."""
     weights = state.weights
     nodes = state.forest.nodes[slot]
     for i in range(start, stop):
-        node = nodes[i]
-        if node.column == LEAF:
+        if nodes[i].column == LEAF:
             continue
         weights.vector_of[side, i + 1] = unused
         weights.vector_of[side, nodes[i + 1].end] = unused + 1
@@ -113,17 +62,7 @@ def share_out(state: Learner, slot: int, side: int, start: int, stop: int, unuse
         left = weights.pool[unused]
         right = weights.pool[unused + 1]
         unused += 2
-        if node.gate == SUBSET:
-            levels = state.rows.levels[state.grid.columns[node.column].row]
-            goes_left = state.forest.subsets[slot, i]
-            for row in range(len(levels)):
-                left[row] = whole[row] * goes_left[levels[row]]
-            for row in range(0, len(whole), WIDTH):
-                store(right, row, lanes.subtract(load(whole, row), load(left, row)))
-        elif node.cut_type == STEP:
-            _share_by_step(state, node, whole, left, right)
-        else:
-            _share_by_ramp(state, node, whole, left, right)
+        share_by_gate(state, slot, i, weights.pieces, whole, left, right)
 
 
 @inner

@@ -12,8 +12,9 @@ from ..compiler.reference import refer
 from ..learners import interface as learner
 from ..learners.interface import Learner, Quadratic
 from ..structure.chance import accepts, pick
+from ..structure.cut_types import update_shares
 from ..structure.forest import hold_values, spare_slot
-from ..structure.ramps import update_shares
+from ..structure.monotone import update_first_split
 from ..structure.urn import Urn, update_concentration
 from .local import has_room, propose, replace_learner
 from .scale import update_scale
@@ -56,6 +57,7 @@ def update_priors(state: Learner, urn: Urn, rng: Generator) -> None:
     """Update what is independent given the learners."""
     update_scale(state.forest, rng)
     update_shares(state.forest, state.grid, rng)
+    update_first_split(state.forest, rng)
     update_concentration(urn, rng)
 
 

@@ -13,11 +13,10 @@ from numpy.random import Generator
 from ..compiler.jit import inline, inner
 from ..structure import urn as polya
 from ..structure.chance import pick
+from ..structure.cut_types import change_cut_type, has_choice, is_ramp, nudge_width
 from ..structure.forest import MAX_NODES, Forest, copy_learner, log_cut_density, spare_slot
-from ..structure.gates import STEP
 from ..structure.grid import Grid
 from ..structure.growth import enter_urn, grow, leave_urn
-from ..structure.ramps import can_be_ramp, change_cut_type, nudge_width
 from ..structure.rules import draw_rule, nudge_rule
 from ..structure.urn import Urn
 from .sites import LEAVES, NOT_VOID, SPLITS, STUBS, TWIGS, count_sites, nth_site, pick_site
@@ -64,8 +63,8 @@ def _graft(
     if forest.slots[t].size == MAX_NODES:
         return NO_MOVE
     i = pick_site(forest, t, NOT_VOID if anywhere else LEAVES, rng)
-    has_choice = anywhere and not forest.settings[0].right_side_void
-    graft_at(forest, t, i, has_choice and rng.random() < 0.5)
+    has_two_sides = anywhere and not forest.settings[0].right_side_void
+    graft_at(forest, t, i, has_two_sides and rng.random() < 0.5)
     log_ratio = _new_rule(forest, grid, urn, i, rng)
     log_ratio += log_shape_ratio(forest, t, 1)
     return log_ratio + _log_graft_odds(forest, t, spare_slot(forest), anywhere), i
@@ -118,8 +117,8 @@ def _reshape(forest: Forest, grid: Grid, t: int, keep_type: bool, rng: Generator
     copy_learner(forest, t, spare_slot(forest))
     node = forest.nodes[spare_slot(forest), i]
     if keep_type:
-        return (0.0, i) if node.cut_type != STEP and nudge_width(forest, node, rng) else NO_MOVE
-    return (change_cut_type(forest, node, rng), i) if can_be_ramp(forest, grid, node) else NO_MOVE
+        return (0.0, i) if is_ramp(forest, node) and nudge_width(forest, node, rng) else NO_MOVE
+    return (change_cut_type(forest, node, rng), i) if has_choice(forest, grid, node) else NO_MOVE
 
 
 @inline

@@ -18,6 +18,7 @@ from ..learners import interface as learner
 from ..learners.interface import Learner, Quadratic
 from ..structure import urn as polya
 from ..structure.chance import accepts, pick
+from ..structure.cut_types import cut_type_chance
 from ..structure.forest import (
     Forest,
     back_up,
@@ -29,7 +30,7 @@ from ..structure.forest import (
 )
 from ..structure.gates import GATES, MISSINGNESS, THRESHOLD
 from ..structure.grid import Grid
-from ..structure.ramps import cut_type_chance
+from ..structure.monotone import log_held_prior
 from ..structure.rules import draw_rule
 from ..structure.urn import Urn, draw_by_proposal, is_used
 from .local import replace_learner
@@ -196,6 +197,7 @@ def begin_held_transfer(forest: Forest, grid: Grid, urn: Urn, rng: Generator) ->
     for _ in range(transfer.n_splits):
         t, i = _pick_split(learners, counts, transfer.source, rng)
         log_ratio += _relabel(learners, columns, t, i, transfer.target, rng)
+        log_ratio += log_held_prior(learners, spare_slot(learners)) - log_held_prior(learners, t)
         if not log_ratio > -np.inf:
             break
         log_ratio += log_leaf_prior(learners, spare_slot(learners)) - log_leaf_prior(learners, t)

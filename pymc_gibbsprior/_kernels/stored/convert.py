@@ -8,9 +8,10 @@ from ..arrays import Record, Records
 from ..compiler.jit import entry, inline
 from ..structure import gates
 from ..structure import urn as polya
-from ..structure.forest import Forest, cut_range, has_cut, index, link, spare_slot
-from ..structure.grid import Grid, cut_bin, hinge_shape
-from ..structure.ramps import can_be_ramp, ramp_point
+from ..structure.cut_types import cut_type_chance, is_ramp, ramp_point
+from ..structure.forest import Forest, cut_range, index, link, spare_slot
+from ..structure.grid import Grid, cut_bin, has_missing_below, hinge_shape
+from ..structure.monotone import log_held_prior
 from ..structure.urn import Urn
 from . import records as field
 from .records import WORD_BITS, NodeRecords, Outline, split_length, subset_bit
@@ -19,11 +20,20 @@ _ROUNDING = 1e-12  # a column's unit may differ in its last bits between machine
 
 
 @inline
+def _stored_gate(forest: Forest, column: Record, node: Record) -> int:
+    """Return the gate that has a cut's shape, and its direction."""
+    if node.cut_type == gates.HINGED or gates.GATES[node.gate].sign == 0:
+        return int(node.gate)
+    rises = gates.GATES[node.gate].sign > 0
+    if_missing = has_missing_below(column, node) != rises
+    if is_ramp(forest, node):
+        return int(gates.STORED_RAMP[int(rises), int(if_missing)])
+    return int(gates.STORED_STEP[int(rises), int(if_missing)])
+
+
+@inline
 def _write_ramp(forest: Forest, grid: Grid, node: Record, record: NodeRecords) -> int:
     n_points = forest.cut_types[node.cut_type].n_pieces + 1
-    record[field.GATE] = (
-        gates.RAMP_OR_MISSING if gates.GATES[node.gate].missing_left else gates.RAMP_BELOW
-    )
     record[field.N_POINTS] = n_points
     record[field.WIDTH] = node.width
     for k in range(n_points):
@@ -34,11 +44,12 @@ def _write_ramp(forest: Forest, grid: Grid, node: Record, record: NodeRecords) -
 @inline
 def _write_split(forest: Forest, grid: Grid, t: int, i: int, record: NodeRecords) -> int:
     node = forest.nodes[t, i]
-    if node.cut_type != gates.STEP:
-        return _write_ramp(forest, grid, node, record)
     column = grid.columns[node.column]
-    gate = gates.GATES[node.gate]
-    record[field.GATE] = node.gate
+    stored = _stored_gate(forest, column, node)
+    gate = gates.GATES[stored]
+    record[field.GATE] = stored
+    if gate.family == gates.RAMP:
+        return _write_ramp(forest, grid, node, record)
     record[field.CUT] = 0.0
     if gate.family == gates.THRESHOLD:
         record[field.CUT] = grid.points[column.start + cut_bin(column, node)]
@@ -54,7 +65,7 @@ def _write_split(forest: Forest, grid: Grid, t: int, i: int, record: NodeRecords
             word = field.WORDS + level // WORD_BITS
             bit = level % WORD_BITS
             record[word] = (record[word] if bit else 0) + (int(forest.subsets[t, i, level]) << bit)
-    return split_length(node.gate, column.n_levels)
+    return split_length(stored, column.n_levels)
 
 
 @entry
@@ -80,13 +91,15 @@ def write_records(forest: Forest, grid: Grid, records: NodeRecords) -> int:
 def _position(grid: Grid, nodes: Records, i: int, value: float) -> float:
     """Return a position that gives a stored cut or knot, or NaN if the grid has none."""
     column = grid.columns[nodes[i].column]
-    points = grid.points[column.start : column.start + column.n_points]
+    is_knot = nodes[i].cut_type == gates.HINGED
+    start = column.start + is_knot * column.n_points
+    points = grid.points[start : start + (column.n_knots if is_knot else column.n_points)]
     below = 0
     while below < len(points) and points[below] < value:
         below += 1
     if below == len(points):
         return np.nan
-    if has_cut(nodes[i]):
+    if not is_knot:
         low, high = cut_range(nodes, i, nodes[i].column)
         low = max(low, below / len(points))
         high = min(high, (below + 1) / len(points))
@@ -102,10 +115,9 @@ def _read_ramp(forest: Forest, grid: Grid, nodes: Records, i: int, record: NodeR
     """Load a ramp at the cut that gives its ends, and say whether there is one."""
     node = nodes[i]
     n_pieces = int(record[field.N_POINTS]) - 1
-    node.gate = gates.BELOW_OR_MISSING if gates.GATES[node.gate].missing_left else gates.BELOW
     node.cut_type = gates.IN_VALUES if n_pieces == 1 else gates.IN_RANKS
     node.width = record[field.WIDTH]
-    if not can_be_ramp(forest, grid, node) or n_pieces != forest.cut_types[node.cut_type].n_pieces:
+    if n_pieces != forest.cut_types[node.cut_type].n_pieces:
         return False
     start = record[field.POINTS]
     stop = record[field.POINTS + n_pieces]
@@ -138,23 +150,29 @@ def _read_split(forest: Forest, grid: Grid, t: int, i: int, record: NodeRecords)
         for level in range(column.n_levels + 1):
             forest.subsets[t, i, level] = subset_bit(record, 0, level)
         return True
-    if family == gates.RAMP:
-        return _read_ramp(forest, grid, forest.nodes[t], i, record)
     if family == gates.MISSINGNESS:
         return bool(column.n_levels == 0 and column.p_missing > 0)
-    if node.gate != column.gate and not (
-        column.p_twin and gates.GATES[node.gate].twin == column.gate
-    ):
-        return False
-    node.position = _position(grid, forest.nodes[t], i, record[field.CUT])
-    return bool(0 < node.position < 1)
+    stored = gates.GATES[node.gate]
+    if forest.settings[0].right_side_void:
+        node.gate = gates.RISING if stored.sign > 0 else gates.FALLING
+    else:
+        node.gate = gates.BELOW_OR_MISSING if stored.missing_left else gates.BELOW
+    if family == gates.RAMP:
+        is_on_grid = column.n_points > 0 and _read_ramp(forest, grid, forest.nodes[t], i, record)
+    else:
+        node.cut_type = gates.HINGED if family == gates.HINGE else gates.STEP
+        node.position = _position(grid, forest.nodes[t], i, record[field.CUT])
+        is_on_grid = 0 < node.position < 1
+    has_gate = node.gate == column.gate or column.p_twin > 0
+    has_gate &= _stored_gate(forest, column, node) == record[field.GATE]
+    return bool(is_on_grid and has_gate and cut_type_chance(forest, grid, node) > 0)
 
 
 @entry
 def read_records(
     forest: Forest, grid: Grid, urn: Urn, records: NodeRecords, outline: Outline
 ) -> bool:
-    """Load m learners into a new forest and urn. Return False if the grid lacks a rule."""
+    """Load m learners into a new forest and urn. Return False if the prior rules them out."""
     t = -1
     i = 0
     for place in outline:
@@ -175,4 +193,6 @@ def read_records(
         forest.slots[t].size = i
     for t in range(spare_slot(forest)):
         index(forest, t, forest.slots[t].size)
+        if log_held_prior(forest, t) == -np.inf:
+            return False
     return True

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Floats, Record
 from ..compiler.jit import inline, inner
 from ..structure.gates import GATES, HINGE, LEVELS, MISSINGNESS, RAMP, THRESHOLD
 from . import records as field
@@ -12,8 +12,8 @@ from .records import NodeRecords, subset_bit
 
 
 @inline
-def _apply_ramp(records: NodeRecords, at: int, if_missing: float, x: Floats, out: Floats) -> None:
-    """Fall from 1 to 0, by an equal amount between each two of the record's points."""
+def _apply_ramp(records: NodeRecords, at: int, gate: Record, x: Floats, out: Floats) -> None:
+    """Go between 0 and 1, by an equal amount between each two of the record's points."""
     n_pieces = int(records[at + field.N_POINTS]) - 1
     for row in range(len(x)):
         out[row] = 0.0
@@ -24,9 +24,12 @@ def _apply_ramp(records: NodeRecords, at: int, if_missing: float, x: Floats, out
             passed = (x[row] - start) / length  # outside the branches, so that it is vectorised
             passed = passed if passed > 0 else 0.0
             out[row] += passed if passed < 1 else 1.0
+    sign = gate.sign
+    if_low = 1.0 * (sign < 0)
+    if_missing = 1.0 * gate.missing_left
     for row in range(len(x)):
-        gate = 1 - out[row] / n_pieces
-        out[row] = if_missing if math.isnan(x[row]) else gate
+        value = if_low + sign * (out[row] / n_pieces)
+        out[row] = if_missing if math.isnan(x[row]) else value
 
 
 @inline
@@ -50,8 +53,10 @@ def apply_gate(records: NodeRecords, at: int, x: Floats, out: Floats) -> None:
     missing_left = gate.missing_left
     if gate.family == THRESHOLD:
         cut = records[at + field.CUT]
+        rises = gate.sign > 0
+        on_missing = missing_left != rises  # a rising step is one less a falling one
         for row in range(len(x)):
-            out[row] = (x[row] <= cut) | (missing_left & math.isnan(x[row]))
+            out[row] = ((x[row] <= cut) | (on_missing & math.isnan(x[row]))) != rises
     elif gate.family == HINGE:
         knot = records[at + field.KNOT]
         slope = records[at + field.SLOPE]
@@ -66,4 +71,4 @@ def apply_gate(records: NodeRecords, at: int, x: Floats, out: Floats) -> None:
         for row in range(len(x)):
             out[row] = math.isnan(x[row]) == missing_left
     elif gate.family == RAMP:
-        _apply_ramp(records, at, 1.0 * missing_left, x, out)
+        _apply_ramp(records, at, gate, x, out)

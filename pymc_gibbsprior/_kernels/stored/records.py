@@ -35,16 +35,21 @@ type NodeRecords = Annotated[Floats, "fields of all nodes"]
 class Grammar(NamedTuple):
     """What a learner may be made of."""
 
-    families: int  # a bit for each family of gates
+    gates: int  # a bit for each
     right_side_void: bool
 
 
-_INDICATORS = 1 << MISSINGNESS | 1 << LEVELS
-HARD_TREES, HINGE_PRODUCTS, SOFT_TREES = range(3)
+def _gates_of(*families: int, may_rise: bool) -> int:
+    is_listed = np.isin(GATES["family"], [MISSINGNESS, LEVELS, *families])
+    return int(np.sum(1 << np.flatnonzero(is_listed & (may_rise | (GATES["sign"] <= 0)))))
+
+
+HARD_TREES, HINGE_PRODUCTS, SOFT_TREES, MIXED_PRODUCTS = range(4)
 GRAMMARS = {
-    HARD_TREES: Grammar(_INDICATORS | 1 << THRESHOLD, right_side_void=False),
-    HINGE_PRODUCTS: Grammar(_INDICATORS | 1 << HINGE, right_side_void=True),
-    SOFT_TREES: Grammar(_INDICATORS | 1 << THRESHOLD | 1 << RAMP, right_side_void=False),
+    HARD_TREES: Grammar(_gates_of(THRESHOLD, may_rise=False), right_side_void=False),
+    HINGE_PRODUCTS: Grammar(_gates_of(HINGE, may_rise=True), right_side_void=True),
+    SOFT_TREES: Grammar(_gates_of(THRESHOLD, RAMP, may_rise=False), right_side_void=False),
+    MIXED_PRODUCTS: Grammar(_gates_of(THRESHOLD, RAMP, HINGE, may_rise=True), right_side_void=True),
 }
 
 
@@ -72,13 +77,13 @@ def _is_whole(value: float, low: int, stop: int) -> bool:
 
 
 @inline
-def _checked_split_length(records: NodeRecords, at: int, families: int) -> int:
-    """Return the length of the split at `at`, or 0 if it is none of these families' splits."""
+def _checked_split_length(records: NodeRecords, at: int, gates: int) -> int:
+    """Return the length of the split at `at`, or 0 if it has none of these gates."""
     if at + CUT >= len(records) or not _is_whole(records[at + GATE], 0, len(GATES)):
         return 0
     gate = int(records[at + GATE])
     family = GATES[gate].family
-    if not (families >> family) & 1:
+    if not (gates >> gate) & 1:
         return 0
     if family == LEVELS and not _is_whole(records[at + N_LEVELS], 1, 2**31):
         return 0
@@ -92,7 +97,7 @@ def fill_outline(
     records: NodeRecords,
     n_outputs: int,
     n_columns: int,
-    families: int,
+    gates: int,
     right_side_void: bool,
     outline: Outline,
 ) -> int:
@@ -115,7 +120,7 @@ def fill_outline(
         outline[n_nodes].column = column
         outline[n_nodes].parent = parent
         if column >= 0:
-            length = _checked_split_length(records, at, families)
+            length = _checked_split_length(records, at, gates)
             if length == 0:
                 return -1
             parent = n_nodes

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from ..arrays import Floats, PerOutput
 from .records import GRAMMARS, PLACE, WORD_BITS, NodeRecords, Outline, fill_outline
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 type StoredVector = Annotated[Floats, "slots"]
 type Flags = Annotated[NDArray[np.bool_], "features in use"]
@@ -62,7 +62,7 @@ class Header(NamedTuple):
     intercept: PerOutput
     schema_checksum: int  # 0 in version 1
     is_null: bool = False  # whether f is the constant alone
-    cut_shares: tuple[float, ...] = (1.0, 0.0, 0.0)  # of steps, ramps in ranks and in values
+    cut_shares: tuple[float, ...] = (1.0, 0.0, 0.0)  # of the cut types; hinges have the rest
     settled: Settled | None = None  # None in versions 1 and 2
     is_relevant: Flags | None = None  # None before version 4, in tuning and in a prior draw
 

@@ -1,7 +1,7 @@
 """The ensemble's structure and coefficients, in one shape for every learner.
 
 A learner is a binary tree in preorder. A split weighs its left side by a gate and its right
-side by one minus the gate. A product of hinges continues to the left, and its right sides are
+side by one minus the gate. A product of gates continues to the left, and its right sides are
 void. There are m + 1 slots: the last, the spare, holds the candidate of a move. The arrays of
 nodes have m more places after those, where a move that changes many learners keeps the old ones.
 """
@@ -17,8 +17,8 @@ from .gates import GATES, LEAF, STEP, SUBSET, THRESHOLD, VOID
 
 MAX_SPLITS = 127  # in one learner, so that a node's number fits a byte
 MAX_NODES = 2 * MAX_SPLITS + 1
-# The factor on the prior sd of a leaf that ramps alone lead to. Such a leaf cannot single out a few
-# rows, and smooth shapes take larger coefficients than steps do.
+# The factor on the prior sd of a tree's leaf that ramps alone lead to. Such a leaf cannot single
+# out a few rows, and smooth shapes take larger coefficients than steps do.
 RAMP_GAIN = 3.0
 
 NODE = np.dtype(
@@ -28,7 +28,7 @@ NODE = np.dtype(
         ("position", "f8"),  # of a cut or knot, in (0, 1)
         ("width", "f8"),  # of a ramp
         ("gate", "i4"),
-        ("cut_type", "i4"),  # STEP, but for a ramp
+        ("cut_type", "i4"),  # STEP, if the rule has no cut
         ("depth", "i8"),  # this and the next two are stale until `index` has run
         ("parent", "i8"),
         ("end", "i8"),  # the first node after this one's subtree
@@ -55,7 +55,7 @@ _OUTPUT = np.dtype(
 CUT_TYPE = np.dtype(
     [
         ("concentration", "f8"),  # of the Dirichlet prior on the shares; 0 rules the type out
-        ("n_pieces", "i8"),
+        ("n_pieces", "i8"),  # 0 but for a ramp
         ("narrowest", "f8"),  # of the log-uniform prior on widths
         ("widest", "f8"),
         ("share", "f8"),
@@ -65,16 +65,21 @@ _DEPTH = np.dtype([("p_split", "f8"), ("log_split", "f8"), ("log_leaf", "f8")])
 _SETTINGS = np.dtype(
     [
         ("max_splits", "i8"),
+        ("fixed_cut_type", "i8"),  # of a cut that has no choice
+        ("has_choice", "?"),  # whether the prior allows several cut types
         ("variance_share", "f8"),  # a coefficient's prior variance over s²
         ("right_side_void", "?"),
         ("learn_scale", "?"),
         ("has_intercept", "?"),
+        ("is_constrained", "?"),  # whether f must be monotone in some column
+        ("alpha", "f8"),  # the chance of a first split, or with a constraint the most that can be
     ],
     align=True,
 )
 
 type Nodes = Annotated[Records, NODE, "nodes"]
 type CutTypes = Annotated[Records, CUT_TYPE, "cut_types"]
+type Signs = Annotated[Floats, "columns"]  # of f's slope, or 0 where that is free
 type ByDepth = Annotated[Floats, "depths"]
 
 
@@ -88,6 +93,7 @@ class Forest(NamedTuple):
     outputs: Annotated[Records, _OUTPUT, "outputs"]
     intercepts: Annotated[Records, _COEFFICIENT, "outputs"]  # 0 unless f has an intercept
     cut_types: CutTypes
+    monotone: Signs
     branching: Annotated[Records, _DEPTH, "depths"]
     settings: Annotated[Records, _SETTINGS, "1"]
 
@@ -109,6 +115,7 @@ def new_forest(
     learn_scale: bool,
     cap: PerOutput,
     has_intercept: bool,
+    monotone: Signs,
     cut_types: CutTypes,
 ) -> Forest:
     """Make m constant learners, all zero. s starts at `scale`, or at its cap if that is lower."""
@@ -121,7 +128,10 @@ def new_forest(
     outputs["least_precision"] = 1 / (variance_share * cap**2)
     outputs["prior_scale"] = scale
     outputs["intercept_precision"] = scale**-2
-    settings = (max_splits, variance_share, right_side_void, learn_scale, has_intercept)
+    allowed = np.flatnonzero(cut_types["concentration"])
+    of_cuts = (allowed[0] if len(allowed) == 1 else STEP, len(allowed) > 1)
+    flags = (right_side_void, learn_scale, has_intercept, monotone.any())
+    settings = (max_splits, *of_cuts, variance_share, *flags, rho[0])
     return Forest(
         nodes=nodes,
         coefficients=np.zeros((*nodes.shape, len(scale)), _COEFFICIENT),
@@ -130,6 +140,7 @@ def new_forest(
         outputs=outputs,
         intercepts=np.zeros(len(scale), _COEFFICIENT),
         cut_types=cut_types.copy(),
+        monotone=monotone.copy(),
         branching=np.array([(p, math.log(p), math.log1p(-p)) for p in rho], _DEPTH),
         settings=np.array([settings], _SETTINGS),
     )
@@ -236,7 +247,8 @@ def tightness(forest: Forest, slot: int, leaf: int) -> float:
     i = leaf
     while i > 0 and nodes[nodes[i].parent].cut_type != STEP:
         i = nodes[i].parent
-    return 1 / (RAMP_GAIN * RAMP_GAIN) if i == 0 < leaf else 1.0
+    has_gain = i == 0 < leaf and not forest.settings[0].right_side_void
+    return 1 / (RAMP_GAIN * RAMP_GAIN) if has_gain else 1.0
 
 
 @inner

@@ -6,6 +6,7 @@ from numpy.random import Generator
 from ..arrays import Integers
 from ..compiler.jit import entry, inner
 from . import urn as polya
+from .cut_types import update_shares
 from .forest import (
     MAX_NODES,
     Forest,
@@ -19,7 +20,6 @@ from .forest import (
 )
 from .gates import LEAF
 from .grid import Grid
-from .ramps import update_shares
 from .rules import draw_rule
 from .urn import Urn
 

@@ -6,10 +6,10 @@ from numpy.random import Generator
 
 from ..compiler.jit import inner
 from .chance import pick
+from .cut_types import draw_cut_type, has_choice
 from .forest import Forest, cut_range
 from .gates import GATES, HINGE, LEVELS, MISSING, PRESENT, STEP, SUBSET, THRESHOLD
 from .grid import Grid
-from .ramps import can_be_ramp, draw_cut_type
 
 
 @inner
@@ -32,7 +32,8 @@ def draw_rule(forest: Forest, grid: Grid, slot: int, i: int, variable: int, rng:
         low, high = cut_range(forest.nodes[slot], i, node.column)
         node.position = low + rng.random() * (high - low)
         node.gate = GATES[column.gate].twin if rng.random() < column.p_twin else column.gate
-        if can_be_ramp(forest, grid, node):
+        node.cut_type = forest.settings[0].fixed_cut_type
+        if has_choice(forest, grid, node):
             draw_cut_type(forest, node, -1, rng)
 
 

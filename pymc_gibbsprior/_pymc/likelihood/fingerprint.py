@@ -14,6 +14,7 @@ from pytensor.graph import Variable, ancestors
 from pytensor.tensor.random.type import RandomType
 
 from ..._ensemble.prior import Ensemble
+from ..._kernels.stored.records import MIXED_PRODUCTS
 from .description import Likelihood
 from .graph import EvaluationError, evaluator, operand_ancestors, uneven
 
@@ -42,6 +43,7 @@ def _rounded(*values: Any) -> list[str]:
 
 def _of_prior(ensemble: Ensemble, likelihood: Likelihood) -> tuple[Any, ...]:
     weights = ensemble.candidates.weights
+    gates = ensemble.learner.gates if ensemble.learner.code == MIXED_PRODUCTS else ()
     return (
         ensemble.name,
         ensemble.schema.checksum,
@@ -52,6 +54,8 @@ def _of_prior(ensemble: Ensemble, likelihood: Likelihood) -> tuple[Any, ...]:
         ensemble.candidates.allowed.tolist(),
         [x is None or _rounded(x) for x in (ensemble.given.center, ensemble.given.scale)],
         _rounded(ensemble.rho[:2], *ensemble.settled[:3], () if weights is None else weights),
+        *gates,
+        *[(j, int(sign)) for j, sign in enumerate(ensemble.monotone) if sign],
     )
 
 

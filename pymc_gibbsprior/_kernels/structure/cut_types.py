@@ -1,4 +1,4 @@
-"""The types of cut in a soft tree: their prior, where a ramp stands, and changes to it.
+"""The types of cut in soft trees and products: their prior, where a ramp stands, and changes to it.
 
 A ramp is centred on its cut. It falls from 1 to 0 in equal parts, linearly between its points.
 """
@@ -10,24 +10,36 @@ from numpy.random import Generator
 
 from ..arrays import Record
 from ..compiler.jit import inline, inner
-from .forest import Forest, has_cut, spare_slot
-from .gates import IN_VALUES, STEP
+from .forest import Forest, spare_slot
+from .gates import GATES, HINGE, IN_VALUES, STEP, THRESHOLD
 from .grid import Grid, cut_bin
 
 
 @inline
-def can_be_ramp(forest: Forest, grid: Grid, node: Record) -> bool:
-    """Say whether a split could be a ramp. Between two values there is nothing to smooth."""
-    is_soft = forest.cut_types[IN_VALUES].concentration > 0
-    return bool(is_soft and has_cut(node) and grid.columns[node.column].n_points > 1)
+def _is_cut(node: Record) -> bool:
+    return bool(GATES[node.gate].family == THRESHOLD or GATES[node.gate].family == HINGE)
+
+
+@inline
+def is_ramp(forest: Forest, node: Record) -> bool:
+    """Say whether a split is a ramp, in ranks or in values."""
+    return bool(forest.cut_types[node.cut_type].n_pieces > 0)
+
+
+@inline
+def has_choice(forest: Forest, grid: Grid, node: Record) -> bool:
+    """Say whether a split could be of another type. Two values leave nothing to smooth."""
+    has_values = grid.columns[node.column].n_points > 1
+    return bool(forest.settings[0].has_choice and _is_cut(node) and has_values)
 
 
 @inline
 def cut_type_chance(forest: Forest, grid: Grid, node: Record) -> float:
     """Return the prior probability of a split's cut type, given the rest of its rule."""
-    if can_be_ramp(forest, grid, node):
+    if has_choice(forest, grid, node):
         return float(forest.cut_types[node.cut_type].share)
-    return 1.0 if node.cut_type == STEP else 0.0
+    fixed = forest.settings[0].fixed_cut_type if _is_cut(node) else STEP
+    return 1.0 if node.cut_type == fixed else 0.0
 
 
 @inline
@@ -56,7 +68,7 @@ def draw_cut_type(forest: Forest, node: Record, excluded: int, rng: Generator) -
     types = forest.cut_types
     left = rng.random() * (1 - (types[excluded].share if excluded >= 0 else 0.0))
     for cut_type in range(len(types)):
-        if cut_type != excluded and left >= 0:
+        if cut_type != excluded and left >= 0 and types[cut_type].share > 0:
             node.cut_type = cut_type
             left -= types[cut_type].share
     own = types[node.cut_type]
@@ -68,8 +80,9 @@ def change_cut_type(forest: Forest, node: Record, rng: Generator) -> float:
     """Give a cut another type, and return the log ratio. A ramp that stays one keeps its width."""
     old_type = node.cut_type
     old_width = node.width
+    was_ramp = is_ramp(forest, node)
     draw_cut_type(forest, node, old_type, rng)
-    if old_type != STEP:
+    if was_ramp:
         node.width = old_width
     odds = (1 - forest.cut_types[old_type].share) / (1 - forest.cut_types[node.cut_type].share)
     return float(np.log(odds))
@@ -90,14 +103,14 @@ def nudge_width(forest: Forest, node: Record, rng: Generator) -> bool:
 def update_shares(forest: Forest, grid: Grid, rng: Generator) -> None:
     """Draw the cut types' shares from their Dirichlet conditional."""
     types = forest.cut_types
-    if types[IN_VALUES].concentration == 0:
+    if not forest.settings[0].has_choice:
         return
     for cut_type in range(len(types)):
         types[cut_type].share = types[cut_type].concentration
     for t in range(spare_slot(forest)):
         for i in range(forest.slots[t].size):
             node = forest.nodes[t, i]
-            if node.column >= 0 and can_be_ramp(forest, grid, node):
+            if node.column >= 0 and has_choice(forest, grid, node):
                 types[node.cut_type].share += 1
     total = 0.0
     for cut_type in range(len(types)):
