@@ -181,13 +181,17 @@ def test_plots_take_several_outputs_labels_and_a_backend(two_outputs, backend):
         assert day.get_xticklabels()[0].get_text() == "2024-01-01"
 
 
-def test_hinges_have_about_the_stated_prior_sd():
+@pytest.mark.parametrize(  # the mean square of hinges has a long tail
+    ("options", "average"), [({"gates": ["hinge"]}, np.median), ({}, np.mean)]
+)
+def test_products_have_about_the_stated_prior_sd(options, average):
     rng = np.random.default_rng(0)
     skewed = np.c_[rng.random(200), rng.normal(size=200), rng.lognormal(size=200)]
     with pm.Model():
-        pgp.GibbsMARS("mu", skewed, scale=2.0, learn_scale=False, prior=pgp.GibbsPrior.uniform())
+        prior = pgp.GibbsPrior.uniform()
+        pgp.GibbsMARS("mu", skewed, scale=2.0, learn_scale=False, prior=prior, **options)
         f = flat(pm.sample_prior_predictive(500, random_seed=0).prior["mu"])
-    assert 0.8 < np.sqrt(np.median(np.mean(f**2, axis=1))) / 2 < 1.25
+    assert 0.8 < np.sqrt(average(np.mean(f**2, axis=1))) / 2 < 1.25
 
 
 @pytest.mark.parametrize("wild", [999, -1e9])
