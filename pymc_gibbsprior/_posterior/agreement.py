@@ -18,6 +18,8 @@ EXTENDING_TIME = "extending_time"  # the attribute in which `extend` adds up its
 MOST_RHAT = 1.05  # with the usual number of chains
 _USUAL_CHAINS = 4
 _GOOD_RHAT = 1.02
+# Above this a chain holds only a few effective draws, too few to show that it would ever mix.
+_APART_RHAT = 1.2
 _MOST_MCSE = 0.025  # two seeds' probabilities then differ by over 0.1 once in 200 times
 _GOOD_MCSE = 0.018
 _MOST_RANGE = 0.3  # between the highest and the lowest chain's probability
@@ -95,7 +97,7 @@ def _of_quantity(name: str, draws: NDArray[np.float64]) -> list[_Fault]:
     if share <= _share_between(MOST_RHAT):
         return []
     precision = precision_of(draws.reshape(*draws.shape[:2], -1))
-    stay_apart = precision.needs_chains(0.0)
+    stay_apart = rhat > _APART_RHAT or precision.needs_chains(0.0)
     growth = share / _share_between(_GOOD_RHAT)
     return [_Fault(f"{name}, whose R-hat is {rhat:.2f}", growth, stay_apart)]
 

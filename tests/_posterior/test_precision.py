@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from pymc_gibbsprior._posterior.agreement import _of_quantity
 from pymc_gibbsprior._posterior.precision import precision_of
 
 
@@ -30,3 +31,9 @@ def test_only_chains_that_stay_apart_are_said_to():
     np.testing.assert_array_equal(precision.is_apart, np.ptp(1 * stuck, axis=(0, 1)) > 0)
     assert precision.needs_chains(0.1)
     assert not precision.needs_chains(0.3)
+
+
+def test_chains_that_drift_need_more_chains_though_each_wanders_far():
+    walks = np.random.default_rng(0).normal(size=(40, 4, 1000)).cumsum(axis=-1)
+    assert not all(precision_of(walk[..., None]).is_apart for walk in walks)
+    assert all(fault.stay_apart for walk in walks for fault in _of_quantity("it", walk))
