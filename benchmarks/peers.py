@@ -144,7 +144,12 @@ def dbarts(X, y, test, chains, draws, trees=50, burn=None, timed=True, probit=Fa
     return values[..., :n], values[..., n], values[..., n + 1 :], out[-1]
 
 
-OURS = {"soft": "soft trees", "GibbsBART": "hard trees", "GibbsMARS": "products"}
+OURS = {
+    "soft": "soft trees",
+    "GibbsBART": "hard trees",
+    "GibbsMARS": "products",
+    "hinges": "hinges",
+}
 PACKAGES = {name: partial(ours, name) for name in OURS}
 PACKAGES |= {"pymc-bart": pymc_bart, "stochtree": stochtree, "bartz": bartz, "dbarts": dbarts}
 
