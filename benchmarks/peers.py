@@ -202,7 +202,7 @@ def plot(results, path):
     settings, packages = results.index.unique("setting"), results.index.unique("package")
     offsets = np.linspace(-0.35, 0.35, len(packages))
     for axis, (column, (title, scale)) in zip(axes, PANELS.items(), strict=True):
-        for package, offset, marker in zip(packages, offsets, "osD^v<>", strict=False):
+        for package, offset, marker in zip(packages, offsets, "osDP^v<>", strict=False):
             values = results[column].xs(package, level="package")
             heights = settings.get_indexer(values.index) + offset
             fill = "full" if package in OURS else "none"
