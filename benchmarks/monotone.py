@@ -8,7 +8,7 @@ import planted
 import pymc as pm
 from common import arguments, regression, rmse, saved_rows, score, timed_sample
 from real import five_folds
-from scipy.special import ndtr
+from scipy.special import expit, ndtr
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
@@ -75,7 +75,7 @@ def on_mortgages(fold, method, chains, draws):
     idata, cpu = timed_sample(model, fold, fold == 0, chains=chains, draws=draws, tune=draws)
     logits = pgp.predict(idata, X.iloc[test]).to_numpy()
     return {
-        "log loss": log_loss(y[test], (1 / (1 + np.exp(-logits))).mean(axis=(0, 1))),
+        "log loss": log_loss(y[test], expit(logits).mean(axis=(0, 1))),
         "ess/s": score(logits, 0.0, pgp.split_counts(idata).to_numpy(), 0)["ess"] / cpu,
     }
 

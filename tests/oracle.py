@@ -258,9 +258,8 @@ def prior_draws(
         signs = np.array([(monotone or {}).get(j, 0.0) for j in range(X.shape[1])], float)
         p_rise = 1.0 if basis == "hinges" else 0.5
         f, counts = _products(seed, cumulative, with_ranks, *table, *shape, p_rise, signs)
-        more = (
-            alpha * (1.0 + np.arange(200)) ** -beta
-        )  # as if each factor halved a product's square
+        # As if each factor halved a product's square.
+        more = alpha * (1.0 + np.arange(200)) ** -beta
         f *= (2 if monotone else 1) / np.sqrt((1 - more) @ np.cumprod(np.r_[1, more[:-1] / 2]))
         shares = shares[:, allowed]
     s = scale * (np.abs(rng.standard_t(4, f.shape[:2])) if learn_scale else np.ones(f.shape[:2]))

@@ -68,6 +68,15 @@ def compare(idata, oracle, loglik=0.0, name="mu", group="posterior", **extra):
     assert_agree(sampled, expected, oracle.log_weight + loglik)
 
 
+def compare_prior_and_both_paths(oracle, sweeps):
+    """Check the model in context, whose likelihood is `normal`. `sweeps` are the Gaussian ones."""
+    fast = {"mode": "FAST_COMPILE"}
+    prior = pm.sample_prior_predictive(3000, random_seed=1, compile_kwargs=fast)
+    compare(prior, oracle, group="prior")
+    compare(run(expect="gaussian", sweeps=sweeps), oracle, normal_loglik(oracle.f))
+    compare(run("general"), oracle, normal_loglik(oracle.f))
+
+
 def oracle_for(data=X, seed=1, **kwargs):
     return prior_draws(np.random.default_rng(seed), data, **SHAPE | kwargs)
 

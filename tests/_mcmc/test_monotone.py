@@ -16,6 +16,7 @@ from small_problem import (
     MIXED,
     Y,
     compare,
+    compare_prior_and_both_paths,
     ensemble,
     normal,
     normal_loglik,
@@ -35,7 +36,6 @@ from pymc_gibbsprior._mcmc.sampler import Sampler
 
 # Y rises with the first column, so the second constraint binds. Deep products join the two.
 DEEP = {"monotone": {0: 1, 2: -1}, "m": 3, "beta": 1.0, "scale": 0.5}
-FAST = {"mode": "FAST_COMPILE"}
 
 
 @pytest.fixture(scope="module")
@@ -47,12 +47,7 @@ def oracle():
 def test_the_prior_predictive_and_both_paths(oracle):
     with pm.Model() as model:
         normal(ensemble("mixed", data=MIXED, **DEEP, **LEVELS))
-        prior = pm.sample_prior_predictive(3000, random_seed=1, compile_kwargs=FAST)
-        gaussian = run(expect="gaussian", sweeps=30)
-        general = run("general")
-    compare(prior, oracle, group="prior")
-    compare(gaussian, oracle, normal_loglik(oracle.f))
-    compare(general, oracle, normal_loglik(oracle.f))
+        compare_prior_and_both_paths(oracle, sweeps=30)
     expected, se = weighted_mean(oracle.counts > 0, oracle.log_weight)
     assert (np.abs(model["mu_prior_inclusion"].get_value() - expected) < 5 * se).all()
 

@@ -5,7 +5,7 @@ import pymc as pm
 import pytest
 from helpers import chain_from_prior, fit, flat, friedman, regression, sample, step_data
 from oracle import chain_mean
-from small_problem import LEVELS, MIXED, compare, ensemble, normal, normal_loglik, oracle_for, run
+from small_problem import LEVELS, MIXED, compare_prior_and_both_paths, ensemble, normal, oracle_for
 
 import pymc_gibbsprior as pgp
 from pymc_gibbsprior._kernels.moves.table import Plan, new_menu, new_tally
@@ -22,13 +22,7 @@ def test_the_prior_predictive_and_both_paths_with_missing_values(gates):
     oracle = oracle_for(MIXED, basis="mixed", categorical=[1], gates=gates)
     with pm.Model():
         normal(ensemble("mixed", data=MIXED, gates=gates, **LEVELS))
-        fast = {"mode": "FAST_COMPILE"}
-        prior = pm.sample_prior_predictive(3000, random_seed=1, compile_kwargs=fast)
-        gaussian = run(expect="gaussian", sweeps=30)
-        general = run("general")
-    compare(prior, oracle, group="prior")
-    compare(gaussian, oracle, normal_loglik(oracle.f))
-    compare(general, oracle, normal_loglik(oracle.f))
+        compare_prior_and_both_paths(oracle, sweeps=30)
 
 
 def test_changes_of_kind_and_width_keep_their_prior():

@@ -28,6 +28,7 @@ from small_problem import (
     X,
     Y,
     compare,
+    compare_prior_and_both_paths,
     ensemble,
     normal,
     normal_loglik,
@@ -53,14 +54,7 @@ def oracle():
 def test_the_prior_predictive_and_both_paths_with_missing_values(oracle):
     with pm.Model():
         normal(ensemble("soft", data=MIXED, **LEVELS))
-        prior = pm.sample_prior_predictive(
-            3000, random_seed=1, compile_kwargs={"mode": "FAST_COMPILE"}
-        )
-        gaussian = run(expect="gaussian", sweeps=40)
-        general = run("general")
-    compare(prior, oracle, group="prior")
-    compare(gaussian, oracle, normal_loglik(oracle.f))
-    compare(general, oracle, normal_loglik(oracle.f))
+        compare_prior_and_both_paths(oracle, sweeps=40)
 
 
 @pytest.mark.parametrize("move", ["kind", "width", "slide"])
