@@ -14,6 +14,7 @@ from .tables import Label, as_label
 
 _MOST_TIES = 0.05  # the chance that two rows share a value of a Y that counts as continuous
 _LEAST_REPEATED = 0.01  # of the rows
+_LEAST_HEAP = 0.05  # of the rows
 _LEAST_DISTINCT = 0.05  # with fewer, the table is a small design with many replicates
 _BEYOND_CHANCE = 10  # rows with the same X have more ties in Y than others, if X predicts Y
 _FALSE_ALARM = 1e-6
@@ -81,6 +82,8 @@ def _count_repeats(codes: Codes, usable: np.ndarray, y: Floats) -> int:
     A column with no value twice may be an identifier that hides the copies, so it is left out.
     """
     least = _LEAST_REPEATED * len(y)
+    is_free = ~_at_a_limit(y)
+    codes, y = (codes, y) if is_free.all() else (codes[is_free], y[is_free])
     if len(y) - len(np.unique(y)) < least:
         return 0
     shared = [j for j in np.flatnonzero(usable) if pd.Index(codes[:, j]).has_duplicates]
@@ -96,6 +99,14 @@ def _count_repeats(codes: Codes, usable: np.ndarray, y: Floats) -> int:
     # A coarse Y often ties. But hardly ever always, and in so many rows.
     is_always = 1 - agreement < (1 - tie_chance) / _BEYOND_CHANCE
     return n_repeats if is_always and tie_chance ** (n_repeats / 2) < _FALSE_ALARM else 0
+
+
+def _at_a_limit(y: Floats) -> np.ndarray:
+    """Mark a heap at either end of a Y that is otherwise continuous, as censoring makes."""
+    ends = [y == end for end in (y.min(), y.max())]
+    is_heaped = np.any([end & (end.sum() > _LEAST_HEAP * len(y)) for end in ends], axis=0)
+    rest = pd.Series(y[~is_heaped])
+    return np.asarray(is_heaped & (_count_pairs(rest) < _MOST_TIES * math.comb(len(rest), 2)))
 
 
 def _count_pairs(rows: pd.Series | pd.DataFrame) -> float:

@@ -124,6 +124,14 @@ def test_a_forest_that_is_full_says_so_once_and_its_remedy_works():
 
 
 @pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error")
+def test_rows_at_a_censoring_limit_are_not_repeats():
+    rng = np.random.default_rng(0)
+    table = np.c_[rng.random(400), rng.integers(2, size=400)]
+    with pm.Model():
+        pgp.GibbsBART("mu", table, rng.normal(table.sum(axis=1)).clip(0, 1.5))
+
+
 def test_rows_that_are_equal_by_chance_are_not_repeats():
     rng = np.random.default_rng(0)
     design = rng.integers(2, size=(400, 3))
