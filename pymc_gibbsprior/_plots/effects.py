@@ -18,7 +18,7 @@ from .._posterior.effects.link import InverseLink
 from .._posterior.selection import leading_features
 from .._posterior.trace import find_ensemble
 from .._validation import check_flags, check_integer, check_real, tail_of
-from .figure import COLORS, GREY, Figure, colour_key
+from .figure import COLORS, GREY, Figure, by_color
 
 _MOST_PANELS = 12
 _MOST_TICKS = 200  # of a rug
@@ -28,7 +28,7 @@ _SLICES = (0.1, 0.5, 0.9)  # the places in the second column's grid that get a c
 class _Panel(NamedTuple):
     name: str
     axis: Axis
-    key: str  # of the colours
+    colours: tuple[str | None, list[Any]]  # what they stand for, and the label of each
     draws: Floats  # (colours, draws, points)
     rows: Floats  # (colours, rows, points), of the rows that have their own curves
 
@@ -48,6 +48,7 @@ def plot_partial_dependence(
     share_y: bool = True,
     rug: bool = True,
     bulk: float = 0.95,
+    outcome: str | None = None,
     backend: str | None = None,
     **pc_kwargs: Any,
 ) -> PlotCollection:
@@ -72,6 +73,9 @@ def plot_partial_dependence(
         Mark where the rows lie.
     bulk : float
         The share of a column's values, about its middle, that its default grid spans.
+    outcome : str, optional
+        What the y axis shows. By default it is named after the observed variable, or after its
+        `long_name` attribute in the trace.
     backend : {"matplotlib", "bokeh", "plotly"}, optional
 
     Examples
@@ -95,16 +99,29 @@ def plot_partial_dependence(
     of_rows = Curves(fitted, on.codes[rows], on.rows[rows], inverse_link)
     panels = [panel for g in grids for panel in _panels(g, means[g.key], of_rows)]
     figure = Figure([panel.name for panel in panels], 3, (3.6, 3), backend, pc_kwargs)
-    y_label = fitted.name if inverse_link is None else f"g⁻¹({fitted.name})"
-    y_label = f"Change in {y_label}" if reference or accumulated else y_label
-    for panel in panels:
-        limits = _limits(panels if share_y else [panel], tail)
+    y_label = outcome or _outcome(idata, fitted.name, inverse_link is not None)
+    are_changes = bool(reference or accumulated)
+    y_label = textwrap.fill(f"Change in {y_label}" if are_changes else y_label, 28)
+    for i, panel in enumerate(panels):
+        limits = _limits(panels if share_y else [panel], tail, are_changes)
+        if are_changes:
+            figure.draw(panel.name, visuals.hline, 0.0, color=GREY, linestyle="C1", width=1)
         _draw(figure, panel, on, tail, limits[0] if rug else None)
         figure.draw(panel.name, visuals.set_ylim, limits=limits)
-        figure.label(
-            panel.name, str(panel.axis.name), y_label, textwrap.fill(panel.key, 36) or None
-        )
+        figure.label(panel.name, str(panel.axis.name), y_label)
+        if not i or panel.colours != panels[i - 1].colours:
+            figure.legend(panel.name, by_color(panel.colours[1]), panel.colours[0])
     return figure.collection
+
+
+def _outcome(idata: xr.DataTree, name: str, is_linked: bool) -> str:
+    """Name the response too, if there is one and it has no other ensemble."""
+    observed = list(idata["observed_data"].data_vars.values()) if "observed_data" in idata else []
+    n_ensembles = sum(str(key).endswith("_schema") for key in idata["constant_data"].data_vars)
+    if len(observed) != 1 or n_ensembles > 1:
+        return f"g⁻¹({name})" if is_linked else name
+    response = observed[0].attrs.get("long_name", observed[0].name)
+    return f"expected {response}" if is_linked else f"{name}, for {response}"
 
 
 def _sliced(on: Curves, grid: Grid, given: Any) -> Grid:
@@ -145,10 +162,13 @@ def _panels(grid: Grid, means: xr.DataArray, of_rows: Curves) -> list[_Panel]:
     own = own.reshape(*draws.shape[:2], len(of_rows.rows), len(axis.points))
     name = f"{grid.key} "  # a column may be called "value" or "row"
     if len(grid.axes) == 1:
-        return [_Panel(name, axis, colour_key(outputs or []), draws[:, 0], own[:, 0])]
-    key = f"{grid.axes[1].name}: {colour_key(_texts(means['value_2'].to_numpy()))}"
-    keys = [key] if outputs is None else [f"Output {output}. {key}" for output in outputs]
-    return [_Panel(name + " " * i, axis, keys[i], draws[i], own[i]) for i in range(n_outputs)]
+        return [_Panel(name, axis, (None, outputs or []), draws[:, 0], own[:, 0])]
+    second, labels = str(grid.axes[1].name), _texts(means["value_2"].to_numpy())
+    titles = [second] if outputs is None else [f"{second}, for {output}" for output in outputs]
+    return [
+        _Panel(name + " " * i, axis, (title, labels), draws[i], own[i])
+        for i, title in enumerate(titles)
+    ]
 
 
 def _texts(labels: Any) -> list[str]:
@@ -157,10 +177,10 @@ def _texts(labels: Any) -> list[str]:
     return [f"{x:.4g}" if isinstance(x, float) else str(x) for x in labels]
 
 
-def _limits(panels: list[_Panel], tail: float) -> tuple[float, float]:
+def _limits(panels: list[_Panel], tail: float, has_zero: bool) -> tuple[float, float]:
     bands = [np.quantile(panel.draws, [tail, 1 - tail], axis=1) for panel in panels]
     shown = [*bands, *(panel.draws.mean(axis=1) for panel in panels), *(p.rows for p in panels)]
-    values = np.concatenate([part.ravel() for part in shown])
+    values = np.concatenate([part.ravel() for part in shown] + [np.zeros(int(has_zero))])
     values = values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1)
     margin = 0.06 * np.ptp(values) or 0.5
     return float(values.min() - margin), float(values.max() + margin)
@@ -187,7 +207,9 @@ def _draw(figure: Figure, panel: _Panel, on: Curves, tail: float, rug_at: float 
         else:
             figure.band(panel.name, x, draws, tail, color)
     if is_named:
-        figure.categories(panel.name, _texts(axis.labels), 15)
+        figure.categories(panel.name, _texts(axis.labels))
+    else:
+        figure.numbers(panel.name, x)
     if rug_at is not None and not is_discrete:
         order = np.argsort(axis.points)
         ticks = values[some_rows(len(values), _MOST_TICKS)]

@@ -1,9 +1,10 @@
 """Drawing plain arrays on any back end of arviz-plots."""
 
 import html
+import math
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import xarray as xr
@@ -12,11 +13,14 @@ from arviz_plots import PlotCollection, visuals
 from numpy.typing import NDArray
 
 from .._kernels.arrays import Floats
+from .legend import LEGENDS, Entry
 
 COLORS = ("#1f77b4", "#ff7f0e", "#2ca02c", "#9467bd", "#8c564b", "#e377c2", "#17becf", "#bcbd22")
-_COLOR_NAMES = ("blue", "orange", "green", "purple", "brown", "pink", "cyan", "olive")
 GREY = "#8a8a8a"
 _DPI = 100
+_MARGIN = 1.0  # inches of a panel's width that its y axis takes
+_LETTERS = 10  # in an inch of text, at most
+_LINES = 6  # of text, in an inch
 
 
 class Figure:
@@ -43,6 +47,7 @@ class Figure:
         if self.collection.backend == "matplotlib":
             self.collection.viz["figure"].item().set_layout_engine("constrained")
         self._drawn = 0
+        self._width = asked.get("figsize", inches)[0] / columns - _MARGIN
 
     def draw(self, panel: str, visual: Callable[..., Any], data: Any = 0.0, **kwargs: Any) -> None:
         """Apply one of arviz-plots' visuals to a panel."""
@@ -72,19 +77,40 @@ class Figure:
         )
         self.draw(panel, visuals.line_xy, x=x, y=draws.mean(axis=0), color=color, width=2)
 
-    def label(self, panel: str, x: str | None, y: str | None, title: str | None = None) -> None:
+    def label(self, panel: str, x: str | None, y: str | None) -> None:
         """Name a panel's axes."""
-        texts = (visuals.labelled_x, x), (visuals.labelled_y, y), (visuals.labelled_title, title)
-        for visual, text in texts:
+        for visual, text in (visuals.labelled_x, x), (visuals.labelled_y, y):
             if text is not None:
                 [text], options = self._verbatim([text])
                 self.draw(panel, visual, text=text, **options)
 
-    def categories(self, panel: str, labels: Sequence[Any] | NDArray[Any], most: int) -> None:
+    def legend(self, panel: str, entries: Sequence[Entry], title: str | None = None) -> None:
+        """Say what the colours mean, above the panel."""
+        if not entries or self.collection.backend not in LEGENDS:
+            return
+        labels = [_shorten(entry.label, 36) for entry in entries]
+        columns = _LETTERS * (self._width + _MARGIN) // (max(map(len, labels)) + 3)
+        (title, *labels), _ = self._verbatim([title or "", *labels])
+        entries = [entry._replace(label=text) for entry, text in zip(entries, labels, strict=True)]
+        add = LEGENDS[self.collection.backend]
+        add(self._plot(panel), entries, title or None, int(np.clip(columns, 1, len(entries))))
+
+    def numbers(self, panel: str, x: NDArray[Any]) -> None:
+        """Leave room between the numbers of the x axis. The other back ends do so themselves."""
+        if self.collection.backend == "matplotlib":
+            length = len(f"{-np.abs(x).max():.0f}") + max(1 - int(np.log10(np.ptp(x) / 5)), 0)
+            bins = _LETTERS * self._width // (min(length, 8) + 1)
+            self._plot(panel).locator_params("x", nbins=int(np.clip(bins, 3, 6)))
+
+    def _plot(self, panel: str) -> Any:
+        return self.collection.viz["plot"][_key(panel)].item()
+
+    def categories(self, panel: str, labels: Sequence[Any] | NDArray[Any]) -> None:
         """Name the positions 0, 1, ... of the x axis, thinning them if they are many."""
-        places = np.arange(len(labels))[:: -(-len(labels) // most)]
+        places = np.arange(len(labels))[:: math.ceil(len(labels) / max(_LINES * self._width, 1))]
         texts = [_shorten(labels[i]) for i in places]
-        rotation = 90 if sum(map(len, texts)) > 24 else 0
+        is_tight = len(texts) * (max(map(len, texts)) + 1) > _LETTERS * self._width
+        rotation = 90 if is_tight else 0
         texts, options = self._verbatim(texts)
         self.draw(
             panel, visuals.set_xticks, values=places, labels=texts, rotation=rotation, **options
@@ -114,11 +140,11 @@ def _key(panel: str) -> str:
     return panel.replace("%", "%25").replace("/", "%2F")
 
 
-def colour_key(labels: Sequence[Any]) -> str:
-    """Say in words which colour each label has."""
-    pairs = zip(labels, _COLOR_NAMES, strict=False)
-    return ", ".join(f"{_shorten(label)} ({name})" for label, name in pairs)
+def by_color(labels: Sequence[Any], mark: Literal["line", "point"] = "line") -> list[Entry]:
+    """Return the legend of things that take the colours in turn, unless those run out."""
+    entries = [Entry(str(label), color, mark) for label, color in zip(labels, COLORS, strict=False)]
+    return entries if len(labels) <= len(COLORS) else []
 
 
-def _shorten(label: Any) -> str:
-    return str(label) if len(str(label)) <= 24 else f"{str(label)[:23]}…"
+def _shorten(label: Any, most: int = 24) -> str:
+    return str(label) if len(str(label)) <= most else f"{str(label)[: most - 1]}…"

@@ -16,7 +16,8 @@ from .._posterior.statistics import own_statistics
 from .._posterior.trace import find_ensemble
 from .._posterior.usage import read_usage
 from .._validation import check_integer, tail_of
-from .figure import COLORS, GREY, Figure, colour_key
+from .figure import COLORS, GREY, Figure, by_color
+from .legend import Entry
 
 _CURVE_DRAWS = 200
 
@@ -56,26 +57,30 @@ def plot_inclusion(
     figure = Figure(["inclusion"], 1, (8, 4), backend, pc_kwargs)
     places = np.arange(n)
     figure.draw("inclusion", visuals.hline, 0.5, color=GREY, linestyle="C1", width=1)
-    key = [f"{'Relevant' if has_relevance else 'In use'} (blue), by chain (orange)"]
+    legend = [
+        Entry("Relevant" if has_relevance else "In use", COLORS[0], "point"),
+        Entry("By chain", COLORS[1], "dot"),
+    ]
     edges = (places[:, None] + [-0.5, 0.5]).ravel()
     if has_relevance:
         in_use = probabilities_of(fitted, usage, "prob").mean.reindex(shown.index).to_numpy()
         figure.draw("inclusion", visuals.line_xy, x=edges, y=in_use.repeat(2), color=GREY)
-        key.append("in use (grey)")
+        legend.append(Entry("In use", GREY))
     prior = fitted.prior_inclusion[fitted.features.get_indexer(shown.index)]
     if np.isfinite(prior).all():
         figure.draw("inclusion", visuals.line_xy, x=edges, y=prior.repeat(2), color=COLORS[2])
-        key.append("prior of use (green)")
+        legend.append(Entry("In use, a priori", COLORS[2]))
     chains = leading.by_chain.to_numpy()[:n]
     x = (places[:, None] + np.linspace(-0.3, 0.3, chains.shape[1] + 2)[1:-1]).ravel()
     pooled = shown.to_numpy()
     figure.draw("inclusion", visuals.scatter_xy, x=places, y=pooled, color=COLORS[0], size=70)
     figure.draw("inclusion", visuals.scatter_xy, x=x, y=chains.ravel(), color=COLORS[1], size=7)
     figure.draw("inclusion", visuals.set_ylim, limits=(-0.04, 1.04))
-    figure.categories("inclusion", shown.index, 50)
+    figure.categories("inclusion", shown.index)
     n_others = len(leading.mean) - n
     others = f"The other {n_others} have at most {leading.mean.iloc[n]:.2f}" if n_others else None
-    figure.label("inclusion", others, "Probability", ", ".join(key))
+    figure.label("inclusion", others, "Probability")
+    figure.legend("inclusion", legend)
     return figure.collection
 
 
@@ -137,11 +142,11 @@ def plot_importance(
     figure.draw("inclusion", visuals.set_ylim, limits=(-0.06, 1.06))
     names = [units.names[unit] for unit in order]
     for panel in panels:
-        figure.categories(panel, names if panel == "reproduced" else [""] * len(names), len(names))
-    title = f"Total, with its {ci_prob:.0%} interval, and main effect (grey)"
-    if fitted.schema.outputs is not None:
-        title += f": {colour_key(fitted.schema.outputs)}"
-    figure.label("share", None, "Share of variance", title)
+        figure.categories(panel, names if panel == "reproduced" else [""] * len(names))
+    totals = [f"Total for {output}" for output in fitted.schema.outputs or ()] or ["Total"]
+    legend = [*by_color(totals, "point"), Entry("Main effect", GREY, "dot")]
+    figure.legend("share", legend)
+    figure.label("share", None, f"Share of variance\n({ci_prob:.0%} interval)")
     figure.label("inclusion", None, "Relevance" if event == "relevance" else "Probability of use")
     figure.label("reproduced", None, "R² up to this feature")
     return figure.collection
@@ -183,8 +188,9 @@ def plot_model_size(
         figure.draw("size", visuals.scatter_xy, x=sizes, y=values[sizes], color=color, size=14)
     ticks = sizes[:: -(-len(sizes) // 15)]
     figure.draw("size", visuals.set_xticks, values=ticks, labels=list(map(str, ticks)))
-    title = f"Posterior (blue) and prior given {n_splits} splits (grey)"
-    figure.label("size", "Features in use", "Probability", title)
+    legend = [Entry("Posterior", COLORS[0]), Entry(f"Prior, given {n_splits} splits", GREY)]
+    figure.legend("size", legend)
+    figure.label("size", "Features in use", "Probability")
     return figure.collection
 
 
@@ -238,4 +244,5 @@ def plot_chains(
             color = COLORS[i % len(COLORS)]
             figure.draw(name, visuals.line_xy, x=x, y=chain, color=color, width=0.6, alpha=0.7)
         figure.label(name, "Draw" if name == "model size" else None, name)
+    figure.legend(next(iter(traces)), by_color([f"Chain {i}" for i in posterior["chain"].values]))
     return figure.collection

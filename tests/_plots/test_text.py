@@ -30,8 +30,9 @@ def figures(idata, backend):
     yield pgp.plot_inclusion(idata, backend=backend), NAMES
     yield pgp.plot_importance(idata, X, backend=backend), NAMES
     yield pgp.plot_chains(idata, backend=backend), ["mu_scale of $a$", "mu_scale of x/y"]
-    features = [*X, (NAMES[0], "income")]
-    yield pgp.plot_partial_dependence(idata, X, features, backend=backend), NAMES + LEVELS
+    yield pgp.plot_partial_dependence(idata, X, list(X), backend=backend), NAMES + LEVELS
+    pair = pgp.plot_partial_dependence(idata, X, [(NAMES[0], "income")], backend=backend)
+    yield pair, [*LEVELS, "income, for $a$"]
 
 
 def shown_by_matplotlib(figure):
@@ -44,14 +45,18 @@ def shown_by_matplotlib(figure):
 def shown_by_plotly(figure):
     axes = [*figure.select_xaxes(), *figure.select_yaxes()]
     texts = [text for axis in axes for text in (axis.title.text, *(axis.ticktext or ())) if text]
+    legends = [trace for trace in figure.data if trace.showlegend]
+    texts += [t for each in legends for t in (each.name, each.legendgrouptitle.text) if t]
     return [html.unescape(text) for text in texts if not {"<", "$"} & set(text)]
 
 
 def shown_by_bokeh(figure):
-    from bokeh.models import Axis
+    from bokeh.models import Axis, Legend
 
     axes = list(figure.select({"type": Axis}))
     texts = [t for axis in axes for t in (axis.axis_label, *axis.major_label_overrides.values())]
+    for legend in figure.select({"type": Legend}):
+        texts += [legend.title, *(item.label.value for item in legend.items)]
     plain = [t for t in texts if isinstance(t, str) and "$$" not in t and "\\(" not in t]
     return [text.replace("\N{WORD JOINER}", "") for text in plain]
 
