@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from ._plots.effects import plot_partial_dependence
 from ._plots.selection import plot_chains, plot_importance, plot_inclusion, plot_model_size
 from ._posterior.credible_sets import credible_sets
+from ._posterior.effects.contrasts import effects
 from ._posterior.effects.importance import importance
 from ._posterior.effects.prediction import interactions, partial_dependence, predict
 from ._posterior.effects.shapley import contributions
@@ -31,6 +32,7 @@ __all__ = [
     "PGBARTGibbs",
     "contributions",
     "credible_sets",
+    "effects",
     "extend",
     "forest_table",
     "importance",

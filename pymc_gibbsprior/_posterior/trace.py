@@ -111,7 +111,7 @@ class Fitted:
         dtype = (np.float64, function(self.first).shape)
         return np.fromiter(map(function, self.forests()), dtype, count=int(np.prod(self.shape)))
 
-    def part(self, chain: int, draws: slice) -> "Fitted":
+    def part(self, chain: int, draws: slice | NDArray[np.intp]) -> "Fitted":
         """Return some draws of one chain."""
         return replace(self, vectors=self.vectors[chain : chain + 1, draws])
 

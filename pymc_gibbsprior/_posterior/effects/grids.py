@@ -96,6 +96,38 @@ def read_grids(
     return grids
 
 
+def read_contrasts(fitted: Fitted, codes: Matrix, features: Any, reference: Any) -> list[Grid]:
+    """Return the grids of `effects`: for each column that varies, what to compare with what."""
+    columns = fitted.schema.encoding.columns
+    if not isinstance(reference, Mapping | None):
+        raise ValueError("`reference` must be a dict from columns to their values.")
+    targets = _targets(fitted, fitted.schema.encoding.names if features is None else features)
+    if any(len(target) > 1 for target in targets):
+        raise ValueError("`features` must list single columns. For pairs, use partial_dependence.")
+    grid, references = {}, {}
+    for (j,) in targets:
+        labels = columns[j].levels or in_own_units(columns[j], _quartiles(codes[:, j]))
+        if len(labels) > 1:
+            name = columns[j].name
+            references[name] = (reference or {}).get(name, labels[0])
+            others = [label for label in labels if label != references[name]]
+            grid[name] = others if columns[j].levels else others[-1:]
+    if not grid:
+        raise ValueError("No column of X varies, so there is nothing to compare.")
+    return read_grids(fitted, codes, list(grid), grid, references | dict(reference or {}))
+
+
+def _quartiles(codes: Matrix) -> Matrix:
+    """Return the outer two or, if they are equal, that value and the median of those beyond it."""
+    values = codes[~np.isnan(codes)]
+    if len(distinct := np.unique(values)) <= 2:
+        return distinct
+    low, high = np.quantile(values, [0.25, 0.75])
+    if low == high:
+        high = np.median(max(values[values > low], values[values < low], key=len))
+    return np.sort([low, high])
+
+
 def _targets(fitted: Fitted, features: Any) -> list[tuple[int, ...]]:
     encoding = fitted.schema.encoding
     targets: list[tuple[int, ...]] = []

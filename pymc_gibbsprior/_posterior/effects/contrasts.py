@@ -1,0 +1,101 @@
+"""One table of every column's effect."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..._data.tables import Label
+from ..._kernels.arrays import Floats
+from ..._validation import tail_of
+from ..checks import warn_of_faults
+from ..progress import with_progress
+from ..trace import find_ensemble
+from .curves import Curves
+from .grids import Grid, read_contrasts
+from .link import InverseLink
+
+
+def effects(
+    idata: xr.DataTree,
+    X: Any,
+    var_name: str | None = None,
+    *,
+    inverse_link: InverseLink | None = None,
+    features: Label | Sequence[Label] | None = None,
+    reference: Mapping[Label, Any] | None = None,
+    ci_prob: float = 0.9,
+) -> pd.DataFrame:
+    """Return how much the outcome changes, on average over X, as a column goes from one value on.
+
+    A number goes from its lower quartile in X to its upper one. If those are equal, as in a column
+    that is mostly zeros, the other end is the median of the rows beyond them. A category goes from
+    its first level to each of the others. It warns of faults as `inclusion` does.
+
+    Parameters
+    ----------
+    idata : DataTree
+    X : table or array
+        The rows to average over, usually the training table.
+    var_name : str, optional
+        The ensemble. It may be left out where the model has one.
+    inverse_link : callable, optional
+        As for `partial_dependence`. Without one, the changes are in f.
+    features : name or list, optional
+        Columns, or groups of them. By default, every column that varies.
+    reference : mapping, optional
+        For some columns, the value to start from.
+    ci_prob : float
+        The probability of the equal-tailed intervals.
+
+    Returns
+    -------
+    DataFrame
+        A row for each contrast, with `feature`, `from`, `to`, `mean`, `low` and `high`. With
+        several outputs it has an `output` too. A draw that does not use the column counts as 0.
+
+    Examples
+    --------
+    >>> pgp.effects(idata, X, features="site", reference={"site": "B"})[["from", "to"]].values
+    array([['B', 'A'],
+           ['B', 'C']], dtype=object)
+    """
+    tail = tail_of(ci_prob)
+    fitted = find_ensemble(idata, var_name)
+    curves = Curves(fitted, *fitted.read(X), inverse_link)
+    grids = read_contrasts(fitted, curves.codes, features, reference)
+    outputs = fitted.schema.outputs or [0]
+    rows = []
+    for grid, changes in zip(grids, _changes(curves, grids), strict=True):
+        *ends, start = pd.Series(grid.axes[0].labels).tolist()
+        draws = changes.reshape(-1, len(outputs), len(ends))
+        summary = np.transpose([draws.mean(axis=0), *np.quantile(draws, [tail, 1 - tail], axis=0)])
+        for end, by_output in zip(ends, summary, strict=True):
+            rows += [(grid.key, start, end, *x) for x in zip(outputs, *by_output.T, strict=True)]
+    warn_of_faults(idata, fitted)
+    table = pd.DataFrame(rows, columns=["feature", "from", "to", "output", "mean", "low", "high"])
+    return table if fitted.schema.outputs else table.drop(columns="output")
+
+
+def _changes(on: Curves, grids: list[Grid]) -> list[Floats]:
+    """Return each grid's contrasts, as (chains, draws, ...).
+
+    A link needs every row's curve. That is spared in the draws that do not use the column.
+    """
+    if on.inverse_link is None:
+        return [means.to_numpy() for means in on.means(grids).values()]
+    fitted = on.fitted
+    columns = [grid.positions[0] for grid in grids]
+    is_used = np.array([np.isin(columns, forest.split_columns) for forest in fitted.forests()])
+    results = []
+    for grid, uses in with_progress(zip(grids, is_used.T, strict=True), len(grids), "Columns"):
+        changes = np.zeros((*fitted.shape, len(fitted.first.constant) * (grid.shape[0] - 1)))
+        for chain, draws in enumerate(map(np.flatnonzero, uses.reshape(fitted.shape))):
+            if len(draws):
+                part = replace(on, fitted=fitted.part(chain, draws)).means([grid])[grid.key]
+                changes[chain, draws] = part.to_numpy().reshape(len(draws), -1)
+        results.append(changes)
+    return results
