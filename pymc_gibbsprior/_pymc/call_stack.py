@@ -29,12 +29,15 @@ class SampleCall(NamedTuple):
 
     init: str = "auto"
     var_names: Any = None
+    quiet: bool = False
 
 
 def running_sample_call() -> SampleCall | None:
     """Return them, if `pm.sample` is running. It passes over `init` unless NUTS is its one step."""
     given = _arguments_of(sample)
-    return SampleCall(str(given["init"]).lower(), given["var_names"]) if given else None
+    if not given:
+        return None
+    return SampleCall(str(given["init"]).lower(), given["var_names"], given["quiet"])
 
 
 def model_being_started() -> pm.Model | None:

@@ -54,9 +54,12 @@ def _register(
     quantiles = add_data(model, f"{name}_quantiles", ensemble.candidates.quantiles)
     weights = add_data(model, f"{name}_weights", ensemble.feature_weights)
     remember_data(model)
+    slot = f"{ensemble.name}_forest_dim_0"  # Bambi drops what has a dimension that is not listed
+    model.add_coord(slot, length=ensemble.capacity)
     forest = model.register_rv(
         ForestRV.rv_op(ensemble),
         f"{name}_forest",
+        dims=slot,
         default_transform=WithCachedFit(k, X),
     )
     codebook = pt.as_tensor(schema.encoding.codebook)

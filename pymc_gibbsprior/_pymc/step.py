@@ -163,8 +163,9 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         for message in off_grid_messages(self.ensemble, self._conditional.use.codes).values():
             warn(message)
         self._reset(get_random_generator(rng), 0, 0)
-        _log.info(f"{self.ensemble.name}: {self.path} path; {_describe(self.ensemble)}")
         self._read_call()
+        if not self._call.quiet:
+            _log.info(f"{self.ensemble.name}: {self.path} path; {_describe(self.ensemble)}")
 
     @staticmethod
     def competence(var: Variable, has_grad: bool) -> Competence:
