@@ -2,6 +2,7 @@ site_name: pymc_gibbsprior
 theme: readthedocs
 nav:
   - index.md
+  - estimators.md
   - selection.md
   - paper.md
   - models.md

@@ -7,7 +7,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 
 IMAGES = {  # the figures of each page, in order; None for one that is not shown
-    "index": ["inclusion", "partial_dependence"],
+    "index": [None, "inclusion", "partial_dependence"],
     "paper": ["importance", "local_effects"],
     "effects": [None, "pair"],
 }

@@ -12,13 +12,16 @@ import pymc as pm
 import pytest
 
 import pymc_gibbsprior as pgp
+from pymc_gibbsprior import estimators
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
     page.name: "".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.S))
     for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 }
-
+PUBLIC = {name: getattr(pgp, name) for name in pgp.__all__} | {
+    f"estimators.{name}": getattr(estimators, name) for name in estimators.__all__
+}
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:The chains disagree", "ignore:The largest `mcse`", "ignore:Folds? .* did not converge"
@@ -58,8 +61,8 @@ def test_each_public_name_has_an_example_that_works(traces):
     names = {}
     exec(PAGES["api.md"], names)
     runner = doctest.DocTestRunner()
-    for name in pgp.__all__:
-        test = doctest.DocTestParser().get_doctest(getattr(pgp, name).__doc__, names, name, None, 0)
+    for name, value in PUBLIC.items():
+        test = doctest.DocTestParser().get_doctest(value.__doc__, names, name, None, 0)
         assert test.examples, name
         runner.run(test)
     assert not runner.failures
@@ -75,8 +78,8 @@ def test_the_page_of_models_quotes_its_scripts():
 
 
 def test_the_reference_lists_the_public_names():
-    listed = re.findall(r"::: pymc_gibbsprior\.(\w+)", (ROOT / "docs" / "api.md").read_text())
-    assert sorted(listed) == sorted(pgp.__all__)
+    listed = re.findall(r"::: pymc_gibbsprior\.([\w.]+)", (ROOT / "docs" / "api.md").read_text())
+    assert sorted(listed) == sorted(PUBLIC)
 
 
 def test_the_manual_builds_without_warnings(tmp_path):

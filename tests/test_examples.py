@@ -22,6 +22,10 @@ PLAUSIBLE = {
     "exposure": (0.5, 0.75),  # a Poisson regression gives 0.58
     "ordinal": ([0.15, 0.3], [0.35, 0.55]),  # at the ages of 25 and 75
     "outliers": ([0.5, 12], [4, 45]),  # sigma before the impact, and after it
+    # A linear mixed model gives f 22% of the variance and the schools 5%, and sigma is 6.
+    "schools": ([0.18, 0.03, 18], [0.28, 0.08, 22]),
+    "job_training": ([500, 0.2], [2500, 0.7]),  # the raw difference is -635
+    "mortgages": ([0.2, 0.5], [0.32, 0.9]),  # the base rate has a log loss of 0.37
     "slopes": ([0.06, 0.22], [0.18, 0.4]),  # a linear mixed model has the sds 0.12 and 0.29
 }
 
@@ -33,6 +37,6 @@ PLAUSIBLE = {
 def test_example(name):
     options = {"k": 2} if name == "comparison" else {}
     main = runpy.run_path(str(EXAMPLES / f"{name}.py"))["main"]
-    result = main(draws=100, tune=100, chains=1, progressbar=False, **options)
+    result = main(draws=100, tune=100, chains=1, **options)
     low, high = PLAUSIBLE[name]
     assert np.all(np.less_equal(low, result) & np.less_equal(result, high)), result

@@ -32,7 +32,8 @@ def test_the_wheel_runs_outside_the_checkout(tmp_path):
 
 
 def test_every_import_is_a_declared_dependency():
-    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    declared = project["dependencies"] + project["optional-dependencies"]["estimators"]
     names = {re.match(r"[\w-]+", line)[0].replace("-", "_") for line in declared}
     imported = set()
     for path in (ROOT / "pymc_gibbsprior").rglob("*.py"):

@@ -1,0 +1,307 @@
+"""`GibbsCausal`: Hahn, Murray and Carvalho's (2020) causal forest, under the Gibbs prior."""
+
+import math
+import warnings
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import xarray as xr
+from scipy import special
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+import pymc_gibbsprior as pgp
+
+from ._base import Estimator
+from ._inputs import (
+    Floats,
+    as_flags,
+    as_list,
+    as_numbers,
+    check_indexes,
+    column_of,
+    read_column,
+    read_table,
+    tidy,
+)
+from ._predictors import GibbsClassifier
+from ._regression import chunks_of
+from ._responses import Mask
+from ._summary import Summary, find_problems, intervals, quietly, unchecked
+
+_EFFECT_LEARNERS = 20
+_LOGIT_SCALE = 0.75  # of the effect's variation: half that of the baseline, as with sd(y) / 2
+_SHORTER = 4  # the propensity's chains, since only its mean is used
+_RARE = 0.1  # the other arm's density at a row, over that of the row's own arm
+_MOST_UNMATCHED = 0.1  # of the rows of an average
+
+
+@dataclass(frozen=True)
+class _Study:
+    """y is about baseline(x, propensity) + (treatment - propensity) x effect(x)."""
+
+    table: pd.DataFrame
+    y: Floats
+    is_treated: Mask
+    propensity: Floats
+    confounders: list[Any]
+    p_constant: float
+
+    @property
+    def is_binary(self) -> bool:
+        return len(np.unique(self.y)) == 2
+
+    def with_propensity(self, table: pd.DataFrame, propensity: Floats) -> pd.DataFrame:
+        name = "propensity"
+        while name in self.table.columns:
+            name += "_"
+        return table.loc[:, self.table.columns].assign(**{name: propensity})
+
+    def build(self) -> pm.Model:
+        wider = self.with_propensity(self.table, self.propensity)
+        kept = [*self.confounders, wider.columns[-1]]
+        kept = [name for name in kept if tidy(wider[name]).nunique(dropna=False) > 1]
+        scale = _LOGIT_SCALE if self.is_binary else self.y.std() / 2
+        prior = pgp.GibbsPrior(p_empty=self.p_constant)
+        with pm.Model() as model:
+            baseline = pgp.GibbsBART("baseline", wider, include=kept)
+            effect = pgp.GibbsBART(
+                "effect", self.table, m=_EFFECT_LEARNERS, scale=scale, prior=prior
+            )
+            eta = (
+                baseline + pm.Data("residual_treatment", self.is_treated - self.propensity) * effect
+            )
+            if self.is_binary:
+                y = pm.Data("outcome", (self.y == self.y.max()).astype(np.int64))
+                pm.Bernoulli("y", logit_p=eta, observed=y, shape=eta.shape)
+            else:
+                sigma = pm.HalfNormal("sigma", pm.Data("unit", self.y.std()))
+                pm.Normal("y", eta, sigma, observed=pm.Data("outcome", self.y), shape=eta.shape)
+        return model
+
+    def effects(self, idata: xr.DataTree, table: pd.DataFrame, propensity: Floats) -> Floats:
+        """Return the change in the mean of y, as (chains, draws, rows)."""
+        effect = pgp.predict(idata, table.loc[:, self.table.columns], "effect").to_numpy()
+        if not self.is_binary:
+            return effect
+        baseline = pgp.predict(idata, self.with_propensity(table, propensity), "baseline")
+        untreated = baseline.to_numpy() - propensity * effect
+        change = special.expit(untreated + effect) - special.expit(untreated)
+        return np.asarray(np.ptp(self.y) * change)
+
+    @property
+    def is_unmatched(self) -> Mask:
+        """Mark the rows whose like is rare in the other arm, allowing for the sizes of the arms."""
+        log_ratio = special.logit(self.propensity) - special.logit(self.is_treated.mean())
+        return np.asarray(np.where(self.is_treated, -log_ratio, log_ratio) < math.log(_RARE))
+
+
+class GibbsCausal(Estimator):
+    """The effect of a binary treatment, and the features that modify it.
+
+    The estimates are causal only if X holds every confounder, and nothing that the treatment
+    has changed. A y with two values gets a logit model, and its effects are changes in risk.
+    `get_support` and `feature_importances_` are of the modifiers, on the scale of that model.
+
+    Parameters
+    ----------
+    confounders : list of names, optional
+        The columns that the baseline always keeps. By default, all.
+    p_constant : float
+        The prior probability that the effect has no modifier.
+    draws, tune, chains, random_state, n_jobs, verbose
+        As for `GibbsRegressor`.
+
+    Attributes
+    ----------
+    propensity_ : array
+        Each training row's estimated probability of treatment.
+    p_constant_ : float
+        The posterior probability that the effect has no modifier.
+    model_, idata_
+        The ensembles are "baseline" and "effect". The last column of the first is the propensity.
+
+    Examples
+    --------
+    >>> treated = rng.random(90) < X["age"]
+    >>> fit = GibbsCausal().fit(X, y + 2 * treated, treated)
+    >>> fit.average_effect().index.tolist()
+    ['all', 'treated', 'untreated']
+    """
+
+    _selector = "effect"
+
+    def __init__(
+        self,
+        *,
+        confounders: Any = None,
+        p_constant: float = 0.5,
+        draws: int = 1000,
+        tune: int = 1000,
+        chains: int = 4,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.confounders = confounders
+        self.p_constant = p_constant
+        self.draws = draws
+        self.tune = tune
+        self.chains = chains
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, treatment: Any) -> Self:
+        """Fit the propensity, and then the outcome.
+
+        `treatment` is True or 1 for a treated row. It may also be the name of such a column of X.
+        """
+        self._check_settings()
+        if not 0 <= self.p_constant < 1:
+            raise ValueError(f"`p_constant` must be from 0 to below 1, not {self.p_constant!r}.")
+        check_indexes(X, y=y, treatment=treatment)
+        whole = read_table(X)
+        table, is_treated = _read_treatment(treatment, whole)
+        values = as_numbers(read_column(y, "y", table), "y")
+        if not np.ptp(values):
+            raise ValueError("y has the same value in all rows.")
+        confounders = list(table if self.confounders is None else as_list(self.confounders))
+        for name in confounders:
+            column_of(table, name, "confounders")
+        rng = check_random_state(self.random_state)
+        assignment = GibbsClassifier(
+            draws=math.ceil(self.draws / _SHORTER),
+            tune=math.ceil(self.tune / _SHORTER),
+            chains=self.chains,
+            random_state=rng.randint(2**31 - 1),
+            n_jobs=self.n_jobs,
+            verbose=self.verbose,
+        )
+        quietly(assignment.fit, table, is_treated)  # the outcome's model warns of the same table
+        propensity = assignment.predict_proba(table)[:, 1]
+        study = _Study(table.copy(), values, is_treated, propensity, confounders, self.p_constant)
+        self._sample(study.build, whole.columns, getattr(y, "name", None), rng)
+        self._study, self._assignment, self.propensity_ = study, assignment, propensity
+        self._warn_of_problems()
+        return self
+
+    @property
+    def p_constant_(self) -> float:
+        check_is_fitted(self)
+        return float((self.idata_["posterior"]["effect_size"] == 0).mean())
+
+    def effect(self, X: Any) -> Floats:
+        """Return each row's posterior mean effect."""
+        check_is_fitted(self)
+        study = self._study
+        table = self._read(X, study.table.columns).loc[:, study.table.columns]
+        propensity = self._assignment.predict_proba(table)[:, 1]
+        parts = (
+            study.effects(self.idata_, table.iloc[rows], propensity[rows]).mean(axis=(0, 1))
+            for rows in chunks_of(len(table), self.idata_)
+        )
+        return np.concatenate(list(parts))
+
+    def average_effect(self, by: Any = None, prob: float = 0.95) -> pd.DataFrame:
+        """Return the mean effect over the training rows, and over each arm or each group.
+
+        `by` is the name of a column of X, or a label for each row. The result has `mean`, `low` and
+        `high`, the number of `rows`, and the share of them that is `unmatched` in the other arm.
+        It warns if that share is above a tenth.
+        """
+        check_is_fitted(self)
+        table = self._averages(self._subsets(by), prob)
+        for message in _lack_of_overlap(table):
+            warnings.warn(message, stacklevel=2)
+        return table
+
+    def _subsets(self, by: Any) -> dict[Any, Mask]:
+        table, is_treated = self._study.table, self._study.is_treated
+        if by is None:
+            return {
+                "all": np.ones(len(table), bool),
+                "treated": is_treated,
+                "untreated": ~is_treated,
+            }
+        check_indexes(table, by=by)
+        is_name = pd.api.types.is_scalar(by)
+        labels = tidy(column_of(table, by, "by")) if is_name else read_column(by, "by", table)
+        places, levels = pd.factorize(labels, sort=True, use_na_sentinel=False)
+        return {level: places == place for place, level in enumerate(levels)}
+
+    def _mean_effects(self, subsets: dict[Any, Mask]) -> dict[Any, Floats]:
+        """Return each subset's mean effect, by chain and draw."""
+        study = self._study
+        weights = np.column_stack([mask / mask.sum() for mask in subsets.values()])
+        means: Any = sum(
+            study.effects(self.idata_, study.table.iloc[rows], study.propensity[rows])
+            @ weights[rows]
+            for rows in chunks_of(len(weights), self.idata_)
+        )
+        return dict(zip(subsets, np.moveaxis(means, -1, 0), strict=True))
+
+    def _averages(self, subsets: dict[Any, Mask], prob: float) -> pd.DataFrame:
+        is_unmatched = self._study.is_unmatched
+        return intervals(self._mean_effects(subsets), prob).assign(
+            rows=[mask.sum() for mask in subsets.values()],
+            unmatched=[is_unmatched[mask].mean() for mask in subsets.values()],
+        )
+
+    def _problems(self) -> list[str]:
+        average = {"the average effect": self._mean_effects(self._subsets(None))["all"]}
+        return find_problems(self.idata_, self._selector, average)
+
+    def summary(self, prob: float = 0.95) -> Summary:
+        """Return the findings, to be printed: the tables "average", "modifiers" and "overlap".
+
+        `problems` and `is_reliable` are as for `GibbsRegressor.summary`.
+        """
+        check_is_fitted(self)
+        subsets = self._subsets(None)
+        average = self._averages(subsets, prob)
+        relevance = quietly(pgp.inclusion, self.idata_, "effect")[0][["relevance"]]
+        arms = {arm: self.propensity_[subsets[arm]] for arm in ("treated", "untreated")}
+        spread = [np.quantile(values, [0, 0.25, 0.5, 0.75, 1]) for values in arms.values()]
+        tables = {
+            "average": average,
+            "modifiers": relevance.sort_values("relevance", ascending=False, kind="stable"),
+            "overlap": pd.DataFrame(spread, list(arms), ["min", "25%", "50%", "75%", "max"]),
+        }
+        captions = {
+            "average": f"Average effects, with {prob:.0%} intervals, and the share of their rows "
+            "that is unmatched in the other arm",
+            "modifiers": f"Modifiers. The probability of none is {self.p_constant_:.2f}",
+            "overlap": "The propensity in each arm",
+        }
+        problems = _lack_of_overlap(average) + self._problems() + unchecked(self.idata_)
+        return Summary(tables, captions, problems)
+
+
+def _read_treatment(treatment: Any, table: pd.DataFrame) -> tuple[pd.DataFrame, Mask]:
+    """Return the covariates, and the treatment."""
+    if treatment is not None and pd.api.types.is_scalar(treatment):
+        treatment, table = column_of(table, treatment, "treatment"), table.drop(columns=treatment)
+    is_treated = as_flags(read_column(treatment, "treatment", table), "treatment")
+    if is_treated.all() or not is_treated.any():
+        raise ValueError("`treatment` must have both treated and untreated rows.")
+    for name, column in table.items():
+        places = pd.factorize(column, use_na_sentinel=False)[0]
+        if np.array_equal(places, is_treated != is_treated[0]):
+            raise ValueError(f"Column {name!r} of X is the treatment itself. Drop it.")
+    return table, is_treated
+
+
+def _lack_of_overlap(averages: pd.DataFrame) -> list[str]:
+    shares = averages["unmatched"][averages["unmatched"] > _MOST_UNMATCHED]
+    if shares.empty:
+        return []
+    named = ", ".join(f"{label!r} ({share:.0%})" for label, share in shares.head(8).items())
+    return [
+        f"These averages rest on rows with almost no counterpart in the other arm: {named}. "
+        "With so little overlap the effect is extrapolated, and its interval may be too narrow. "
+        "Report an average over rows that do overlap, such as one arm or a group of `by`."
+    ]

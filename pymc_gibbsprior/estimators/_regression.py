@@ -1,0 +1,148 @@
+"""The model behind `GibbsRegressor` and `GibbsClassifier`, and what its draws say of any rows."""
+
+import math
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import xarray as xr
+
+import pymc_gibbsprior as pgp
+
+from ._families import Family, Ordinal
+from ._groups import Groups
+from ._inputs import Floats, as_numbers, column_of, refuse_rows
+
+DRAWS = ("chain", "draw")
+_CHUNK = 2**23  # values of f that are held at once
+_TYPICAL_ROWS = 1000
+_TYPICAL_DRAWS = 1000
+
+
+@dataclass(frozen=True)
+class Regression:
+    """y follows a family, about f plus the group effects and the log of the exposure."""
+
+    table: pd.DataFrame
+    family: Family
+    groups: Groups
+    exposure: Hashable | None
+    weights: Floats
+    ensemble: Callable[..., Any]
+
+    @property
+    def features(self) -> pd.Index:
+        """The columns that f takes."""
+        others = [*self.groups.columns, *[self.exposure] * (self.exposure is not None)]
+        return self.table.columns[~self.table.columns.isin(others)]
+
+    def build(self) -> pm.Model:
+        """Return the PyMC model. Its data are in containers, so later fits compile less."""
+        family = self.family
+        dims = ("output",) if family.outputs else ()
+        with pm.Model(coords=dict.fromkeys(dims, family.outputs)) as model:
+            if isinstance(family, Ordinal):
+                model.add_coord("cut", [f"after {label}" for label in family.labels[:-1]])
+            unit = pm.Data("unit", family.unit)
+            eta = self.ensemble("mu", self.table.loc[:, self.features], dims=(*dims, "row"))
+            if self.groups.groupings:
+                eta = eta + self.groups.add_to_model(self.table, unit, dims)
+            if self.exposure is not None:
+                eta = eta + pm.math.log(pm.Data("exposure", self._exposures(self.table)))
+            self._observe(eta.T, *family.parameters(unit))
+        return model
+
+    def _observe(self, *parameters: Any) -> None:
+        """Weights go into the observed variable, since `kfold` cannot hold out a Potential."""
+        dist, y = self.family.dist, pm.Data("outcome", self.family.y)
+        if (self.weights == 1).all():
+            pm.modelcontext(None).register_rv(dist(*parameters), "y", observed=y, dims="row")
+            return
+        pm.CustomDist(
+            "y",
+            pm.Data("weight", self.weights),
+            *parameters,
+            dist=lambda weight, *others: dist(*others[:-1]),  # the last is the size
+            logp=lambda value, weight, *others: weight * pm.logp(dist(*others), value),
+            signature=self.family.signature and f"(),{self.family.signature}->()",
+            dtype=y.dtype,
+            observed=y,
+            dims="row",
+        )
+
+    def _exposures(self, table: pd.DataFrame) -> Floats:
+        what = f"The exposure {self.exposure!r}"
+        values = as_numbers(column_of(table, self.exposure, "exposure"), what)
+        is_bad = pd.Series(values <= 0, table.index)
+        refuse_rows(is_bad, what, "is not positive", "Drop such rows, and do not take logs.")
+        return values
+
+    def _offset(self, table: pd.DataFrame, draws: xr.Dataset) -> xr.DataArray:
+        """Return eta less f, for rows that are labelled 0, 1, ..."""
+        logs = np.zeros(len(table)) if self.exposure is None else np.log(self._exposures(table))
+        offset = xr.DataArray(logs, {"row": np.arange(len(table))})
+        return self.groups.effects(table, draws) + offset if self.groups.groupings else offset
+
+    def _f(self, idata: xr.DataTree, table: pd.DataFrame) -> xr.DataArray:
+        f = pgp.predict(idata, table.loc[:, self.features]).assign_coords(row=np.arange(len(table)))
+        return f.assign_coords(output=idata["posterior"]["output"]) if "output" in f.dims else f
+
+    def by_row(
+        self, idata: xr.DataTree, table: pd.DataFrame, summarise: Callable[..., xr.DataArray]
+    ) -> Floats:
+        """Return `summarise(eta, draws)` with the rows first, from a few rows at a time."""
+        draws = idata["posterior"].to_dataset()
+        chunks = (table.iloc[rows] for rows in chunks_of(len(table), idata))
+        parts = (summarise(self._f(idata, c) + self._offset(c, draws), draws) for c in chunks)
+        return np.concatenate([part.transpose("row", ...) for part in parts])
+
+    def effects(self, idata: xr.DataTree, prob: float) -> pd.DataFrame:
+        """Return the contrasts in the family's expected value, over the training rows."""
+        idata, table = _thinned(idata), self._typical_rows()
+        draws = idata["posterior"].to_dataset()
+        offset = self._offset(table, draws)
+
+        def inverse_link(f: xr.DataArray) -> Any:
+            own = offset.drop_vars("output", errors="ignore")
+            return self.family.expected(f + own, draws)
+
+        is_identity = type(self.family).expected is Family.expected
+        link = None if is_identity else inverse_link
+        return pgp.effects(idata, table.loc[:, self.features], inverse_link=link, ci_prob=prob)
+
+    def variances(self, idata: xr.DataTree) -> dict[str, Any]:
+        """Return each draw's variance of f, of each grouping's effects, and of the noise."""
+        idata, table = _thinned(idata), self._typical_rows()
+        draws = idata["posterior"].to_dataset()
+        f = self._f(idata, table)
+        parts = {"f": f.var("row")}
+        if "output" in f.dims:  # only the differences between outputs count
+            parts["f"] = (f - f.mean("row")).var("output", ddof=1).mean("row")
+        for i, each in enumerate(self.groups.groupings):
+            parts[f"group {each.name}"] = draws["group_sd"].isel(grouping=i, drop=True) ** 2
+        return parts | {"rows": self.family.noise_variance(f + self._offset(table, draws), draws)}
+
+    def _typical_rows(self) -> pd.DataFrame:
+        """Return the table, with each row about as often as its weight says."""
+        table = self.table
+        if np.ptp(self.weights):
+            n_rows = max(len(table), _TYPICAL_ROWS)
+            levels = (np.arange(n_rows) + 0.5) / n_rows * self.weights.sum()
+            table = table.iloc[np.searchsorted(self.weights.cumsum(), levels)]
+        return table.reset_index(drop=True)
+
+
+def chunks_of(n_rows: int, idata: xr.DataTree) -> list[slice]:
+    """Part the rows so that all the draws of a part fit in memory."""
+    sizes = idata["posterior"].sizes
+    size = math.ceil(_CHUNK / (sizes["chain"] * sizes["draw"] * sizes.get("output", 1)))
+    return [slice(start, start + size) for start in range(0, n_rows or 1, size)]
+
+
+def _thinned(idata: xr.DataTree) -> xr.DataTree:
+    sizes = idata["posterior"].sizes
+    step = math.ceil(sizes["chain"] * sizes["draw"] / _TYPICAL_DRAWS)
+    return idata.isel(draw=slice(None, None, step))

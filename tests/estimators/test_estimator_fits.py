@@ -1,0 +1,228 @@
+"""Each family finds a known truth in odd units, and predicts as its PyMC model does."""
+
+import arviz as az
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor
+import pytest
+import xarray as xr
+from scipy import special, stats
+from sklearn.exceptions import ConvergenceWarning
+
+import pymc_gibbsprior as pgp
+from pymc_gibbsprior.estimators import GibbsClassifier, GibbsRegressor, _families
+from pymc_gibbsprior.estimators._groups import even_levels
+
+pytestmark = pytest.mark.filterwarnings("ignore:The chains disagree")
+
+SHORT = {"m": 20, "draws": 200, "tune": 150, "chains": 1, "random_state": 0}
+N = 600
+
+
+def table(seed, n=N):
+    """Return X, f and a generator. Only `income` and `site` matter."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame({"income": 1e5 * rng.random(n), "noise": rng.normal(size=n)})
+    X = X.assign(site=rng.choice(["north", "south"], n), years=rng.uniform(1e3, 5e3, n))
+    return X, np.asarray(2 * X["income"] / 1e5 + (X["site"] == "south") - 1.5), rng
+
+
+TRUTHS = {  # the distribution of y, given f and the years
+    "normal": lambda f, years: stats.norm(5e6 + 1e4 * f, 5e3),
+    "student_t": lambda f, years: stats.t(3, 1e-4 * f, 3e-5),
+    "poisson": lambda f, years: stats.poisson(years * np.exp(f - 4)),
+    "negative_binomial": lambda f, years: stats.nbinom(4, 1 / (1 + years * np.exp(f - 4) / 4)),
+    "survival": lambda f, years: stats.lognorm(0.5, scale=365 * np.exp(f)),
+}
+
+
+@pytest.mark.compiled
+@pytest.mark.slow
+@pytest.mark.parametrize("family", TRUTHS)
+def test_a_regression_finds_the_truth(family):
+    X, f, rng = table(0)
+    y = TRUTHS[family](f, X["years"]).rvs(random_state=rng)
+    if family == "survival":
+        y = np.c_[np.minimum(y, 600), y < 600]
+    exposure = "years" if family in ("poisson", "negative_binomial") else None
+    fit = GibbsRegressor(family=family, exposure=exposure, **SHORT).fit(X, y)
+    assert fit.get_support().tolist() == [True, False, True, False]
+
+    def expected(f, years):
+        truth = TRUTHS[family](f, years)
+        return truth.median() if family == "survival" else truth.mean()
+
+    new, new_f, _ = table(1, 200)
+    target = expected(new_f, new["years"])
+    assert np.std(fit.predict(new) - target) < 0.2 * target.std()
+    assert np.abs(np.mean(fit.predict(new) - target)) < 0.1 * target.std()
+    truth, (low, high) = TRUTHS[family](new_f, new["years"]), fit.predict_interval(new, 0.8).T
+    assert np.mean(truth.cdf(high) - truth.cdf(low - bool(exposure))) == pytest.approx(
+        0.8, abs=0.05
+    )
+    in_north = f - (X["site"] == "south")
+    change = np.mean(expected(in_north + 1, X["years"]) - expected(in_north, X["years"]))
+    site = fit.summary()["effects"].loc["site"]
+    assert abs(site["mean"] - change) < site["high"] - site["low"] < 0.4 * change
+    assert fit.score(X, y) > 0.4
+
+
+ORDER = ["low", "middle", "high"]
+CHANCES = {
+    "binary": lambda f: special.expit(np.outer(f, [-2, 2])),
+    "ordinal": lambda f: np.diff(special.expit([-np.inf, -1, 1, np.inf] - 2 * f[:, None])),
+    "softmax": lambda f: special.softmax(np.outer(f, [2, -2, 0]), axis=1),
+}
+
+
+@pytest.mark.compiled
+@pytest.mark.slow
+@pytest.mark.parametrize("family", CHANCES)
+def test_a_classifier_finds_the_truth(family):
+    X, f, rng = table(0)
+    places = rng.multinomial(1, CHANCES[family](f)).argmax(axis=1)
+    y = pd.Categorical.from_codes(places, ORDER, ordered=family == "ordinal")
+    fit = GibbsClassifier(**SHORT).fit(X, y)
+    new, new_f, _ = table(1, 200)
+    truth = pd.DataFrame(CHANCES[family](new_f), columns=ORDER[: places.max() + 1])
+    assert fit.classes_.tolist() == sorted(truth)
+    assert np.abs(fit.predict_proba(new) - truth[fit.classes_]).to_numpy().mean() < 0.05
+    assert np.mean(fit.predict(new) == truth.idxmax(axis=1)) > 0.8
+    assert fit.get_support().tolist() == [True, False, True, False]
+    summary = fit.summary()
+    assert len(summary["effects"]) == (12 if family == "softmax" else 4)
+    true_share = 4 * f.var() / (4 * f.var() + np.pi**2 / (6 if family == "softmax" else 3))
+    assert summary["variance"].loc["f", "mean"] == pytest.approx(true_share, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("family", "parameters"),
+    [
+        (_families.Normal(None), {"sigma": 2.0}),
+        (_families.StudentT(None), {"sigma": 2.0, "nu": 3.0}),
+        (_families.Poisson(None), {}),
+        (_families.NegativeBinomial(None), {"dispersion": 0.7}),
+    ],
+)
+def test_quantiles_are_those_of_the_likelihood(family, parameters):
+    levels = xr.DataArray([0.05, 0.5, 0.9])
+    quantiles = family.quantile(xr.DataArray(3.0), xr.Dataset(parameters), levels).to_numpy()
+    dist = family.dist(3.0, *parameters.values())
+    below, up_to = (np.exp(pm.logcdf(dist, quantiles - gap).eval()) for gap in (1, 0))
+    if isinstance(family, _families.Poisson):
+        assert ((below < levels) & (levels <= up_to)).all()
+    else:
+        np.testing.assert_allclose(up_to, levels)
+
+
+def test_levels_are_even_for_each_entry_and_differ_between_them():
+    levels = even_levels(xr.DataArray(np.zeros((3, 2, 50)), dims=("x", "chain", "draw")), 0)
+    flat = levels.to_numpy().reshape(100, 3)
+    np.testing.assert_allclose(np.sort(flat, axis=0).T, [np.linspace(0.005, 0.995, 100)] * 3)
+    assert np.abs(np.corrcoef(flat.T) - np.eye(3)).max() < 0.4
+
+
+@pytest.fixture(scope="module")
+def grouped():
+    """Return a fit with 30 schools that are crossed with 12 raters, and the truth."""
+    X, f, rng = table(0)
+    X = X.assign(school=[f"school {i % 30}" for i in range(N)], rater=rng.integers(12, size=N))
+    schools, raters = rng.normal(0, 600, 30), rng.normal(0, 300, 12)
+    y = rng.normal(1000 * f + np.tile(schools, N // 30) + raters[X["rater"]], 400)
+    with pytensor.config.change_flags(mode="NUMBA"):
+        estimator = GibbsRegressor(group=["school", "rater"], **SHORT | {"draws": 600})
+        return estimator.fit(X, pd.Series(y, name="score")), X, f, schools, raters
+
+
+@pytest.mark.slow
+class TestGroups:
+    def test_the_variance_is_split_as_it_was_made(self, grouped):
+        fit, _, f, schools, raters = grouped
+        made = np.array([1e6 * f.var(), schools.var(), raters.var(), 400**2])
+        shares = fit.summary()["variance"]
+        assert shares.index.tolist() == ["f", "group school", "group rater", "rows"]
+        assert (np.abs(shares["mean"] - made / made.sum()) < shares["high"] - shares["low"]).all()
+        assert fit.get_support().tolist() == [True, False, True, False, False, False]
+
+    def test_a_known_group_gets_its_effect(self, grouped):
+        fit, X, _, schools, _ = grouped
+        rows = X.iloc[[0] * 30].assign(school=[f" school {i}" for i in range(30)])
+        assert np.std(fit.predict(rows) - schools) < 2 * 400 / np.sqrt(N / 30)
+
+    def test_intervals_match_draws_that_are_made_by_hand(self, grouped):
+        fit, X, *_ = grouped
+        rows = X.iloc[[0] * 3].assign(school=["school 0", "another", None], rater=[3, 3, 99])
+        draws, rng = fit.idata_.posterior.isel(chain=0), np.random.default_rng(0)
+        known = draws["group_effect"].sel(group=["school = school 0", "rater = 3"]).to_numpy().T
+        new = rng.normal(0, draws["group_sd"].to_numpy().T[:, None], (2, 100, 600))
+        effects = [known.sum(axis=0) + 0 * new[0], new[0] + known[1], new.sum(axis=0)]
+        y = rng.normal(
+            pgp.predict(fit.idata_, rows).to_numpy().T.swapaxes(1, 2) + effects, draws["sigma"]
+        )
+        error = 2.1 * y.std(axis=(1, 2)) / np.sqrt(600)  # of a 5% quantile, from 600 draws
+        gaps = fit.predict_interval(rows) - np.quantile(y, [0.05, 0.95], axis=(1, 2)).T
+        assert (np.abs(gaps) < 4 * error[:, None]).all()
+        np.testing.assert_array_equal(
+            fit.predict_interval(rows[1:]), fit.predict_interval(rows)[1:]
+        )
+
+    def test_labels_of_another_type_are_not_taken_for_new_groups(self, grouped):
+        fit, X, *_ = grouped
+        with pytest.raises(ValueError, match="'rater' was fitted with labels such as"):
+            fit.predict(X.astype({"rater": str}))
+
+    def test_the_outcome_names_the_axis(self, grouped):
+        fit, X, *_ = grouped
+        plot = pgp.plot_partial_dependence(fit.idata_, X, "site")
+        assert plot.viz["figure"].item().axes[0].get_ylabel() == "mu, for score"
+
+
+@pytest.mark.filterwarnings("ignore:Folds? .* did not converge")
+@pytest.mark.slow
+def test_the_model_and_the_trace_are_open_to_the_other_functions():
+    X, f, rng = table(0, 60)
+    fit = GibbsRegressor(**SHORT | {"draws": 20, "tune": 20})
+    fit.fit(X, rng.normal(f), 1 + np.arange(60) % 2)
+    before = fit.predict(X)
+    fit.idata_ = pgp.extend(fit.idata_, fit.model_, draws=10, progressbar=False)
+    assert not np.array_equal(fit.predict(X), before)
+    assert az.summary(fit.idata_, var_names="~mu_forest")["mean"].notna().all()
+    options = {"draws": 10, "tune": 10, "chains": 1, "progressbar": False}
+    assert np.isfinite(pgp.kfold(fit.idata_, fit.model_, k=2, **options).elpd)
+    drawn = pm.sample_posterior_predictive(fit.idata_, model=fit.model_, progressbar=False)
+    assert drawn.posterior_predictive["y"].shape == (1, 30, 60)
+
+
+def test_new_rows_go_by_name_and_a_failed_fit_keeps_the_last_one():
+    X, f, rng = table(0, 60)
+    fit = GibbsRegressor(**SHORT | {"draws": 5, "tune": 5}).fit(X, rng.normal(f))
+    expected = fit.predict(X)
+    with pytest.raises(ValueError, match="infinite"):
+        fit.fit(X.assign(noise=np.inf, extra=1), f)
+    np.testing.assert_array_equal(fit.predict(X.iloc[:, ::-1].assign(extra=1)), expected)
+    np.testing.assert_allclose(fit.predict(X.iloc[0].to_dict()), expected[:1])
+    with pytest.raises(ValueError, match=r"lacks the columns \['site'\]"):
+        fit.predict(X.drop(columns="site"))
+
+
+@pytest.mark.slow
+def test_a_fit_says_whether_it_can_be_trusted(monkeypatch):
+    X, f, rng = table(0, 100)
+    X, y = X[["income", "site"]], rng.normal(f, 0.3)
+    estimator = GibbsRegressor(m=10, draws=400, tune=100, chains=2, random_state=0)
+    summary = estimator.fit(X, y).summary()
+    assert summary.is_reliable
+    assert str(summary).endswith("The fit passed its checks.")
+
+    estimator.idata_.posterior["sigma"][1] += 1
+    estimator.idata_.sample_stats["diverging"][:, :40] = True
+    assert [text[:22] for text in estimator.summary().problems] == [
+        "R-hat is above 1.05 fo",
+        "NUTS diverged in 10% o",
+    ]
+    monkeypatch.setattr(pm, "sample", lambda **options: estimator.idata_)
+    with pytest.warns(ConvergenceWarning, match="'sigma'"):
+        estimator.fit(X, y)
+    estimator.idata_ = estimator.idata_.isel(chain=[0])
+    assert "at least 2 `chains`" in str(estimator.summary())

@@ -1,0 +1,169 @@
+"""Bad input is refused before sampling, and tables as users have them build the same model."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pymc as pm
+import pytest
+
+from pymc_gibbsprior._pymc.likelihood.defaults import settle
+from pymc_gibbsprior._pymc.likelihood.description import describe
+from pymc_gibbsprior.estimators import GibbsCausal, GibbsClassifier, GibbsRegressor
+
+N = 30
+rng = np.random.default_rng(0)
+X = pd.DataFrame({"dose": rng.random(N), "site": ["A", "B", "C"] * 10, "years": 1 + rng.random(N)})
+y = pd.Series(rng.normal(X["dose"]), name="gain")
+counts, flags = rng.poisson(2, N), np.arange(N) % 2
+labels = np.array(["low", "middle", "high"] * 10)
+
+
+class Sampled(Exception):
+    pass
+
+
+@pytest.fixture(autouse=True)
+def stop_at_sampling(monkeypatch):
+    def stop(model, **options):
+        raise Sampled(model)
+
+    monkeypatch.setattr(pm, "sample", stop)
+
+
+def model_of(estimator, *data):
+    with pytest.raises(Sampled) as stopped:
+        estimator.fit(*data)
+    return stopped.value.args[0]
+
+
+def with_gap(values, gap=np.nan):
+    return pd.Series(values).mask(np.arange(N) == 4, gap)
+
+
+REFUSED = {
+    "`family` must be one of": (GibbsRegressor(family="gamma"), X, y),
+    "`learner` must be": (GibbsRegressor(learner="forest"), X, y),
+    "Trees cannot": (GibbsRegressor(learner="trees", monotone={"dose": 1}), X, y),
+    "chains == 0": (GibbsRegressor(chains=0), X, y),
+    "y is missing .* in 1 of 30 rows, such as row 4": (GibbsRegressor(), X, with_gap(y)),
+    "y is missing or infinite": (GibbsRegressor(), X, with_gap(y, np.inf)),
+    "y must hold numbers, but has 'low'": (GibbsRegressor(), X, labels),
+    "X has 30 rows, but y has 29": (GibbsRegressor(), X, y[1:]),
+    "index of y disagrees": (GibbsRegressor(), X, y.sort_values()),
+    "y has the same value": (GibbsRegressor(), X, np.ones(N)),
+    "y is not a count": (GibbsRegressor(family="poisson"), X, counts / X["years"]),
+    "`exposure` needs": (GibbsRegressor(exposure="years"), X, y),
+    "`exposure` takes the name": (GibbsRegressor(family="poisson", exposure=counts), X, counts),
+    "'years' is not positive": (
+        GibbsRegressor(family="poisson", exposure="years"),
+        X.assign(years=with_gap(X["years"], 0)),
+        counts,
+    ),
+    "y must have two columns": (GibbsRegressor(family="survival"), X, X["years"]),
+    "event must be True or False": (GibbsRegressor(family="survival"), X, np.c_[y + 9, flags + 1]),
+    "time is not positive": (GibbsRegressor(family="survival"), X, np.c_[y, flags]),
+    "y has no event": (GibbsRegressor(family="survival"), X, np.c_[y + 9, 0 * flags]),
+    "`group` names 'ward'": (GibbsRegressor(group="site/ward"), X, y),
+    "`group` takes names": (GibbsRegressor(group=X["site"]), X, y),
+    "'site' is missing": (GibbsRegressor(group="site"), X.assign(site=with_gap(X.site, " ")), y),
+    "must not be negative": (GibbsRegressor(), X, y, y),
+    "only one class": (GibbsClassifier(), X, ["yes"] * N),
+    "Unknown label type": (GibbsClassifier(), X, y),
+    "both text and numbers": (GibbsClassifier(), X, [1, "1"] * 15),
+    "order of the classes": (GibbsClassifier(ordered=True), X, labels),
+    "`monotone` needs two classes": (GibbsClassifier(monotone={"dose": 1}), X, labels),
+    "treatment == 'drug'": (GibbsCausal(), X, y, ["drug", "placebo"] * 15),
+    "both treated and untreated": (GibbsCausal(), X, y, np.ones(N)),
+    "'arm' of X is the treatment": (GibbsCausal(), X.assign(arm=["b", "a"] * 15), y, flags),
+    "`confounders` names 'age'": (GibbsCausal(confounders=["age"]), X, y, flags),
+    "`p_constant` must": (GibbsCausal(p_constant=1), X, y, flags),
+}
+
+
+@pytest.mark.parametrize("message", REFUSED)
+def test_refused(message):
+    estimator, *data = REFUSED[message]
+    with pytest.raises(ValueError, match=message):
+        estimator.fit(*data)
+
+
+SAME = {
+    "polars": lambda: (pl.from_pandas(X), pl.from_pandas(y)),
+    "lists": lambda: (X.to_dict("list"), y.tolist()),
+    "spaces": lambda: (X.assign(site=X["site"].mask(flags == 1, X["site"] + " ")), y.to_frame()),
+    "dtypes": lambda: (X.convert_dtypes().astype({"site": "category"}), y.astype(object)),
+    "weights of 0": lambda: (
+        pd.concat([X, X.assign(site="D")], ignore_index=True),
+        np.r_[y, y + 100],
+        np.repeat([0.25, 0], N),
+    ),
+}
+
+
+@pytest.mark.parametrize("variant", SAME)
+def test_a_table_as_users_have_it_gives_the_same_model(variant):
+    clean, other = (model_of(GibbsRegressor(group="site"), *d) for d in [(X, y), SAME[variant]()])
+    assert other.coords["group"] == ("site = A", "site = B", "site = C")
+    for container in clean.data_vars:
+        np.testing.assert_array_equal(other[container.name].get_value(), container.get_value())
+
+
+def test_times_and_events_may_come_in_any_form():
+    times = X["years"].to_numpy()
+    records = np.rec.fromarrays([flags == 1, times], names="event,time")
+    for pair in (np.c_[times, flags], pd.DataFrame({"dead": flags == 1, "t": times}), records):
+        limits = model_of(GibbsRegressor(family="survival"), X, pair)["censored_at"].get_value()
+        np.testing.assert_array_equal(limits, np.where(flags, np.inf, times))
+
+
+def test_an_array_has_no_index_to_disagree_with():
+    model = model_of(GibbsRegressor(), X[["dose"]].to_numpy(), y.sort_values())
+    np.testing.assert_array_equal(model["outcome"].get_value(), np.sort(y))
+
+
+def test_two_classes_keep_their_order():
+    risk = pd.Categorical.from_codes(flags, ["low", "high"], ordered=True)
+    np.testing.assert_array_equal(model_of(GibbsClassifier(), X, risk)["outcome"].eval(), flags)
+
+
+def test_groups_that_are_spelled_almost_alike_are_named():
+    with pytest.warns(UserWarning, match="'site' has both 'A' and 'a'"):
+        model_of(GibbsRegressor(group="site"), X.assign(site=with_gap(X["site"], "a")), y)
+
+
+def test_a_slash_nests_labels_that_recur():
+    model = model_of(GibbsRegressor(group="site/ward"), X.assign(ward=flags), y)
+    assert model.coords["grouping"] == ("site", "site:ward")
+    assert model["group_of_row"].get_value().max(axis=0).tolist() == [2, 8]
+
+
+FAMILIES = {
+    "normal": (GibbsRegressor(), y),
+    "student_t": (GibbsRegressor(family="student_t"), y),
+    "negative_binomial": (GibbsRegressor(family="negative_binomial", exposure="years"), counts),
+    "survival": (GibbsRegressor(family="survival"), np.c_[np.exp(y), flags]),
+    "ordinal": (GibbsClassifier(ordered=True), np.arange(N) % 4),
+    "softmax": (GibbsClassifier(), labels),
+}
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_whole_weight_multiplies_the_rows_term_and_leaves_the_prior_of_f(family):
+    estimator, response = FAMILIES[family]
+    weights = 1 + np.arange(N) % 3
+    plain, weighted = (model_of(estimator, X, response, w) for w in (None, weights))
+    point = plain.initial_point()
+    terms = [m.compile_logp([m["y"]], sum=False)(point)[0] for m in (plain, weighted)]
+    np.testing.assert_allclose(terms[1], weights * terms[0])
+    priors = [settle(describe(model))["mu"].ensemble for model in (plain, weighted)]
+    np.testing.assert_allclose(*([prior.scale, prior.cap] for prior in priors))
+    assert pm.draw(weighted["y"]).shape == (N,)
+
+
+def test_other_weights_are_relative_and_large_whole_ones_are_questioned():
+    shares = (1 + np.arange(N) % 3) / 60
+    np.testing.assert_allclose(
+        model_of(GibbsRegressor(), X, y, shares)["weight"].eval(), shares * N
+    )
+    with pytest.warns(UserWarning, match="count as 60,000 cases"):
+        model_of(GibbsRegressor(), X, y, 1000 * (1 + np.arange(N) % 3))
