@@ -69,8 +69,9 @@ def on_mortgages(fold, method, chains, draws):
         boosting = tuned(HistGradientBoostingClassifier(monotonic_cst=RISKS), "neg_log_loss")
         risk = boosting.fit(X.iloc[train], y[train]).predict_proba(X.iloc[test])[:, 1]
         return {"log loss": log_loss(y[test], risk)}
+    monotone = {"monotone": RISKS, "debt ratio": {"pirat": 1}, "free": None}[method]
     with pm.Model() as model:
-        f = pgp.GibbsMARS("mu", X.iloc[train], monotone=RISKS if method == "monotone" else None)
+        f = pgp.GibbsMARS("mu", X.iloc[train], monotone=monotone)
         pm.Bernoulli("y", logit_p=f, observed=y[train])
     idata, cpu = timed_sample(model, fold, fold == 0, chains=chains, draws=draws, tune=draws)
     logits = pgp.predict(idata, X.iloc[test]).to_numpy()
@@ -90,16 +91,18 @@ if __name__ == "__main__":
         results="build/monotone.jsonl",
     )
     sizes = {"chains": options.chains, "draws": options.draws}
-    methods = [{"method": method} | sizes for method in ("monotone", "free", "boosting")]
+    usual = ["monotone", "free", "boosting"]
     parts = {
         "simulated": (
             on_simulation,
             [{"truth": truth, "seed": seed} for seed in range(options.seeds) for truth in TRUTHS],
-            ["truth", "method"],
+            usual,
         ),
-        "HMDA": (on_mortgages, [{"fold": fold} for fold in range(5)], ["method"]),
+        "HMDA": (on_mortgages, [{"fold": fold} for fold in range(5)], [*usual, "debt ratio"]),
     }
-    for measure, cases, by in map(parts.get, options.parts):
-        rows = saved_rows(options.results, [a | b for a in cases for b in methods], measure)
+    for measure, cases, methods in map(parts.get, options.parts):
+        cases = [case | {"method": method} | sizes for case in cases for method in methods]
+        rows = saved_rows(options.results, cases, measure)
+        by = [name for name in ("truth", "method") if name in rows]
         rows = rows.drop(columns=["seed", "fold", *sizes], errors="ignore")
         print(rows.groupby(by).mean().round(4).to_string())

@@ -56,6 +56,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         for name, least in {"draws": 1, "tune": 0, "chains": 1}.items():
             check_scalar(getattr(self, name), name, (int, np.integer), min_val=least)
 
+    @np.errstate(over="ignore")  # NUTS overflows harmlessly while it looks for a step size
     def _sample(
         self, build: Callable[[], pm.Model], columns: pd.Index, outcome: Hashable, seed: Any
     ) -> None:

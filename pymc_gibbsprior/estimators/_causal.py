@@ -35,7 +35,7 @@ from ._summary import Summary, find_problems, intervals, quietly, unchecked
 _EFFECT_LEARNERS = 20
 _LOGIT_SCALE = 0.75  # of the effect's variation: half that of the baseline, as with sd(y) / 2
 _SHORTER = 4  # the propensity's chains, since only its mean is used
-_RARE = 0.1  # the other arm's density at a row, over that of the row's own arm
+_RARE = 0.1  # the odds of the other arm
 _MOST_UNMATCHED = 0.1  # of the rows of an average
 
 
@@ -94,9 +94,11 @@ class _Study:
 
     @property
     def is_unmatched(self) -> Mask:
-        """Mark the rows whose like is rare in the other arm, allowing for the sizes of the arms."""
-        log_ratio = special.logit(self.propensity) - special.logit(self.is_treated.mean())
-        return np.asarray(np.where(self.is_treated, -log_ratio, log_ratio) < math.log(_RARE))
+        """Mark the rows whose like is rare in the other arm, and not just as that arm is small."""
+        sign = np.where(self.is_treated, -1, 1)
+        log_odds = sign * special.logit(self.propensity)
+        overall = np.minimum(sign * special.logit(self.is_treated.mean()), 0)
+        return np.asarray(log_odds < overall + math.log(_RARE))
 
 
 class GibbsCausal(Estimator):
@@ -119,6 +121,8 @@ class GibbsCausal(Estimator):
     ----------
     propensity_ : array
         Each training row's estimated probability of treatment.
+    is_unmatched_ : array
+        Marks the training rows that have almost no counterpart in the other arm.
     p_constant_ : float
         The posterior probability that the effect has no modifier.
     model_, idata_
@@ -186,6 +190,7 @@ class GibbsCausal(Estimator):
         study = _Study(table.copy(), values, is_treated, propensity, confounders, self.p_constant)
         self._sample(study.build, whole.columns, getattr(y, "name", None), rng)
         self._study, self._assignment, self.propensity_ = study, assignment, propensity
+        self.is_unmatched_ = study.is_unmatched
         self._warn_of_problems()
         return self
 
@@ -245,10 +250,9 @@ class GibbsCausal(Estimator):
         return dict(zip(subsets, np.moveaxis(means, -1, 0), strict=True))
 
     def _averages(self, subsets: dict[Any, Mask], prob: float) -> pd.DataFrame:
-        is_unmatched = self._study.is_unmatched
         return intervals(self._mean_effects(subsets), prob).assign(
             rows=[mask.sum() for mask in subsets.values()],
-            unmatched=[is_unmatched[mask].mean() for mask in subsets.values()],
+            unmatched=[self.is_unmatched_[mask].mean() for mask in subsets.values()],
         )
 
     def _problems(self) -> list[str]:
@@ -303,5 +307,5 @@ def _lack_of_overlap(averages: pd.DataFrame) -> list[str]:
     return [
         f"These averages rest on rows with almost no counterpart in the other arm: {named}. "
         "With so little overlap the effect is extrapolated, and its interval may be too narrow. "
-        "Report an average over rows that do overlap, such as one arm or a group of `by`."
+        "Report the rows that do overlap, as with average_effect(by=~fit.is_unmatched_)."
     ]
