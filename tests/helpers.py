@@ -123,7 +123,7 @@ def chain_from_prior(variable, X, seed=0, observed=None, **kwargs):
     vector = draw_stored(ensemble, np.random.default_rng(seed))
     codes = ensemble.schema.encoding.codes(X)
     rows = read_rows(codes, ensemble.candidates.grid, ensemble.learner.needs_values)
-    return Chain(ensemble, rows, vector), vector
+    return Chain(ensemble, codes, rows, vector), vector
 
 
 @contextlib.contextmanager

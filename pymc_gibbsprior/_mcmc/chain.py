@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._ensemble.prior import Ensemble
-from .._kernels.arrays import Fit, PerOutput
+from .._kernels.arrays import Codes, Fit, PerOutput
 from .._kernels.compiler.lanes import WIDTH, padded, zeros
 from .._kernels.learners.interface import compute_fit, new_quadratic
 from .._kernels.moves import scale
@@ -46,9 +46,10 @@ def _raw(array: NDArray[Any]) -> NDArray[np.void]:
 class Chain:
     """The learners, the urn, and `fit`, which is f - center as (outputs, rows)."""
 
-    def __init__(self, ensemble: Ensemble, rows: Rows, vector: StoredVector) -> None:
+    def __init__(self, ensemble: Ensemble, codes: Codes, rows: Rows, vector: StoredVector) -> None:
         self.ensemble = ensemble
-        self.rows = rows
+        self.codes = codes
+        self.rows = rows  # the same, on the grid
         self.grid = ensemble.candidates.grid
         self.forest, self.urn = ensemble.load(vector)
         self.is_null = read_forest(vector).header.is_null  # whether f is its intercept alone

@@ -11,6 +11,7 @@ from .._kernels.arrays import Fit, PerOutput
 
 # The data's precision on a coefficient over its prior's. Past this, rounding decides the moves.
 _MOST_INFORMATION = 1e13
+_MOST_SHRINKS = 30  # of a slice
 
 type Path = Literal["gaussian", "latent", "general"]
 type Density = Callable[[Fit], Sequence[Any]]
@@ -104,3 +105,18 @@ def climb(score: Callable[[float], float], steps: Iterable[float], least_gain: f
 def accepts(log_ratio: float, rng: np.random.Generator) -> bool:
     """Take a Metropolis decision. A ratio that is not finite is a rejection."""
     return bool(-rng.standard_exponential() < log_ratio < math.inf)
+
+
+def slice_step(
+    log_density: Callable[[float], float], window: float, rng: np.random.Generator
+) -> float:
+    """Take a slice-sampling step from 0, in a window that shrinks (Neal, 2003)."""
+    height = log_density(0.0) - rng.standard_exponential()
+    low = -window * rng.random()
+    high = low + window
+    for _ in range(_MOST_SHRINKS if math.isfinite(height) else 0):
+        amount = rng.uniform(low, high)
+        if log_density(amount) > height:
+            return amount
+        low, high = (amount, high) if amount < 0 else (low, amount)
+    return 0.0

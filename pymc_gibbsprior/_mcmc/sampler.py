@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from .._data.grid import read_rows
 from .._ensemble.prior import Ensemble
 from .._ensemble.prior_draw import draw_learners
-from .._kernels.arrays import Fit
+from .._kernels.arrays import Codes, Fit
 from .._kernels.moves.table import SURROGATE, Tally, new_tally
 from .._kernels.stored.vector import StoredVector, intercept_change
-from .._kernels.structure.grid import Rows
 from . import updates
 from .adaptation import Adaptation
 from .adaptation.start import scatter, shift_to_best_constant
@@ -49,9 +49,10 @@ class Sampler:
     _chain: Chain | None
     _last_stored: bytes
 
-    def __init__(self, ensemble: Ensemble, rows: Rows, plans: dict[bool, Plans]) -> None:
+    def __init__(self, ensemble: Ensemble, codes: Codes, plans: dict[bool, Plans]) -> None:
         self.ensemble = ensemble
-        self.rows = rows
+        self.codes = codes
+        self.rows = read_rows(codes, ensemble.candidates.grid, ensemble.learner.needs_values)
         self.plans = plans  # in tuning, and after it
         self.reset(Adaptation(0))
 
@@ -85,7 +86,7 @@ class Sampler:
         last = np.frombuffer(self._last_stored)
         change = None if self._chain is None else intercept_change(last, vector)
         if self._chain is None or change is None:
-            self._chain = Chain(self.ensemble, self.rows, vector)
+            self._chain = Chain(self.ensemble, self.codes, self.rows, vector)
         else:
             for output in np.flatnonzero(change).tolist():
                 self._chain.shift(output, change[output])
@@ -145,7 +146,7 @@ class Sampler:
     def state(self, state: SamplerState) -> None:
         self._chain = None
         if state.chain is not None:
-            self._chain = Chain(self.ensemble, self.rows, self.ensemble.start())
+            self._chain = Chain(self.ensemble, self.codes, self.rows, self.ensemble.start())
             self._chain.restore(state.chain)
         self._last_stored = state.last_stored
         self.adaptation = state.adaptation

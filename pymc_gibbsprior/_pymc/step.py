@@ -17,7 +17,6 @@ from pymc.step_methods.state import dataclass_state
 from pymc.util import get_random_generator
 from pytensor.graph import Variable
 
-from .._data.grid import read_rows
 from .._data.imputation import unforeseen_gaps
 from .._ensemble.prior import Ensemble
 from .._interrupts import deferred_interrupts
@@ -282,8 +281,7 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
             False: new_plans(*table, False, self.batch[1], self._asked_sweeps or earlier),
         }
         self.sweeps = plans[False].gaussian.sweeps
-        rows = read_rows(codes, ensemble.candidates.grid, ensemble.learner.needs_values)
-        self._sampler = Sampler(ensemble, rows, plans)
+        self._sampler = Sampler(ensemble, codes, plans)
         # So that forked chains do not each compile them, and an interrupt need not wait for that.
         given = self._conditioned(dict(point))
         self._sampler.load_kernels(ensemble.start(), given, self._judge(given.likelihood))

@@ -6,7 +6,6 @@ import pytest
 from scipy import stats
 
 import pymc_gibbsprior as pgp
-from pymc_gibbsprior._data.grid import read_rows
 from pymc_gibbsprior._ensemble.prior_draw import draw_stored
 from pymc_gibbsprior._kernels.stored.products import predict
 from pymc_gibbsprior._kernels.stored.vector import read_forest
@@ -29,9 +28,8 @@ def test_a_truth_from_the_prior_has_a_uniform_rank_in_a_chain_that_starts_afresh
     with pm.Model() as model:
         learner("mu", data, m=5, scale=1.0, **options)
     prior = model["mu_forest"].owner.op.ensemble
-    rows = read_rows(data, prior.candidates.grid, True)
     plans = new_plans(prior, 40, "gaussian", False, 1.0, 60)
-    sampler = Sampler(prior, rows, {True: plans, False: plans})
+    sampler = Sampler(prior, data, {True: plans, False: plans})
 
     def summary(vector):
         forest = read_forest(vector)

@@ -25,7 +25,6 @@ from small_problem import (
 )
 
 import pymc_gibbsprior as pgp
-from pymc_gibbsprior._data.grid import read_rows
 from pymc_gibbsprior._kernels.stored.products import predict
 from pymc_gibbsprior._kernels.stored.vector import read_forest
 from pymc_gibbsprior._kernels.structure.chance import log_normal_ratio, normal_excess
@@ -119,7 +118,7 @@ def test_no_draw_breaks_a_constraint_whatever_the_data_say(signs, gates, outputs
         pgp.GibbsMARS("mu", X, monotone=dict(enumerate(signs)), **options)
     prior = model["mu_forest"].owner.op.ensemble
     plans = new_plans(prior, 30, "gaussian", False, 1.0, 3)
-    sampler = Sampler(prior, read_rows(X, prior.candidates.grid, True), {False: plans})
+    sampler = Sampler(prior, X, {False: plans})
     sampler.reset(Adaptation(0))
     density = QuadraticDensity(0.0, y / noise, np.ones_like(y) / noise)
     vector = prior.start()

@@ -8,6 +8,7 @@ from ..._kernels.moves.table import Tally, new_tally
 from ..chain import Chain
 from ..density import Target
 from ..parameters import Parameters
+from .all_leaves import draw_all_leaves
 from .backfitting import backfit, make_single_proposals
 from .intercept import draw_intercept, draw_intercept_precision
 from .location_shift import shift_location
@@ -20,6 +21,7 @@ type Update = Callable[[Chain, Target, Parameters, Tally, Generator], None]
 UPDATES: tuple[Update, ...] = (
     draw_intercept_precision,
     backfit,
+    draw_all_leaves,
     make_surrogate_transitions,
     make_single_proposals,
     draw_unused_learners,

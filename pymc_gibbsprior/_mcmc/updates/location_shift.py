@@ -5,18 +5,16 @@ likelihoods accepts it, which keeps the move exact wherever the offset cancels f
 """
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 from numpy.random import Generator
 
 from ..._kernels.moves.table import Tally
 from ..chain import Chain
-from ..density import Shift, Target, accepts
+from ..density import Shift, Target, accepts, slice_step
 from ..parameters import Parameters
 
 _WINDOW = 6.0  # of the slice, in sds of the prior on t
-_MOST_SHRINKS = 30
 
 
 def shift_location(
@@ -46,17 +44,4 @@ def _propose(shift: Shift, chain: Chain, rng: Generator) -> float:
     def log_prior(amount: float) -> float:
         return float(shift.log_prior(amount) + amount * (linear - precision * amount / 2))
 
-    return _slice_step(log_prior, _WINDOW / math.sqrt(precision), rng)
-
-
-def _slice_step(log_density: Callable[[float], float], window: float, rng: Generator) -> float:
-    """Take a slice-sampling step from 0, in a window that shrinks (Neal, 2003)."""
-    height = log_density(0.0) - rng.standard_exponential()
-    low = -window * rng.random()
-    high = low + window
-    for _ in range(_MOST_SHRINKS if math.isfinite(height) else 0):
-        amount = rng.uniform(low, high)
-        if log_density(amount) > height:
-            return amount
-        low, high = (amount, high) if amount < 0 else (low, amount)
-    return 0.0
+    return slice_step(log_prior, _WINDOW / math.sqrt(precision), rng)
