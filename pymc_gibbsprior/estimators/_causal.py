@@ -266,7 +266,8 @@ class GibbsCausal(Estimator):
         """
         check_is_fitted(self)
         subsets = self._subsets(None)
-        average = self._averages(subsets, prob)
+        matched = {} if self.is_unmatched_.all() else {"matched": ~self.is_unmatched_}
+        average = self._averages(subsets | matched, prob)
         relevance = quietly(pgp.inclusion, self.idata_, "effect")[0][["relevance"]]
         arms = {arm: self.propensity_[subsets[arm]] for arm in ("treated", "untreated")}
         spread = [np.quantile(values, [0, 0.25, 0.5, 0.75, 1]) for values in arms.values()]
@@ -307,5 +308,5 @@ def _lack_of_overlap(averages: pd.DataFrame) -> list[str]:
     return [
         f"These averages rest on rows with almost no counterpart in the other arm: {named}. "
         "With so little overlap the effect is extrapolated, and its interval may be too narrow. "
-        "Report the rows that do overlap, as with average_effect(by=~fit.is_unmatched_)."
+        "The row 'matched' of `summary()` is the average over the rows that do overlap."
     ]

@@ -110,7 +110,7 @@ class Regression:
             return self.family.expected(f + own, draws)
 
         is_identity = type(self.family).expected is Family.expected
-        link = None if is_identity else inverse_link
+        link = None if is_identity else inverse_link  # which needs every row, and is slower
         return pgp.effects(idata, table.loc[:, self.features], inverse_link=link, ci_prob=prob)
 
     def variances(self, idata: xr.DataTree) -> dict[str, Any]:

@@ -64,8 +64,10 @@ def test_an_average_over_rows_with_no_counterpart_is_named():
     with pytest.warns(UserWarning, match=r"no counterpart in the other arm: 'M' \(\d+%\)\."):
         table = fit.average_effect("sex")
     assert table.loc["M", "unmatched"] > 0.9
-    assert "'untreated'" in fit.summary().problems[0]
-    assert "'treated'" not in fit.summary().problems[0]
+    summary = fit.summary()
+    assert "'untreated'" in summary.problems[0]
+    assert "'treated'" not in summary.problems[0]
+    assert summary["average"].loc["matched", "rows"] == 200 - fit.is_unmatched_.sum() > 80
 
 
 @pytest.mark.slow

@@ -53,6 +53,13 @@ def test_a_search_over_a_pipeline():
     assert search.best_score_ > 0.8
 
 
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.slow
+def test_the_number_of_jobs_does_not_change_the_result():
+    fits = [GibbsRegressor(**SHORT | {"chains": 2}, n_jobs=n).fit(X, y) for n in (None, 2)]
+    np.testing.assert_array_equal(*(fit.predict(X) for fit in fits))
+
+
 def test_selecting_from_the_model():
     selector = SelectFromModel(GibbsRegressor(**SHORT | {"draws": 50}), threshold=0.5)
     pipeline = make_pipeline(selector, LinearRegression()).fit(X, y)
@@ -94,5 +101,8 @@ def test_they_use_public_names_alone():
 
 @pytest.mark.slow
 def test_the_rest_of_the_package_imports_without_scikit_learn():
-    code = "import sys; sys.modules['sklearn'] = None; from pymc_gibbsprior import *"
-    subprocess.run([sys.executable, "-c", code], check=True)
+    code = "import sys; sys.modules['sklearn'] = None; from pymc_gibbsprior import *; print(1)"
+    command = [sys.executable, "-c", f"{code}; import pymc_gibbsprior.estimators"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.stdout == "1\n"
+    assert result.stderr.endswith("pip install scikit-learn\n")
