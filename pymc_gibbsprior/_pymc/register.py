@@ -59,7 +59,7 @@ def _register(
     forest = model.register_rv(
         ForestRV.rv_op(ensemble),
         f"{name}_forest",
-        dims=slot,
+        dims=(slot,),
         default_transform=WithCachedFit(k, X),
     )
     codebook = pt.as_tensor(schema.encoding.codebook)

@@ -59,7 +59,7 @@ class Regression:
         """Weights go into the observed variable, since `kfold` cannot hold out a Potential."""
         dist, y = self.family.dist, pm.Data("outcome", self.family.y)
         if (self.weights == 1).all():
-            pm.modelcontext(None).register_rv(dist(*parameters), "y", observed=y, dims="row")
+            pm.modelcontext(None).register_rv(dist(*parameters), "y", observed=y, dims=("row",))
             return
         pm.CustomDist(
             "y",

@@ -131,6 +131,11 @@ def test_groups_that_are_spelled_almost_alike_are_named():
         model_of(GibbsRegressor(group="site"), X.assign(site=with_gap(X["site"], "a")), y)
 
 
+def test_the_model_lists_every_dimension_and_no_other():
+    dims = model_of(GibbsRegressor(), X, y).dim_lengths
+    assert set(dims) == {"row", "mu_column", "mu_forest_dim_0", "split_kind"}
+
+
 def test_a_slash_nests_labels_that_recur():
     model = model_of(GibbsRegressor(group="site/ward"), X.assign(ward=flags), y)
     assert model.coords["grouping"] == ("site", "site:ward")
