@@ -46,7 +46,13 @@ def traces(monkeypatch, tmp_path):
     plt.close("all")
 
 
-@pytest.mark.parametrize("name", [name for name, code in PAGES.items() if code])
+# NUTS takes many steps on these pages' group effects, which is too slow in Python.
+MARKS = dict.fromkeys(["estimators.md", "hierarchical.md"], pytest.mark.compiled)
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=MARKS.get(name, ())) for name, code in PAGES.items() if code]
+)
 @pytest.mark.slow_but("README.md")
 def test_the_code_of_a_page_runs(name, traces):
     names = {}

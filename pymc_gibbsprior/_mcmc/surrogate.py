@@ -48,6 +48,7 @@ class Surrogate:
     slope: Fit
     curvature: Fit
     coupling: Coupling | None  # H off its diagonal, if there are several outputs
+    balance: Floats | float = 1.0  # for outputs i and j, j's unit over i's
 
     def __call__(self, fit: Fit) -> float:
         offset = fit - self.middle
@@ -61,15 +62,16 @@ class Surrogate:
         """Each pair of outputs, with factors whose product is minus its coupling, row by row."""
         if self.coupling is None:
             return []
-        roots = np.sqrt(np.abs(self.coupling))
+        roots = np.sqrt(np.abs(self.coupling) * self.balance)
         signed = -np.sign(self.coupling) * roots
         pairs = itertools.combinations(range(len(roots)), 2)
-        return [(i, j, roots[i, j], signed[i, j]) for i, j in pairs]
+        return [(i, j, roots[i, j], signed[j, i]) for i, j in pairs]
 
     @cached_property
     def _parted_curvature(self) -> Fit:
-        added = 0.0 if self.coupling is None else np.abs(self.coupling).sum(axis=1)
-        return self.curvature + added
+        if self.coupling is None:
+            return self.curvature
+        return np.asarray(self.curvature + (np.abs(self.coupling) * self.balance).sum(axis=1))
 
     def separable(self, fit: Fit, power: float, rng: Generator) -> QuadraticDensity:
         """Return its power, given a normal variable for each pair of outputs that parts them."""
@@ -122,7 +124,13 @@ def fit_surrogate(
         return Surrogate(middle, slope, np.maximum(curvatures[0], 0.0), None)
     coupling = (curvatures + curvatures.swapaxes(0, 1)) / 2 * (1 - np.eye(len(sd)))[..., None]
     own = -coupling.sum(axis=1) if moments.has_free_sum else curvatures.diagonal().T
-    return Surrogate(middle, slope, np.maximum(own, 0.0, order="C"), coupling)
+    own = np.maximum(own, 0.0, order="C")
+    # Parting two outputs adds curvature to both. In equal amounts, that would freeze the output
+    # with the larger unit. Those of a softmax have one unit.
+    sizes = np.sqrt(own.mean(axis=1))
+    if moments.has_free_sum or not sizes.all():
+        return Surrogate(middle, slope, own, coupling)
+    return Surrogate(middle, slope, own, coupling, np.divide.outer(sizes, sizes)[..., None])
 
 
 def _at_best_constant(density: Density, fit: Fit, sd: Fit, curvature: Fit) -> tuple[Fit, Fit]:
