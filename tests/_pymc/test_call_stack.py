@@ -20,7 +20,7 @@ def model():
 
 
 def test_the_arguments_of_a_running_sample_call_are_seen(model):
-    seen, options = [], {"init": "adapt_diag", "var_names": ["mu_forest"]}
+    seen, options = [], {"init": "adapt_diag", "var_names": ["mu_forest"], "quiet": True}
     sample(1, tune=0, chains=1, callback=lambda **_: seen.append(running_sample_call()), **options)
     assert seen == [tuple(options.values())]
     assert running_sample_call() is None
