@@ -9,9 +9,10 @@ from .._kernels.moves.table import Plan, new_menu
 from .._kernels.stored.records import HARD_TREES, HINGE_PRODUCTS, MIXED_PRODUCTS, SOFT_TREES
 from .density import Path
 
+MANY_ROWS = 1125  # above which a draw makes fewer sweeps
 # In tuning and after it: the rows above which the sweeps fall, and the variables above which
 # they grow. A wide table has chance associations, which come and go slowly.
-_MANY_ROWS = {True: 750, False: 1125}
+_MANY_ROWS = {True: 750, False: MANY_ROWS}
 _MANY_VARIABLES = {True: 100, False: 1000}
 _MOST_VARIABLES = 10_000
 _USUAL_LEARNERS = 50

@@ -19,9 +19,9 @@ from ..._kernels.structure.gates import LEAF, STEP
 from ..chain import Chain
 from ..density import QuadraticDensity, Target, slice_step
 from ..parameters import Parameters
+from ..plans import MANY_ROWS
 
-MANY_ROWS = 1125  # above which a draw makes fewer sweeps
-EFFORT = 30  # pairs of leaves for each visit to a tree, which adds about a tenth to a draw
+EFFORT = 30  # pairs of leaves for each visit to a tree
 _MOST_LEAVES = 1000
 _WINDOW = 2.0  # of the slice, in log s
 
