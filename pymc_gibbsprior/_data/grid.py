@@ -113,20 +113,20 @@ def read_rows(codes: Matrix, grid: Grid, needs_values: bool) -> Rows:
     """Place rows on the grid."""
     n_unordered = int((grid.columns["n_levels"] > 0).sum())
     bins = np.zeros((codes.shape[1] - n_unordered, padded(len(codes))), np.uint8)
-    levels = np.zeros((n_unordered, len(codes)), np.uint16)
+    levels = np.zeros((n_unordered, bins.shape[1]), np.uint16)
     for j in grid.members:
         column = grid.columns[j]
         values = codes[:, j].copy()
         if column["n_levels"] > 0:
             known = (values >= 0) & (values < column["n_levels"])
-            levels[column["row"]] = np.where(known, values + 1, 0)
+            levels[column["row"], : len(codes)] = np.where(known, values + 1, 0)
         else:
             points = grid.points[column["start"] : column["start"] + column["n_points"]]
             places = np.searchsorted(points, values)
             bins[column["row"], : len(codes)] = np.where(np.isnan(values), MISSING_BIN, places)
     values = zeros((codes.shape[1] * needs_values, bins.shape[1]))
     values[:, : len(codes)] = codes.T[: len(values)]
-    return Rows(bins, levels, values)
+    return Rows(bins, levels, values, len(codes))
 
 
 def columns_off_grid(codes: Matrix, grid: Grid, allowed: NDArray[np.bool_]) -> list[int]:

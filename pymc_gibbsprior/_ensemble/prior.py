@@ -24,7 +24,6 @@ from .learners import WeakLearner
 
 type Vector = NDArray[np.float64]
 
-INTERCEPT_DOF = 4.0  # of the Student-t prior on the intercept
 # The factor on the coefficients' prior sd under a constraint, where many learners are constants.
 _MONOTONE_GAIN = 2.0
 
@@ -134,7 +133,7 @@ class Ensemble:
             right_side_void=self.learner.right_side_void,
             learn_scale=self.learn_scale,
             cap=self.cap,
-            has_intercept=self.has_intercept,
+            intercept_scale=self.intercept_scale,
             monotone=self.monotone,
             cut_types=self.learner.cut_types,
         )

@@ -5,13 +5,14 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy import optimize, special
 
+from .._kernels.moves.intercept import INTERCEPT_DOF
 from .._kernels.moves.scale import SCALE_DOF
 from .._kernels.stored.vector import write_forest
 from .._kernels.structure import growth, monotone
 from .._kernels.structure.forest import Forest
 from .._kernels.structure.urn import Urn
 from .._prior import dirichlet_parameter
-from .prior import INTERCEPT_DOF, Ensemble, Vector
+from .prior import Ensemble, Vector
 
 
 def draw_stored(ensemble: Ensemble, rng: Generator) -> Vector:

@@ -9,10 +9,13 @@ from numpy.typing import NDArray
 
 from .._ensemble.prior import Ensemble
 from .._kernels.arrays import Codes, Fit, PerOutput
-from .._kernels.compiler.lanes import WIDTH, padded, zeros
+from .._kernels.compiler.lanes import padded, zeros
 from .._kernels.learners.interface import compute_fit, new_quadratic
+from .._kernels.likelihoods.families import OBSERVATION
 from .._kernels.moves import scale
+from .._kernels.moves.draw import gaussian_draw
 from .._kernels.moves.general import new_request
+from .._kernels.moves.table import Plan, Tally
 from .._kernels.stored.vector import (
     Flags,
     StoredForest,
@@ -22,8 +25,9 @@ from .._kernels.stored.vector import (
     write_forest,
 )
 from .._kernels.structure.grid import Rows
+from .density import LatentDensity, QuadraticDensity
 
-_ROUNDING = 1e-10
+_NO_OBSERVATIONS = np.zeros(0, OBSERVATION)
 
 type Judge = Callable[[StoredForest, Fit], Flags]
 """From a draw and its `fit` to the features that are relevant in it."""
@@ -59,6 +63,7 @@ class Chain:
         self.quadratic = new_quadratic(shape)
         self.request = new_request(shape)
         self._padded_fit = zeros(shape)
+        self._scratch = zeros(shape)
         self.refresh_fit(is_stale=True)
 
     @property
@@ -84,9 +89,29 @@ class Chain:
         self.quadratic.curvature[:, :n] = curvature
         self.quadratic.linear[:, :n] = linear
         self.quadratic.gradient[:, :n] = gradient
-        first = curvature[:, :1]
-        is_constant = (np.abs(curvature - first) <= _ROUNDING * first).all(axis=1)
-        self.quadratic.first_distinct[:] = is_constant * max(n // WIDTH - 1, 0) * WIDTH
+        self.quadratic.first_distinct[:] = 0
+
+    def follow(
+        self,
+        plan: Plan,
+        density: QuadraticDensity | LatentDensity,
+        power: float,
+        tally: Tally,
+        rng: np.random.Generator,
+    ) -> None:
+        """Follow a plan of Gaussian sweeps, in compiled code, under a power of a density."""
+        n = self.n_rows
+        if isinstance(density, LatentDensity):
+            observations = density.observations
+        else:
+            observations = _NO_OBSERVATIONS
+            self.quadratic.curvature[:, :n] = density.curvature
+            self.quadratic.linear[:, :n] = density.linear
+        fit = self._padded_fit
+        fit[:, :n] = self.fit
+        target = (self.quadratic, observations, power)
+        gaussian_draw(self.state, self.urn, *target, fit, self._scratch, plan, tally, rng)
+        self.fit = fit[:, :n].copy()
 
     def refresh_fit(self, is_stale: bool = False) -> None:
         """Add up the learners afresh, so that rounding errors do not build up."""

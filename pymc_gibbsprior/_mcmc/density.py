@@ -3,11 +3,13 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from .._kernels.arrays import Fit, PerOutput
+from .._kernels.arrays import Fit, Floats, PerOutput
+from .._kernels.likelihoods import families
 
 # The data's precision on a coefficient over its prior's. Past this, rounding decides the moves.
 _MOST_INFORMATION = 1e13
@@ -31,8 +33,38 @@ class QuadraticDensity:
         return self.constant + np.vdot(self.linear + gradient, fit) / 2, gradient
 
 
-type Augmenter = Callable[[Fit, np.random.Generator], QuadraticDensity]
-"""Draws latent variables given f - center, and returns the density given them."""
+class LatentDensity:
+    """A `Density` that is quadratic given latent variables.
+
+    Those are drawn given f, used for a while and dropped, so no other step sees them.
+    """
+
+    def __init__(self, observations: families.Observations, shape: tuple[int, ...]) -> None:
+        self.observations = observations
+        self.shape = shape
+
+    def __call__(self, fit: Fit) -> Sequence[Any]:
+        gradient = np.zeros(self.shape)
+        return families.evaluate(self.observations, np.ascontiguousarray(fit), gradient), gradient
+
+    def gradients(self, fits: Floats) -> Floats:
+        """Return the gradient at each of a stack of fits."""
+        out = np.zeros(fits.shape)
+        families.add_gradients(self.observations, np.ascontiguousarray(fits), out)
+        return out
+
+    @cached_property
+    def curvature(self) -> Fit:
+        """About the information of each row. It does not depend on f."""
+        curvature = np.zeros(self.shape)
+        families.add_typical_curvature(self.observations, curvature)
+        return curvature
+
+    def draw_quadratic(self, fit: Fit, rng: np.random.Generator) -> QuadraticDensity:
+        """Draw the latent variables, and return the density given them, up to a constant."""
+        linear, curvature = np.zeros(self.shape), np.zeros(self.shape)
+        families.draw_quadratic(self.observations, fit, linear, curvature, rng)
+        return QuadraticDensity(0.0, linear, curvature)
 
 
 class Shift(NamedTuple):
@@ -48,8 +80,7 @@ class Conditioned(NamedTuple):
     """The rest of the model, at the values that the other steps have left."""
 
     likelihood: Density
-    quadratic: QuadraticDensity | None = None  # the same, on the Gaussian path
-    augmenter: Augmenter | None = None  # on the latent path
+    proved: QuadraticDensity | LatentDensity | None = None  # the same, but on the general path
     shifts: Iterable[Shift] = ()  # each is made as it is needed, after those before it have moved
 
 
@@ -58,16 +89,15 @@ class Target:
     """What one draw samples from: a density, raised to a power that is 1 after tuning."""
 
     likelihood: Density  # the model's own
-    density: Density  # the same or, given latent variables, a quadratic
-    curvature: Fit  # the density's own if it is quadratic, and otherwise its surrogate's
+    density: Density  # the same, unless the noise has collapsed
+    curvature: Fit  # the density's own if it is quadratic, and otherwise a typical one
     power: float
-    augmenter: Augmenter | None = None  # which renews `density` and `curvature`
     shifts: Iterable[Shift] = ()
 
     @property
     def is_gaussian(self) -> bool:
-        """Whether the coefficients can be integrated out."""
-        return isinstance(self.density, QuadraticDensity)
+        """Whether the coefficients can be integrated out, given any latent variables."""
+        return isinstance(self.density, QuadraticDensity | LatentDensity)
 
     def log_likelihood(self, fit: Fit) -> float:
         """Return the log-density at a fit, times the power."""

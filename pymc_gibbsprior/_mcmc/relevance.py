@@ -10,9 +10,9 @@ import zlib
 import numpy as np
 
 from .._kernels.arrays import Codes, Fit, Floats, Integers
-from .._kernels.stored.shuffle import Changes, Shuffled, shuffle
+from .._kernels.stored.shuffle import Changes, Shuffled, shuffle, sum_changes
 from .._kernels.stored.vector import Flags, StoredForest
-from .density import Density, QuadraticDensity
+from .density import Density, LatentDensity, QuadraticDensity
 
 THRESHOLD = 4.0  # on a score
 LEAST_NOISE = 0.005  # its variance, over that of f
@@ -34,21 +34,22 @@ def relevant_features(
 def scores(shuffled: Shuffled, order: Integers, fit: Fit, likelihood: Density) -> Floats:
     """Return each feature's z² times the evenness of its changes, or NaN if there are none."""
     changes, n_moved = shuffled
-    variance = fit.var(axis=1)
-    squares = changes * changes
+    curvature = likelihood.curvature if isinstance(likelihood, QuadraticDensity) else 0 * fit
+    weighted, total, roots = sum_changes(changes, order, np.ascontiguousarray(curvature), fit)
     if isinstance(likelihood, QuadraticDensity):
-        z_squared = np.tensordot(squares, likelihood.curvature[:, order], 2) / 2
+        z_squared = weighted / 2
     else:
         z_squared = _z_squared(np.take(changes, np.argsort(order), axis=2), fit, likelihood)
-    sizes = np.einsum("jki,k->ji", squares, np.where(variance > 0, 1 / variance, 0))
-    total = sizes.sum(axis=1)
-    evenness = np.sqrt(sizes, out=sizes).sum(axis=1) ** 2 / (n_moved * total)
+    evenness = roots * roots / (n_moved * total)
     # A shuffle that leaves the likelihood's support may give NaN, which counts as infinite.
     return np.asarray(evenness * np.fmin(z_squared, total / (2 * LEAST_NOISE)))
 
 
 def _z_squared(changes: Changes, fit: Fit, likelihood: Density) -> Floats:
     value, gradient = likelihood(fit)
+    if isinstance(likelihood, LatentDensity):
+        products = (likelihood.gradients(fit + changes) - gradient) * changes
+        return np.asarray(np.abs(products.sum(axis=1)).sum(axis=1) / 2)
     has_gradient = gradient.any()
     z_squared = np.empty(len(changes))
     for j, change in enumerate(changes):

@@ -17,9 +17,8 @@ from .adaptation import Adaptation
 from .adaptation.start import scatter, shift_to_best_constant
 from .chain import Chain, Judge, Snapshot
 from .checks import noise_has_collapsed
-from .density import Conditioned, QuadraticDensity, Target, bearable_shares
+from .density import Conditioned, Density, LatentDensity, QuadraticDensity, Target, bearable_shares
 from .plans import Plans
-from .updates.backfitting import sweep_quadratic
 
 
 class Report(NamedTuple):
@@ -40,6 +39,16 @@ class SamplerState:
     chain: Snapshot | None  # None before the first draw
     last_stored: bytes
     adaptation: Adaptation
+
+
+def _bearable(density: Density, curvature: Fit, chain: Chain) -> tuple[Density, Fit]:
+    """Lighten the rows that are too sharp to compute with."""
+    shares = bearable_shares(curvature, chain.forest.outputs["precision"])
+    if shares is None:
+        return density, curvature
+    if isinstance(density, QuadraticDensity):
+        density = QuadraticDensity(0.0, shares * density.linear, shares * curvature)
+    return density, shares * curvature
 
 
 class Sampler:
@@ -70,7 +79,9 @@ class Sampler:
         rng = np.random.default_rng(0)
         self.draw(chain, given, True, rng)
         flat = QuadraticDensity(0.0, 0 * chain.fit, 0 * chain.fit)
-        sweep_quadratic(chain, flat, 1.0, idle.gaussian, new_tally(), rng)
+        chain.follow(idle.gaussian, flat, 1.0, new_tally(), rng)
+        chain.stretch(0, 1.0)
+        chain.shift_prior(0)
         self.store(chain, np.empty_like(vector), rng, judge)
         if self.ensemble.p_empty:
             draw_learners(self.ensemble, chain.forest, chain.urn, rng)
@@ -98,7 +109,7 @@ class Sampler:
         plans = self.plans[tuning]
         if tuning and self.adaptation.progress == 0:
             if self._starts_apart:
-                scatter(chain, given, plans, rng)
+                scatter(chain, given, rng)
             shift_to_best_constant(chain, given.likelihood)
         target, collapsed = self._target(chain, given, tuning, rng)
         tally = updates.draw(chain, target, self.adaptation.parameters(plans, tuning), rng)
@@ -113,21 +124,22 @@ class Sampler:
         self, chain: Chain, given: Conditioned, tuning: bool, rng: Generator
     ) -> tuple[Target, bool]:
         """Return what this draw samples from, and whether the noise has collapsed."""
-        likelihood = given.quadratic or given.likelihood
-        exact = given.augmenter(chain.fit, rng) if given.augmenter else given.quadratic
-        if exact is None:
-            curvature = self.adaptation.curvature_of(likelihood, chain, tuning, rng)
+        density = likelihood = given.proved or given.likelihood
+        if given.proved:
+            curvature = given.proved.curvature
         else:
-            curvature = exact.curvature
+            curvature = self.adaptation.curvature_of(likelihood, chain, tuning, rng)
         shares = bearable_shares(curvature, chain.forest.outputs["precision"])
         collapsed = shares is not None or noise_has_collapsed(curvature, chain.fit)
-        if shares is not None:
-            curvature = shares * curvature
-            exact = exact and QuadraticDensity(0.0, shares * exact.linear, curvature)
-        density = exact or likelihood
-        power = self.adaptation.power(chain, density, curvature) if tuning else 1.0
-        augmenter = None if collapsed else given.augmenter
-        return Target(likelihood, density, curvature, power, augmenter, given.shifts), collapsed
+        is_tempered = tuning and self.adaptation.progress < 1
+        rough = density, curvature
+        if isinstance(density, LatentDensity) and (collapsed or is_tempered):
+            quadratic = density.draw_quadratic(chain.fit, rng)
+            rough = quadratic, quadratic.curvature
+        if collapsed:
+            density, curvature = rough = _bearable(*rough, chain)
+        power = self.adaptation.power(chain, *rough) if is_tempered else 1.0
+        return Target(likelihood, density, curvature, power, given.shifts), collapsed
 
     def store(
         self, chain: Chain, out: StoredVector, rng: Generator, judge: Judge | None = None

@@ -25,7 +25,7 @@ from .._kernels.moves.table import MOVES
 from .._mcmc.adaptation import Adaptation
 from .._mcmc.chain import Chain, Judge
 from .._mcmc.checks import Checks, is_off_scale, off_grid_messages
-from .._mcmc.density import Conditioned, Density, Path
+from .._mcmc.density import Conditioned, Density, LatentDensity, Path
 from .._mcmc.plans import new_plans
 from .._mcmc.relevance import relevant_features
 from .._mcmc.sampler import Report, Sampler, SamplerState
@@ -206,13 +206,15 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         return point, [self._statistics(chain, report, point)]
 
     def _conditioned(self, point: dict[str, Any]) -> Conditioned:
-        likelihood = self._conditional.given(point)
+        likelihood = self._likelihood_at(point)
+        proved = likelihood if isinstance(likelihood, LatentDensity) else None
+        quadratic = self._conditional.quadratic(likelihood) if self.path == "gaussian" else None
         return Conditioned(
-            likelihood,
-            self._conditional.quadratic(likelihood) if self.path == "gaussian" else None,
-            self._mixtures.given(point) if self._mixtures else None,
-            self._shifts.at(point),
+            likelihood, proved or quadratic, self._shifts.at(point, self._likelihood_at)
         )
+
+    def _likelihood_at(self, point: Point) -> Density:
+        return (self._mixtures or self._conditional).given(point)
 
     def _statistics(self, chain: Chain, report: Report, point: Point) -> dict[str, Any]:
         off_scale = False
@@ -276,9 +278,10 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         self.path: Path = "gaussian" if gaussian else "latent" if self._mixtures else "general"
         table = (ensemble, len(codes), self.path)
         earlier = self._earlier_sweeps.get(name)
+        factor = self._mixtures.sweeps_factor if self._mixtures else 1
         plans = {
             True: new_plans(*table, True, self.batch[0], self._asked_sweeps),
-            False: new_plans(*table, False, self.batch[1], self._asked_sweeps or earlier),
+            False: new_plans(*table, False, self.batch[1], self._asked_sweeps or earlier, factor),
         }
         self.sweeps = plans[False].gaussian.sweeps
         self._sampler = Sampler(ensemble, codes, plans)

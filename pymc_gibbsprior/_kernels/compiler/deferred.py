@@ -8,6 +8,7 @@ runs. `benchmarks/machinery.py` measures what skipping the others saves.
 from types import SimpleNamespace
 from typing import Any
 
+from llvmlite import binding
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
@@ -23,8 +24,10 @@ class _OptimisedOnce(JITCodeLibrary):  # type: ignore[misc]
                 passes.run(function, builder)
 
     def _optimize_final_module(self) -> None:
-        passes, builder = self._codegen._module_pass_manager()
-        passes.run(self._final_module, builder)
+        options = binding.create_pipeline_tuning_options(speed_level=3)
+        options.loop_unrolling = False  # most loops are over a few nodes, and would only grow
+        builder = binding.create_pass_builder(self._codegen._tm, options)
+        builder.getModulePassManager().run(self._final_module, builder)
 
 
 class _LinkedOnly(_OptimisedOnce):
@@ -39,6 +42,16 @@ class _LinkedOnly(_OptimisedOnce):
 
     def _finalize_final_module(self) -> None:
         self._finalized = True
+
+
+class _Inlined(_LinkedOnly):
+    """Code that takes the place of each call. Numba's `forceinline` would pass on to its callees."""
+
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            if not function.is_declaration:
+                function.attributes.add("alwaysinline")
+        super().add_ir_module(module)
 
 
 class EntryCompiler(Compiler):  # type: ignore[misc]
@@ -56,3 +69,9 @@ class InnerCompiler(EntryCompiler):
     """The `pipeline_class` of a kernel that only others call."""
 
     library_class = _LinkedOnly
+
+
+class InlineCompiler(EntryCompiler):
+    """The `pipeline_class` of one that is always inlined."""
+
+    library_class = _Inlined

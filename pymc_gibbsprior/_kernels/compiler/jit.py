@@ -12,7 +12,7 @@ import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.extending import overload, register_jitable
 
-from .deferred import EntryCompiler, InnerCompiler
+from .deferred import EntryCompiler, InlineCompiler, InnerCompiler
 
 _SCOPES = (ast.Module, ast.ClassDef, ast.FunctionDef)
 
@@ -75,7 +75,7 @@ def inner[F: Callable[..., Any]](function: F) -> F:
 
 def inline[F: Callable[..., Any]](function: F) -> F:
     """Like `inner`, for a function that is small or has one caller."""
-    return cast(F, register_jitable(forceinline=True, **_INNER)(function))
+    return cast(F, register_jitable(**_INNER | {"pipeline_class": InlineCompiler})(function))
 
 
 def dispatched[F: Callable[..., Any]](default: F) -> F:

@@ -11,12 +11,13 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import types
+from numba.core import cgutils, types
 from numba.extending import intrinsic, models, register_model
 
 from .jit import inline
 
 WIDTH = 32
+WORD = 32  # the bits that `has_bit` reads
 _INDEX = ir.IntType(32)
 
 
@@ -55,6 +56,11 @@ def _shuffle(builder: Any, vector: Any, places: Any) -> Any:
     return builder.shuffle_vector(vector, vector, indices)
 
 
+def _repeat(builder: Any, element: Any) -> Any:
+    vector = ir.Constant(ir.VectorType(element.type, WIDTH), None)
+    return _shuffle(builder, builder.insert_element(vector, element, _INDEX(0)), [0] * WIDTH)
+
+
 @intrinsic  # type: ignore[untyped-decorator]
 def load(_: Any, array: Any, start: Any) -> Any:
     """Read WIDTH entries."""
@@ -77,14 +83,26 @@ def store(_: Any, array: Any, start: Any, lanes: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
+def prefetch(_: Any, array: Any, start: Any) -> Any:
+    """Begin to bring WIDTH floats into the cache. They may lie outside the array."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        first = builder.bitcast(_address(context, builder, array, *arguments), cgutils.voidptr_t)
+        function_type = ir.FunctionType(ir.VoidType(), [first.type, _INDEX, _INDEX, _INDEX])
+        function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
+        for line in range(0, 8 * WIDTH, 64):  # for reading, into the second cache, as data
+            builder.call(function, [builder.gep(first, [_INDEX(line)]), *map(_INDEX, (0, 2, 1))])
+
+    return types.none(array, types.intp), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
 def splat(_: Any, value: Any) -> Any:
     """Repeat a float, or the low byte of an integer, in every lane."""
     dtype = types.float64 if isinstance(value, types.Float) else types.uint8
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = ir.Constant(context.get_value_type(signature.return_type), None)
-        element = context.cast(builder, arguments[0], value, dtype)
-        return _shuffle(builder, builder.insert_element(vector, element, _INDEX(0)), [0] * WIDTH)
+        return _repeat(builder, context.cast(builder, arguments[0], value, dtype))
 
     return _Lanes(dtype)(value), generate
 
@@ -107,6 +125,33 @@ minimum = _binary(lambda ll, a, b: ll.select(ll.fcmp_ordered("<", a, b), a, b))
 equal = _binary(lambda ll, a, b: ll.icmp_unsigned("==", a, b), types.boolean)  # of bytes
 at_most = _binary(lambda ll, a, b: ll.icmp_unsigned("<=", a, b), types.boolean)
 both = _binary(ir.IRBuilder.and_)  # of masks
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """Return a b + c, in one instruction where the machine has it."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = arguments[0].type
+        function = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(vector, [vector] * 3), f"llvm.fmuladd.v{WIDTH}f64"
+        )
+        return builder.call(function, arguments)
+
+    return a(a, a, a), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def has_bit(_: Any, word: Any, places: Any) -> Any:
+    """Return the mask of the places, all below WORD, at which an integer has a 1."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        words = ir.VectorType(ir.IntType(WORD), WIDTH)
+        repeated = _repeat(builder, builder.trunc(arguments[0], words.element))
+        shifted = builder.lshr(repeated, builder.zext(arguments[1], words))
+        return builder.trunc(shifted, ir.VectorType(ir.IntType(1), WIDTH))
+
+    return _Lanes(types.boolean)(types.int64, places), generate
 
 
 @inline

@@ -15,12 +15,14 @@ import numpy as np
 from numpy.random import Generator
 
 from ..arrays import Integers, PaddedFit
-from ..compiler.jit import dispatched, entry
-from ..compiler.lanes import zeros
+from ..compiler.jit import dispatched, entry, inner
+from ..compiler.lanes import WIDTH, splat, store, zeros
 from ..compiler.reference import refer
 
 type Learner = Any
 
+OWN, CANDIDATE = range(2)  # the sides of what is kept both for learner t and for the spare
+_ROUNDING = 1e-10
 # Of a leaf's score, its distance from its conditional mean in sds, with the next one. Scores are
 # standard normal whatever the structure, so those that a move has carried along are valid.
 _OVERRELAXATION = -0.8
@@ -45,6 +47,17 @@ def new_quadratic(shape: tuple[int, int]) -> Quadratic:
     return Quadratic(zeros(shape), zeros(shape), zeros(shape), np.zeros(shape[0], np.int64))
 
 
+@inner
+def note_constant_curvature(quadratic: Quadratic, n_rows: int) -> None:
+    """Set `first_distinct`."""
+    for output in range(len(quadratic.curvature)):
+        curvature = quadratic.curvature[output]
+        row = 0
+        while row < n_rows and abs(curvature[row] - curvature[0]) <= _ROUNDING * curvature[0]:
+            row += 1
+        quadratic.first_distinct[output] = max(row // WIDTH - 1, 0) * WIDTH
+
+
 @dispatched
 def rebuild(state: Learner) -> None:
     """Recompute all that follows from the forest and the rows."""
@@ -55,6 +68,25 @@ def rebuild(state: Learner) -> None:
 def add_fit(state: Learner, out: PaddedFit) -> None:
     """Add the sum of the learners, on the rows, to `out`."""
     raise NotImplementedError
+
+
+@inner
+def add_up(state: Learner, out: PaddedFit) -> None:
+    """Set `out` to the intercept plus the learners."""
+    for output in range(len(out)):
+        for row in range(0, out.shape[1], WIDTH):
+            store(out[output], row, splat(state.forest.intercepts[output].value))
+    add_fit(state, out)
+
+
+@dispatched
+def read_fit(state: Learner, quadratic: Quadratic, out: PaddedFit) -> None:
+    """Between two updates, bring the fit up to date on the rows that have any curvature."""
+    for output in range(len(out)):
+        for row in range(state.rows.n_rows):
+            if quadratic.curvature[output, row] > 0:
+                pull = quadratic.linear[output, row] - quadratic.gradient[output, row]
+                out[output, row] = pull / quadratic.curvature[output, row]
 
 
 @dispatched

@@ -24,12 +24,10 @@ from ..structure.gates import HINGED, RISING
 from ..structure.grid import Grid, Rows
 from ..structure.monotone import constraint_of
 from . import interface as learner
-from .gating import Pieces, multiply_by_hinge, new_pieces, share_by_gate
-from .interface import Quadratic
+from .gating import Pieces, multiply_by_hinge, new_pieces, place_ramp, share_by_gate
+from .interface import CANDIDATE, OWN, Quadratic
 from .triangular import Edge, Z, finish_edge, rotate_to, set_column, solve_column
-from .vectors import add_rows, dot, dot_rows, fill_rows
-
-_OWN, _CANDIDATE = range(2)
+from .vectors import add_rows, dot, dot_four, dot_rows, fill_rows
 
 
 class Products(NamedTuple):
@@ -39,6 +37,7 @@ class Products(NamedTuple):
     grid: Grid
     rows: Rows
     basis: Annotated[Floats, "slots + 1, padded rows"]  # each product on the rows, then ones
+    pool: Annotated[Floats, "slots + 2 x padded rows"]  # `basis` and `scratch`, end to end
     order: Annotated[Integers, "places"]  # the learner in each place of the factor
     last: Annotated[Integers, "1"]  # the last place in use
     factor: Annotated[Floats, "outputs, places, places + 1"]
@@ -54,20 +53,21 @@ def new_products(forest: Forest, grid: Grid, rows: Rows) -> Products:
     n_places = len(forest.slots) - 1 + int(forest.settings["has_intercept"][0])
     k = len(forest.outputs)
     n_rows = rows.n_rows
-    basis = zeros((len(forest.slots) + 1, padded(n_rows)))
-    basis[-1] = 1.0
+    pool = zeros((len(forest.slots) + 2, padded(n_rows)))
+    pool[-2] = 1.0
     return Products(
         forest,
         grid,
         rows,
-        basis=basis,
+        basis=pool[:-1],
+        pool=pool.ravel(),
         order=np.arange(n_places),
         last=np.zeros(1, np.int64),
         factor=np.zeros((k, n_places, n_places + 1)),
         held=zeros((k, padded(n_rows))),
         edges=np.zeros((2, k, n_places + 1)),
         block=np.zeros(n_places),
-        scratch=zeros((padded(n_rows),)),
+        scratch=pool[-1],
         pieces=new_pieces(forest),
     )
 
@@ -99,24 +99,30 @@ def _sign(state: Products, slot: int) -> float:
 @inner
 def _evaluate(state: Products, slot: int) -> None:
     product = state.basis[slot]
-    whole = state.basis[-1]
+    n = len(product)
+    whole = _intercept_slot(state.forest)
     if state.forest.slots[slot].size == 1:
         fill_rows(product, 1.0)
     for i in range(state.forest.slots[slot].size // 2):
         node = state.forest.nodes[slot, i]
         if node.cut_type == HINGED:
-            multiply_by_hinge(state, node, whole, product)
+            multiply_by_hinge(state, node, state.basis[whole], product)
         else:
-            left = state.scratch if node.gate == RISING else product
-            right = product if node.gate == RISING else state.scratch
-            share_by_gate(state, slot, i, state.pieces, whole, left, right)
-        whole = product
+            void = len(state.basis)
+            left, right = (void, slot) if node.gate == RISING else (slot, void)
+            place_ramp(state, node, state.pieces)
+            sides = (whole * n, left * n, right * n)
+            share_by_gate(state, slot, i, state.pieces, state.pool, sides, 0, n)
+        whole = slot
 
 
 @inner
 def _linear(state: Products, quadratic: Quadratic, output: int, slot: int) -> float:
     product = state.basis[slot]
-    return dot_rows(quadratic.linear[output], product) - dot_rows(state.held[output], product)
+    linear = dot_rows(quadratic.linear[output], product)
+    if state.forest.settings[0].is_constrained:
+        linear -= dot_rows(state.held[output], product)
+    return linear
 
 
 @inner
@@ -129,8 +135,12 @@ def _project(
     curvature = quadratic.curvature[output]
     for row in range(0, len(product), WIDTH):
         store(weighted, row, multiply(load(curvature, row), load(product, row)))
-    for p in range(place):
-        edge[p] = dot_rows(weighted, state.basis[state.order[p]])
+    order, n = state.order, len(product)
+    for p in range(0, place - 3, 4):
+        starts = (order[p] * n, order[p + 1] * n, order[p + 2] * n, order[p + 3] * n)
+        edge[p], edge[p + 1], edge[p + 2], edge[p + 3] = dot_four(state.pool, starts, weighted, n)
+    for p in range(place // 4 * 4, place):
+        edge[p] = dot_rows(weighted, state.basis[order[p]])
     prior = _prior_precision(state.forest, slot, output)
     solve_column(state.factor[output], place, dot_rows(weighted, product), prior, edge)
     finish_edge(state.factor[output], place, _linear(state, quadratic, output, slot), edge)
@@ -150,7 +160,7 @@ def _hold_last(state: Products, quadratic: Quadratic, output: int, t: int, value
     """Do that for the product in the last place, and let z know."""
     _hold(state, quadratic, output, t, value)
     for p in range(state.last[0]):
-        state.factor[output, p, Z] -= value * state.edges[_OWN, output, p]
+        state.factor[output, p, Z] -= value * state.edges[OWN, output, p]
 
 
 @inner
@@ -207,6 +217,11 @@ def _add_fit(state: Products, out: PaddedFit) -> None:
             add_rows(out[output], _coefficient(state.forest, t, output).value, state.basis[t])
 
 
+@implements(learner.read_fit, Products)
+def _read_fit(state: Products, quadratic: Quadratic, out: PaddedFit) -> None:
+    learner.add_up(state, out)
+
+
 @implements(learner.begin_sweep, Products)
 def _begin_sweep(state: Products, quadratic: Quadratic) -> None:
     """Order the places afresh, so that a chain remembers nothing outside its forest."""
@@ -224,7 +239,7 @@ def _begin_sweep(state: Products, quadratic: Quadratic) -> None:
             n_places += 1
     state.last[0] = n_places - 1
     for output in range(len(state.factor)):
-        edge = state.edges[_OWN, output]
+        edge = state.edges[OWN, output]
         for place in range(n_places):
             _project(state, quadratic, output, state.order[place], place, edge)
             set_column(state.factor[output], place, edge)
@@ -236,7 +251,7 @@ def _detach(state: Products, quadratic: Quadratic, t: int) -> None:
     if _sign(state, t):
         state.last[0] += 1
         for output in range(len(state.factor)):
-            edge = state.edges[_OWN, output]
+            edge = state.edges[OWN, output]
             _project(state, quadratic, output, t, state.last[0], edge)
             _hold_last(state, quadratic, output, t, -_coefficient(state.forest, t, output).value)
             linear = _linear(state, quadratic, output, t)
@@ -248,7 +263,7 @@ def _detach(state: Products, quadratic: Quadratic, t: int) -> None:
         for p in range(place, state.last[0]):
             order[p] = order[p + 1]
         for output in range(len(state.factor)):
-            rotate_to(state.factor[output], place, state.last[0], state.edges[_OWN, output])
+            rotate_to(state.factor[output], place, state.last[0], state.edges[OWN, output])
     order[state.last[0]] = t
 
 
@@ -259,7 +274,7 @@ def _measure(state: Products, quadratic: Quadratic, t: int, node: int) -> float:
         return -np.inf
     _evaluate(state, spare)
     for output in range(len(state.factor)):
-        _project(state, quadratic, output, spare, state.last[0], state.edges[_CANDIDATE, output])
+        _project(state, quadratic, output, spare, state.last[0], state.edges[CANDIDATE, output])
     return _log_marginal(state, t, spare) - _log_marginal(state, t, t)
 
 
@@ -330,7 +345,7 @@ def _adopt(state: Products, t: int) -> None:
         store(old, row, load(new, row))
     for output in range(len(state.factor)):
         for p in range(state.edges.shape[2]):
-            state.edges[_OWN, output, p] = state.edges[_CANDIDATE, output, p]
+            state.edges[OWN, output, p] = state.edges[CANDIDATE, output, p]
 
 
 @implements(learner.attach, Products)
@@ -343,7 +358,7 @@ def _attach(state: Products, quadratic: Quadratic, t: int, keep_trial: bool) -> 
         state.last[0] -= 1
     else:
         for output in range(len(state.factor)):
-            set_column(state.factor[output], state.last[0], state.edges[_OWN, output])
+            set_column(state.factor[output], state.last[0], state.edges[OWN, output])
 
 
 @implements(learner.relax, Products)

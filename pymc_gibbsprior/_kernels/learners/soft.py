@@ -10,29 +10,36 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from ..arrays import Floats, PaddedFit, PaddedRows, Record, Records
+from ..arrays import Floats, PaddedFit, Record, Records
 from ..compiler.jit import implements, inline, inner
-from ..compiler.lanes import WIDTH, add, load, multiply, splat, store, total
+from ..compiler.lanes import WIDTH, add, load, multiply, multiply_add, prefetch, splat, store, total
 from ..structure.forest import MAX_SPLITS, Forest, Nodes, keep_trials, spare_slot, tightness
 from ..structure.gates import STEP
 from ..structure.grid import MISSING_BIN, Grid, Rows
 from . import interface as learner
 from . import slide, soft_slide
-from .interface import Quadratic
+from .contrasts import Contrasts, new_contrasts
+from .gating import CHUNK, SHORT
+from .interface import CANDIDATE, OWN, Quadratic
 from .vectors import dot_rows
 from .weights import (
-    CANDIDATE,
-    OWN,
     Weights,
     adopt_weights,
-    leaf_vector,
+    begin_candidate,
+    chunk_starts,
+    chunk_stop,
+    keep_candidate,
+    leaf_address,
+    list_leaves,
     new_weights,
-    weigh_candidate,
-    weigh_own,
+    share_out,
+    share_own,
+    side_of,
 )
 
 _PAIR = np.dtype([("overlap", "f8"), ("factor", "f8")])  # the sum of h w w', and the entry of L
 _LEAF = np.dtype([("z", "f8"), ("inverse_diagonal", "f8")])
+_LISTED = np.dtype([("address", "i8"), ("value", "f8")])
 
 
 class SoftTrees(NamedTuple):
@@ -45,13 +52,14 @@ class SoftTrees(NamedTuple):
     pairs: Annotated[Records, _PAIR, "leaves, leaves, sides, outputs"]  # the lower triangle
     solved: Annotated[Records, _LEAF, "leaves, sides, outputs"]
     log_marginal: Annotated[Floats, "sides"]
-    values: Annotated[Floats, "leaves"]  # scratch
-    profile: Annotated[Floats, "cuts"]  # scratch
+    listed: Annotated[Records, _LISTED, "leaves"]  # this and the rest are scratch
+    profile: Annotated[Floats, "cuts"]
+    contrasts: Contrasts
 
 
 def new_soft_trees(forest: Forest, grid: Grid, rows: Rows) -> SoftTrees:
     """Allocate the state. It keeps nothing from one update to the next."""
-    by_leaf = (MAX_SPLITS + 1, 2, len(forest.outputs))
+    by_leaf = (MAX_SPLITS + 3, 2, len(forest.outputs))  # a power of 2 would crowd the cache
     return SoftTrees(
         forest,
         grid,
@@ -60,24 +68,20 @@ def new_soft_trees(forest: Forest, grid: Grid, rows: Rows) -> SoftTrees:
         pairs=np.zeros((MAX_SPLITS + 1, *by_leaf), _PAIR),
         solved=np.zeros(by_leaf, _LEAF),
         log_marginal=np.zeros(2),
-        values=np.zeros(MAX_SPLITS + 1),
+        listed=np.zeros(MAX_SPLITS + 1, _LISTED),
         profile=np.zeros(MISSING_BIN + 1),
+        contrasts=new_contrasts(forest, rows),
     )
 
 
 @inline
-def _side(state: SoftTrees, slot: int) -> int:
-    return CANDIDATE if slot == spare_slot(state.forest) else OWN
-
-
-@inline
 def _leaf(state: SoftTrees, slot: int, a: int, output: int) -> Record:
-    return state.forest.coefficients[slot, state.weights.leaves[_side(state, slot), a], output]
+    return state.forest.coefficients[slot, state.weights.leaves[side_of(state, slot), a], output]
 
 
 @inline
 def _prior_precision(state: SoftTrees, slot: int, a: int, output: int) -> float:
-    leaf = state.weights.leaves[_side(state, slot), a]
+    leaf = state.weights.leaves[side_of(state, slot), a]
     return float(state.forest.outputs[output].precision * tightness(state.forest, slot, leaf))
 
 
@@ -95,50 +99,51 @@ def _can_overlap(nodes: Nodes, i: int, j: int) -> bool:
     return bool(nodes[fork].cut_type != STEP)
 
 
-@inline
-def _overlap(quadratic: Quadratic, output: int, one: PaddedRows, other: PaddedRows) -> float:
-    curvature = quadratic.curvature[output]
-    first_distinct = quadratic.first_distinct[output]
-    sums = splat(0.0)
-    for row in range(0, len(one), WIDTH):
-        product = multiply(load(one, row), load(other, row))
-        sums = add(sums, multiply(product, load(curvature, max(row, first_distinct))))
-    return float(total(sums))
-
-
 @inner
 def _sum_leaf(
-    state: SoftTrees, quadratic: Quadratic, slot: int, output: int, a: int, resume: int
+    state: SoftTrees, quadratic: Quadratic, slot: int, output: int, a: int, resume: int, start: int
 ) -> None:
-    """Find a leaf's linear term, and its overlaps: with those up to it, and from `resume` on."""
-    side = _side(state, slot)
+    """Sum a leaf's linear term over a chunk, and its overlaps: up to it, and from `resume` on."""
+    side = side_of(state, slot)
     weights = state.weights
-    own = weights.pool[leaf_vector(weights, side, a)]
+    own = leaf_address(weights, side, a, start)
     gradient = quadratic.gradient[output]
     curvature = quadratic.curvature[output]
     first_distinct = quadratic.first_distinct[output]
+    stop = chunk_stop(weights, start)
     linear = square = splat(0.0)
-    for row in range(0, len(own), WIDTH):
-        weight = load(own, row)
+    for row in range(start, stop, WIDTH):
+        if weights.length > SHORT:
+            prefetch(gradient, row + CHUNK)
+        weight = load(weights.pool, own + row)
         product = multiply(weight, load(curvature, max(row, first_distinct)))
-        square = add(square, multiply(product, weight))
-        linear = add(linear, multiply(weight, load(gradient, row)))
-    _leaf(state, slot, a, output).linear = total(linear)
-    state.pairs[a, a, side, output].overlap = total(square)
+        square = multiply_add(product, weight, square)
+        linear = multiply_add(weight, load(gradient, row), linear)
+    leaf = _leaf(state, slot, a, output)
+    leaf.linear = total(linear) + (leaf.linear if start else 0.0)
+    pair = state.pairs[a, a, side, output]
+    pair.overlap = total(square) + (pair.overlap if start else 0.0)
     leaves = weights.leaves[side]
     for b in range(weights.n_leaves[side]):
         if a <= b < resume:
             continue
-        overlap = 0.0
+        pair = _pair(state, side, output, a, b)
+        pair.overlap = pair.overlap if start else 0.0
         if _can_overlap(state.forest.nodes[slot], leaves[a], leaves[b]):
-            overlap = _overlap(quadratic, output, own, weights.pool[leaf_vector(weights, side, b)])
-        _pair(state, side, output, a, b).overlap = overlap
+            other = leaf_address(weights, side, b, start)
+            sums = splat(0.0)
+            for row in range(start, stop, WIDTH):
+                if weights.length > SHORT:
+                    prefetch(weights.pool, other + row + CHUNK)
+                product = multiply(load(weights.pool, own + row), load(weights.pool, other + row))
+                sums = multiply_add(product, load(curvature, max(row, first_distinct)), sums)
+            pair.overlap += total(sums)
 
 
 @inner
 def _factorise(state: SoftTrees, slot: int) -> None:
     """Find L, z and the log marginal likelihood."""
-    side = _side(state, slot)
+    side = side_of(state, slot)
     pairs = state.pairs
     twice = 0.0
     determinant = 1.0  # its log is taken only when it nears underflow
@@ -175,21 +180,25 @@ def _add_tree(
     sign: float,
     quadratic: Quadratic | None,
     out: PaddedFit,
+    start: int,
 ) -> None:
-    """Add a tree's values or trial values to `out`, times a sign and any curvature."""
-    side = _side(state, slot)
-    n_leaves = state.weights.n_leaves[side]
-    values = state.values
+    """Add a tree's values or trial values to a chunk of `out`, times a sign and any curvature."""
+    side = side_of(state, slot)
+    weights = state.weights
+    n_leaves = weights.n_leaves[side]
+    listed = state.listed
     for output in range(len(out)):
         for a in range(n_leaves):
             leaf = _leaf(state, slot, a, output)
-            values[a] = sign * (leaf.trial if trial else leaf.value)
+            listed[a].address = leaf_address(weights, side, a, start)
+            listed[a].value = sign * (leaf.trial if trial else leaf.value)
+            listed[a].value -= listed[0].value if a else 0.0  # the weights add up to 1
         target = out[output]
-        for row in range(0, len(target), WIDTH):
-            fit = splat(values[0])  # the weights add up to 1
+        for row in range(start, chunk_stop(weights, start), WIDTH):
+            fit = splat(listed[0].value)
             for a in range(1, n_leaves):
-                weight = load(state.weights.pool[leaf_vector(state.weights, side, a)], row)
-                fit = add(fit, multiply(weight, splat(values[a] - values[0])))
+                weight = load(weights.pool, listed[a].address + row)
+                fit = multiply_add(weight, splat(listed[a].value), fit)
             if quadratic is not None:
                 at = max(row, quadratic.first_distinct[output])
                 fit = multiply(fit, load(quadratic.curvature[output], at))
@@ -204,25 +213,29 @@ def _rebuild(state: SoftTrees) -> None:
 @implements(learner.add_fit, SoftTrees)
 def _add_fit(state: SoftTrees, out: PaddedFit) -> None:
     for t in range(spare_slot(state.forest)):
-        weigh_own(state, t)
-        _add_tree(state, t, False, 1.0, None, out)
+        list_leaves(state, t)
+        for start in chunk_starts(state.weights):
+            share_own(state, t, start)
+            _add_tree(state, t, False, 1.0, None, out, start)
 
 
 @implements(learner.detach, SoftTrees)
 def _detach(state: SoftTrees, quadratic: Quadratic, t: int) -> None:
-    weigh_own(state, t)
-    _add_tree(state, t, False, 1.0, quadratic, quadratic.gradient)
+    list_leaves(state, t)
     n_leaves = state.weights.n_leaves[OWN]
-    for output in range(len(state.forest.outputs)):
-        for a in range(n_leaves):
-            _sum_leaf(state, quadratic, t, output, a, n_leaves)
+    for start in chunk_starts(state.weights):
+        share_own(state, t, start)
+        _add_tree(state, t, False, 1.0, quadratic, quadratic.gradient, start)
+        for output in range(len(state.forest.outputs)):
+            for a in range(n_leaves):
+                _sum_leaf(state, quadratic, t, output, a, n_leaves, start)
     _factorise(state, t)
 
 
 @inner
 def _score(state: SoftTrees, slot: int, output: int, a: int, trial: bool) -> float:
     """Return an entry of L' values - z, which is standard normal under the conditional."""
-    side = _side(state, slot)
+    side = side_of(state, slot)
     own = state.solved[a, side, output]
     score = -own.z
     for b in range(a, state.weights.n_leaves[side]):
@@ -285,15 +298,19 @@ def _take_from_last(state: SoftTrees, output: int, first: int, last: int) -> Non
 def _measure(state: SoftTrees, quadratic: Quadratic, t: int, node: int) -> float:
     forest = state.forest
     spare = spare_slot(forest)
-    weigh_candidate(state, t, node)
+    unused = begin_candidate(state, t, node)
     first = 0
     while state.weights.leaves[OWN, first] < node:
         first += 1
     last = first + (forest.nodes[spare, node].end - node) // 2
     for output in range(len(forest.outputs)):
         _carry_over(state, t, output, first, first + (forest.nodes[t, node].end - node) // 2)
-        for a in range(first, last):
-            _sum_leaf(state, quadratic, spare, output, a, last)
+    for start in chunk_starts(state.weights):
+        share_out(state, spare, side_of(state, spare), node, unused, start)
+        for output in range(len(forest.outputs)):
+            for a in range(first, last):
+                _sum_leaf(state, quadratic, spare, output, a, last, start)
+    for output in range(len(forest.outputs)):
         _take_from_last(state, output, first, last)
     _factorise(state, spare)
     return float(state.log_marginal[CANDIDATE] - state.log_marginal[OWN])
@@ -301,14 +318,13 @@ def _measure(state: SoftTrees, quadratic: Quadratic, t: int, node: int) -> float
 
 @implements(learner.remeasure, SoftTrees)
 def _remeasure(state: SoftTrees, quadratic: Quadratic, t: int) -> float:
+    keep_candidate(state)
     for slot in (t, spare_slot(state.forest)):
-        side = _side(state, slot)
+        side = side_of(state, slot)
         for output in range(len(state.forest.outputs)):
             for a in range(state.weights.n_leaves[side]):
-                linear = dot_rows(
-                    quadratic.gradient[output],
-                    state.weights.pool[leaf_vector(state.weights, side, a)],
-                )
+                weights = state.weights.pool[leaf_address(state.weights, side, a, 0) :]
+                linear = dot_rows(quadratic.gradient[output], weights)
                 _leaf(state, slot, a, output).linear = linear
         _factorise(state, slot)
     return float(state.log_marginal[CANDIDATE] - state.log_marginal[OWN])
@@ -316,7 +332,7 @@ def _remeasure(state: SoftTrees, quadratic: Quadratic, t: int) -> float:
 
 @implements(learner.suggest, SoftTrees)
 def _suggest(state: SoftTrees, t: int, slot: int, correlation: float, rng: Generator) -> None:
-    side = _side(state, slot)
+    side = side_of(state, slot)
     n_leaves = state.weights.n_leaves[side]
     for output in range(len(state.forest.outputs)):
         for a in range(n_leaves - 1, -1, -1):
@@ -339,7 +355,7 @@ implements(slide.follow_cut, SoftTrees)(soft_slide.follow_cut)
 
 @implements(learner.log_weight, SoftTrees)
 def _log_weight(state: SoftTrees, t: int, slot: int) -> float:
-    side = _side(state, slot)
+    side = side_of(state, slot)
     twice = 0.0
     for output in range(len(state.forest.outputs)):
         for a in range(state.weights.n_leaves[side]):
@@ -354,13 +370,15 @@ def _log_weight(state: SoftTrees, t: int, slot: int) -> float:
 
 @implements(learner.add_change, SoftTrees)
 def _add_change(state: SoftTrees, t: int, out: PaddedFit) -> None:
-    _add_tree(state, spare_slot(state.forest), True, 1.0, None, out)
-    _add_tree(state, t, False, -1.0, None, out)
+    keep_candidate(state)
+    for start in chunk_starts(state.weights):
+        _add_tree(state, spare_slot(state.forest), True, 1.0, None, out, start)
+        _add_tree(state, t, False, -1.0, None, out, start)
 
 
 @implements(learner.adopt, SoftTrees)
 def _adopt(state: SoftTrees, t: int) -> None:
-    adopt_weights(state.weights)
+    adopt_weights(state)
     state.log_marginal[OWN] = state.log_marginal[CANDIDATE]
     for output in range(len(state.forest.outputs)):
         for a in range(state.weights.n_leaves[OWN]):
@@ -373,4 +391,5 @@ def _adopt(state: SoftTrees, t: int) -> None:
 def _attach(state: SoftTrees, quadratic: Quadratic, t: int, keep_trial: bool) -> None:
     if keep_trial:
         keep_trials(state.forest, t)
-    _add_tree(state, t, False, -1.0, quadratic, quadratic.gradient)
+    for start in chunk_starts(state.weights):
+        _add_tree(state, t, False, -1.0, quadratic, quadratic.gradient, start)

@@ -1,8 +1,9 @@
 """What the slide needs of a soft tree. Only its steps slide."""
 
 from ..compiler.lanes import WIDTH, between, bits, load, lowest_bit
-from .interface import Learner, Quadratic
-from .weights import CANDIDATE, OWN, first_unused, share_out, weigh_own
+from ..structure.forest import spare_slot
+from .interface import CANDIDATE, OWN, Learner, Quadratic
+from .weights import first_unused, share_out_in_full, side_of, weigh_own
 
 
 def add_crossings(
@@ -14,10 +15,11 @@ def add_crossings(
     node = forest.nodes[t, i]
     right_child = forest.nodes[t, i + 1].end
     unused = first_unused(state, t)
-    weights.vector_of[CANDIDATE, i + 1] = weights.vector_of[OWN, i]  # as if all rows went both ways
-    weights.vector_of[CANDIDATE, right_child] = weights.vector_of[OWN, i]
-    share_out(state, t, CANDIDATE, i + 1, node.end, unused)
-    reaches = weights.pool[weights.vector_of[OWN, i]]
+    for child in (i + 1, right_child):  # as if all rows went both ways
+        weights.vector_of[CANDIDATE, child] = weights.vector_of[OWN, i]
+        share_out_in_full(state, t, side_of(state, spare_slot(forest)), child, unused)
+        unused += forest.nodes[t, child].end - child - 1
+    reaches = weights.pool[weights.vector_of[OWN, i] * weights.length :]
     bins = state.rows.bins[state.grid.columns[node.column].row]
     for start in range(0, len(bins), WIDTH):
         rows = bits(between(load(bins, start), first + 1, last))
@@ -29,12 +31,16 @@ def add_crossings(
                 for a in range(weights.n_leaves[OWN]):
                     leaf = weights.leaves[OWN, a]
                     value = forest.coefficients[t, leaf, output].trial
-                    if not i < leaf < node.end:
-                        rest += value * weights.pool[weights.vector_of[OWN, leaf], row]
+                    side = CANDIDATE if i < leaf < node.end else OWN
+                    part = (
+                        value * weights.pool[weights.vector_of[side, leaf] * weights.length + row]
+                    )
+                    if side == OWN:
+                        rest += part
                     elif leaf < right_child:
-                        left += value * weights.pool[weights.vector_of[CANDIDATE, leaf], row]
+                        left += part
                     else:
-                        right += value * weights.pool[weights.vector_of[CANDIDATE, leaf], row]
+                        right += part
                 slope = quadratic.gradient[output, row]
                 slope -= quadratic.curvature[output, row] * (rest + (left + right) / 2)
                 state.profile[bins[row]] += (left - right) * slope

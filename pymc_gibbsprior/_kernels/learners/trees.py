@@ -19,6 +19,7 @@ from ..structure.forest import MAX_SPLITS, Forest, keep_trials, spare_slot
 from ..structure.gates import LEAF
 from ..structure.grid import MISSING_BIN, Grid, Rows
 from . import interface as learner
+from .contrasts import Contrasts, new_contrasts
 from .interface import Quadratic
 from .routing import route
 from .slide import slide_cut
@@ -36,6 +37,7 @@ class Trees(NamedTuple):
     leaf_of: Annotated[Bytes, "slots, padded rows"]  # the leaf that each row falls in
     listed: Annotated[Records, _LISTED, "leaves"]  # scratch: one tree's leaves and their values
     profile: Annotated[Floats, "cuts"]  # scratch
+    contrasts: Contrasts
 
 
 def new_trees(forest: Forest, grid: Grid, rows: Rows) -> Trees:
@@ -47,6 +49,7 @@ def new_trees(forest: Forest, grid: Grid, rows: Rows) -> Trees:
         leaf_of=np.zeros((len(forest.slots), rows.values.shape[1]), np.uint8),
         listed=np.zeros(MAX_SPLITS + 1, _LISTED),
         profile=np.zeros(MISSING_BIN + 1),
+        contrasts=new_contrasts(forest, rows),
     )
 
 

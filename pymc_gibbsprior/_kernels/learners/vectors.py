@@ -2,7 +2,7 @@
 
 from ..arrays import Floats, PaddedRows
 from ..compiler.jit import inline
-from ..compiler.lanes import WIDTH, add, load, multiply, splat, store, total
+from ..compiler.lanes import WIDTH, load, multiply_add, splat, store, total
 
 
 @inline
@@ -27,8 +27,23 @@ def dot_rows(a: PaddedRows, b: PaddedRows) -> float:
     """Return the inner product of two padded vectors."""
     sums = splat(0.0)
     for row in range(0, len(a), WIDTH):
-        sums = add(sums, multiply(load(a, row), load(b, row)))
+        sums = multiply_add(load(a, row), load(b, row), sums)
     return float(total(sums))
+
+
+@inline
+def dot_four(
+    pool: Floats, starts: tuple[int, int, int, int], other: PaddedRows, length: int
+) -> tuple[float, float, float, float]:
+    """Return the inner products of four vectors in a pool with another, which is read only once."""
+    a = b = c = d = splat(0.0)
+    for row in range(0, length, WIDTH):
+        shared = load(other, row)
+        a = multiply_add(load(pool, starts[0] + row), shared, a)
+        b = multiply_add(load(pool, starts[1] + row), shared, b)
+        c = multiply_add(load(pool, starts[2] + row), shared, c)
+        d = multiply_add(load(pool, starts[3] + row), shared, d)
+    return total(a), total(b), total(c), total(d)
 
 
 @inline
@@ -42,4 +57,4 @@ def fill_rows(out: PaddedRows, value: float) -> None:
 def add_rows(out: PaddedRows, weight: float, vector: PaddedRows) -> None:
     """Add a multiple of a padded vector to `out`."""
     for row in range(0, len(out), WIDTH):
-        store(out, row, add(load(out, row), multiply(splat(weight), load(vector, row))))
+        store(out, row, multiply_add(splat(weight), load(vector, row), load(out, row)))

@@ -7,8 +7,7 @@ which `local.propose` gives, times that of the marginal likelihoods, which the l
 import numpy as np
 from numpy.random import Generator
 
-from ..compiler.jit import entry, inline, inner
-from ..compiler.reference import refer
+from ..compiler.jit import inline, inner
 from ..learners import interface as learner
 from ..learners.interface import Learner, Quadratic
 from ..structure.chance import accepts, pick
@@ -16,40 +15,46 @@ from ..structure.cut_types import update_shares
 from ..structure.forest import hold_values, spare_slot
 from ..structure.monotone import update_first_split
 from ..structure.urn import Urn, update_concentration
+from .latent import Latent, renew
 from .local import has_room, propose, replace_learner
 from .scale import update_scale
 from .table import SLIDE, TRANSFER, Plan, Tally
 from .transfer import transfer_splits
 
 
-@entry
-def gaussian_sweeps(
-    state: Learner, urn: Urn, quadratic: Quadratic, plan: Plan, tally: Tally, rng: Generator
+@inline
+def sweep(
+    state: Learner,
+    urn: Urn,
+    quadratic: Quadratic,
+    latent: Latent,
+    plan: Plan,
+    number: int,
+    tally: Tally,
+    rng: Generator,
 ) -> None:
-    """Update the ensemble where `quadratic` is the log-likelihood.
+    """Make some sweeps, where `quadratic` is the log-likelihood given any latent variables.
 
     Each update is reversible, so a plan that runs backwards is the reverse of one that does not.
     """
-    ensemble = refer(state)
-    counts = refer(urn)
-    density = refer(quadratic)
-    m = spare_slot(ensemble.forest)
+    m = spare_slot(state.forest)
     t = pick(m, rng)
-    for _ in range(plan.sweeps):
+    for _ in range(number):
         if plan.backwards:
-            update_priors(ensemble, counts, rng)
-        learner.begin_sweep(ensemble, density)
+            update_priors(state, urn, rng)
+        renew(state, quadratic, latent, rng)
+        learner.begin_sweep(state, quadratic)
         first_visit = 0 if plan.backwards else plan.transfers
         for turn in range(plan.transfers + plan.visits):
             if first_visit <= turn < first_visit + plan.visits:
                 t = (t + (m - 1 if plan.backwards else 1)) % m
-                _visit(ensemble, counts, density, t, refer(plan), tally, rng)
+                _visit(state, urn, quadratic, t, plan, tally, rng)
             else:
                 tally[TRANSFER].tried += 1
-                tally[TRANSFER].accepted += transfer_splits(ensemble, counts, density, rng)
-        learner.end_sweep(ensemble, rng)
+                tally[TRANSFER].accepted += transfer_splits(state, urn, quadratic, rng)
+        learner.end_sweep(state, rng)
         if not plan.backwards:
-            update_priors(ensemble, counts, rng)
+            update_priors(state, urn, rng)
 
 
 @inner

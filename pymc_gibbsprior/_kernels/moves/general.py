@@ -15,7 +15,7 @@ from ..compiler.jit import entry, inline, inner
 from ..compiler.lanes import WIDTH, load, store, zeros
 from ..compiler.reference import refer
 from ..learners import interface as learner
-from ..learners.interface import Learner, Quadratic
+from ..learners.interface import Learner, Quadratic, note_constant_curvature
 from ..structure.chance import accepts, pick
 from ..structure.forest import spare_slot
 from ..structure.urn import Urn
@@ -65,6 +65,7 @@ def general_sweeps(
     """
     m = len(state.forest.slots) - 1
     t = pick(m, rng)
+    note_constant_curvature(refer(quadratic), state.rows.n_rows)
     for _ in range(plan.sweeps):
         learner.begin_sweep(refer(state), refer(quadratic))
         for _ in range(plan.visits):

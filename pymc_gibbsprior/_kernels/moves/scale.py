@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 from numpy.random import Generator
 
 from ..compiler.jit import entry, inline, inner
@@ -60,8 +61,8 @@ def _covers_all_rows(forest: Forest, t: int) -> bool:
     return bool(forest.slots[t].size == 1 or not forest.settings[0].right_side_void)
 
 
-@entry
-def shift_prior(forest: Forest, output: int) -> tuple[float, float]:
+@inner
+def learners_shift_prior(forest: Forest, output: int) -> tuple[float, float]:
     """Return l and p, where the log prior of a shift t by `transform` is l t - p t² / 2.
 
     p is 0 if no learner can carry a shift.
@@ -82,8 +83,8 @@ def shift_prior(forest: Forest, output: int) -> tuple[float, float]:
     return -prior * total / n_learners, prior * total_weight / (n_learners * n_learners)
 
 
-@entry
-def transform(forest: Forest, output: int, factor: float, shift: float) -> None:
+@inner
+def transform_learners(forest: Forest, output: int, factor: float, shift: float) -> None:
     """Replace the sum of the learners u by factor * u + shift, and s by factor * s."""
     n_learners = 0
     for t in range(spare_slot(forest)):
@@ -94,3 +95,34 @@ def transform(forest: Forest, output: int, factor: float, shift: float) -> None:
             leaf = forest.coefficients[t, i, output]
             leaf.value = factor * leaf.value + share
     forest.outputs[output].precision /= factor * factor
+
+
+@inner
+def log_stretch_prior(forest: Forest, output: int, log_factor: float) -> float:
+    """Return the log of c p(c s) / p(s), for a factor c on s."""
+    own = forest.outputs[output]
+    growth = math.exp(2 * log_factor)
+    if own.precision / growth < own.least_precision:
+        return -np.inf
+    variance = 1 / (forest.settings[0].variance_share * own.precision)
+    square = variance / (own.prior_scale * own.prior_scale * SCALE_DOF)
+    return log_factor + (SCALE_DOF + 1) / 2 * (math.log1p(square) - math.log1p(square * growth))
+
+
+@inner
+def draw_stretch(forest: Forest, output: int, rng: Generator) -> tuple[float, float]:
+    """Propose to multiply s and all coefficients by one factor c, with log c symmetric about 0.
+
+    Given the coefficients, s can barely move. Here the standardised ones stay. Return c, and the
+    log ratio less the likelihood's.
+    """
+    if not forest.settings[0].learn_scale:
+        return 1.0, -np.inf
+    log_factor = 1.5 * math.exp(-4 * rng.random()) * rng.standard_normal()
+    return math.exp(log_factor), log_stretch_prior(forest, output, log_factor)
+
+
+# The same, for Python to call.
+shift_prior = entry(learners_shift_prior)
+transform = entry(transform_learners)
+propose_stretch = entry(draw_stretch)

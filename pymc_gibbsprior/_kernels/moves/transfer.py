@@ -3,6 +3,9 @@
 If all go, one variable leaves in a single move, and if the other was unused it enters. The splits
 change one after another, in a random order, and the reverse move takes the same steps backwards.
 One Metropolis decision covers the whole path.
+
+A *toggle* starts from a variable in doubt, by the learned proposal. If that has splits, all go to
+a partner, and otherwise it takes some of the partner's. Other transfers start from any in use.
 """
 
 import math
@@ -37,7 +40,8 @@ from .local import replace_learner
 from .scale import log_leaf_prior
 from .surgery import log_shape_ratio, mirror_at
 
-_ALL_AT_ONCE = 0.5  # the chance of asking for all of a variable's splits
+_TOGGLES = 0.5  # their share
+_ALL_AT_ONCE = 0.5  # the chance that any other transfer asks for all of a variable's splits
 # A path is given up once its log-likelihood has ranged this far. So would its reverse be.
 _WIDEST_RANGE = 8.0
 
@@ -51,15 +55,30 @@ class Transfer(NamedTuple):
     log_ratio: float
 
 
+@inline
+def _draw_size(most: int, rng: Generator) -> int:
+    return min(int((most + 1.0) ** rng.random()), most)
+
+
+@inline
+def _size_chance(size: int, most: int) -> float:
+    return math.log1p(1 / size) / math.log1p(most)
+
+
 @inner
 def _log_mass(grid: Grid, urn: Urn, source: int, target: int, n_splits: int) -> float:
     """Return the log of (the prior of the variables) x (the chance of a given path)."""
-    count = urn.variables[source].count
-    size_chance = (1 - _ALL_AT_ONCE) * math.log1p(1 / n_splits) / math.log1p(count)
-    size_chance += _ALL_AT_ONCE * (n_splits == count)
-    pair_chance = partner_chance(grid, urn, source, target) / urn.totals[0].n_used
+    own, other = urn.variables[source], urn.variables[target]
+    count = own.count
+    is_all = n_splits == count
+    size_chance = (1 - _ALL_AT_ONCE) * _size_chance(n_splits, count) + _ALL_AT_ONCE * is_all
+    chance = (1 - _TOGGLES) * size_chance / urn.totals[0].n_used + _TOGGLES * own.proposal * is_all
+    chance *= partner_chance(grid, urn, source, target)
+    if not other.count and not is_all:
+        pair_chance = other.proposal * partner_chance(grid, urn, target, source)
+        chance += _TOGGLES * pair_chance * _size_chance(n_splits, count - 1)
     log_paths = math.lgamma(count + 1.0) - math.lgamma(count - n_splits + 1.0)
-    return polya.log_prior(urn) + math.log(size_chance * pair_chance) - log_paths
+    return polya.log_prior(urn) + math.log(chance) - log_paths
 
 
 @inner
@@ -72,13 +91,19 @@ def _recount(urn: Urn, source: int, target: int, n_splits: int) -> None:
 @inner
 def _draw_transfer(grid: Grid, urn: Urn, rng: Generator) -> Transfer:
     n_used = urn.totals[0].n_used
-    source = urn.order[pick(n_used, rng)]
+    if not urn.totals[0].n_splits:
+        return Transfer(n_used, n_used, 0, -np.inf)
+    is_toggle = rng.random() < _TOGGLES
+    source = draw_by_proposal(urn, rng.random()) if is_toggle else urn.order[pick(n_used, rng)]
+    target = draw_partner(grid, urn, source, rng)
     n_splits = urn.variables[source].count
-    target = draw_partner(grid, urn, source, rng) if n_splits else source
-    if target == source:
+    if is_toggle and not n_splits:
+        source, target = target, source
+        n_splits = _draw_size(max(urn.variables[source].count - 1, 0), rng)
+    elif not is_toggle and rng.random() >= _ALL_AT_ONCE:
+        n_splits = _draw_size(n_splits, rng)
+    if target == source or not n_splits:
         return Transfer(source, target, 0, -np.inf)
-    if rng.random() >= _ALL_AT_ONCE:
-        n_splits = min(int((n_splits + 1.0) ** rng.random()), n_splits)
     log_ratio = -_log_mass(grid, urn, source, target, n_splits)
     _recount(urn, source, target, n_splits)
     log_ratio += _log_mass(grid, urn, target, source, n_splits)
@@ -154,6 +179,7 @@ def transfer_splits(state: Learner, urn: Urn, quadratic: Quadratic, rng: Generat
     lowest = 0.0
     highest = 0.0
     goes_on = transfer.n_splits > 0
+    has_changed = False
     for step in range(1, transfer.n_splits + 1):
         t, i = _pick_split(forest, urn, transfer.source, rng)
         learner.detach(state, quadratic, t)
@@ -168,6 +194,7 @@ def transfer_splits(state: Learner, urn: Urn, quadratic: Quadratic, rng: Generat
         if goes_on and step == transfer.n_splits:
             goes_on = accepts(log_prior + gain, rng)
         if goes_on:
+            has_changed = True
             back_up(forest, t)
             learner.adopt(state, t)
             replace_learner(forest, urn, t)
@@ -175,7 +202,7 @@ def transfer_splits(state: Learner, urn: Urn, quadratic: Quadratic, rng: Generat
         if not goes_on:
             break
     root: Any = np.int64(0)  # for a literal 0, Numba would compile `measure` again
-    for t in range(spare_slot(forest)):
+    for t in range(spare_slot(forest) if has_changed else 0):
         if not goes_on and load_backup(forest, t):
             learner.detach(state, quadratic, t)
             learner.measure(state, quadratic, t, root)
@@ -186,24 +213,33 @@ def transfer_splits(state: Learner, urn: Urn, quadratic: Quadratic, rng: Generat
     return goes_on
 
 
+@inner
+def relabel_splits(forest: Forest, grid: Grid, urn: Urn, is_held: bool, rng: Generator) -> float:
+    """Make a transfer, with backups, and return its log ratio less the likelihood's.
+
+    That includes the prior of the coefficients if they are held.
+    """
+    transfer = _draw_transfer(grid, urn, rng)
+    log_ratio = transfer.log_ratio
+    spare = spare_slot(forest)
+    for _ in range(transfer.n_splits):
+        t, i = _pick_split(forest, urn, transfer.source, rng)
+        log_ratio += _relabel(forest, grid, t, i, transfer.target, rng)
+        if is_held:
+            log_ratio += log_held_prior(forest, spare) - log_held_prior(forest, t)
+        if not log_ratio > -np.inf:
+            break
+        if is_held:
+            log_ratio += log_leaf_prior(forest, spare) - log_leaf_prior(forest, t)
+        back_up(forest, t)
+        replace_learner(forest, urn, t)
+    return log_ratio
+
+
 @entry
 def begin_held_transfer(forest: Forest, grid: Grid, urn: Urn, rng: Generator) -> float:
     """Make a transfer that holds the coefficients. Return its log ratio, less the likelihood's."""
-    learners = refer(forest)
-    columns = refer(grid)
-    counts = refer(urn)
-    transfer = _draw_transfer(columns, counts, rng)
-    log_ratio = transfer.log_ratio
-    for _ in range(transfer.n_splits):
-        t, i = _pick_split(learners, counts, transfer.source, rng)
-        log_ratio += _relabel(learners, columns, t, i, transfer.target, rng)
-        log_ratio += log_held_prior(learners, spare_slot(learners)) - log_held_prior(learners, t)
-        if not log_ratio > -np.inf:
-            break
-        log_ratio += log_leaf_prior(learners, spare_slot(learners)) - log_leaf_prior(learners, t)
-        back_up(learners, t)
-        replace_learner(learners, counts, t)
-    return log_ratio
+    return relabel_splits(refer(forest), refer(grid), refer(urn), True, rng)
 
 
 @entry

@@ -19,16 +19,16 @@ def _apply_ramp(records: NodeRecords, at: int, gate: Record, x: Floats, out: Flo
         out[row] = 0.0
     for point in range(at + field.POINTS, at + field.POINTS + n_pieces):
         start = records[point]
-        length = records[point + 1] - start
+        slope = 1 / (records[point + 1] - start)
         for row in range(len(x)):
-            passed = (x[row] - start) / length  # outside the branches, so that it is vectorised
+            passed = (x[row] - start) * slope  # outside the branches, so that it is vectorised
             passed = passed if passed > 0 else 0.0
             out[row] += passed if passed < 1 else 1.0
-    sign = gate.sign
-    if_low = 1.0 * (sign < 0)
+    share = gate.sign / n_pieces
+    if_low = 1.0 * (share < 0)
     if_missing = 1.0 * gate.missing_left
     for row in range(len(x)):
-        value = if_low + sign * (out[row] / n_pieces)
+        value = if_low + share * out[row]
         out[row] = if_missing if math.isnan(x[row]) else value
 
 

@@ -1,10 +1,11 @@
 """The change in one draw of f when a feature is shuffled, for every feature in one pass."""
 
+import math
 from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from ..arrays import Codes, Floats, Integers
+from ..arrays import Codes, Fit, Floats, Integers
 from ..compiler.jit import entry, inline, inner
 from ..structure.forest import MAX_NODES
 from ..structure.gates import LEAF
@@ -80,6 +81,37 @@ def _shuffle(codes: Codes, rows: Integers, work: _Work, out: Shuffled) -> None:
             if outline[root].parent < 0:
                 _add_changes(work, root, stop, start, len(chunk) - 1, out.changes)
                 stop = root
+
+
+@entry
+def sum_changes(changes: Changes, order: Integers, curvature: Fit, fit: Fit) -> Floats:
+    """Return three sums over the rows, for each feature.
+
+    They are of the curvature times the squared changes, of those squares over the variance of f,
+    and of the roots of these.
+    """
+    n_features, n_outputs, n_rows = changes.shape
+    weights = np.zeros(n_outputs)
+    for output in range(n_outputs):
+        total = squares = 0.0
+        for value in fit[output]:
+            total += value
+        for value in fit[output]:
+            squares += (value - total / n_rows) * (value - total / n_rows)
+        weights[output] = n_rows / squares if squares > 0 else 0.0
+    sums = np.zeros((3, n_features))
+    for j in range(n_features):
+        weighted = sizes = roots = 0.0
+        for i in range(n_rows):
+            size = 0.0
+            for output in range(n_outputs):
+                square = changes[j, output, i] * changes[j, output, i]
+                weighted += square * curvature[output, order[i]]
+                size += square * weights[output]
+            sizes += size
+            roots += math.sqrt(size)
+        sums[0, j], sums[1, j], sums[2, j] = weighted, sizes, roots
+    return sums
 
 
 @inner

@@ -50,6 +50,7 @@ _OUTPUT = np.dtype(
         ("least_precision", "f8"),  # which the cap on s sets; 0 without one
         ("prior_scale", "f8"),  # of s
         ("intercept_precision", "f8"),
+        ("intercept_scale", "f8"),  # of its Student-t prior
     ]
 )
 CUT_TYPE = np.dtype(
@@ -114,7 +115,7 @@ def new_forest(
     right_side_void: bool,
     learn_scale: bool,
     cap: PerOutput,
-    has_intercept: bool,
+    intercept_scale: PerOutput,
     monotone: Signs,
     cut_types: CutTypes,
 ) -> Forest:
@@ -128,9 +129,10 @@ def new_forest(
     outputs["least_precision"] = 1 / (variance_share * cap**2)
     outputs["prior_scale"] = scale
     outputs["intercept_precision"] = scale**-2
+    outputs["intercept_scale"] = intercept_scale
     allowed = np.flatnonzero(cut_types["concentration"])
     of_cuts = (allowed[0] if len(allowed) == 1 else STEP, len(allowed) > 1)
-    flags = (right_side_void, learn_scale, has_intercept, monotone.any())
+    flags = (right_side_void, learn_scale, intercept_scale.any(), monotone.any())
     settings = (max_splits, *of_cuts, variance_share, *flags, rho[0])
     return Forest(
         nodes=nodes,
@@ -286,12 +288,17 @@ def _backup_place(forest: Forest, t: int) -> int:
     return len(forest.slots) + t
 
 
+@inline
+def has_backup(forest: Forest, t: int) -> bool:
+    """Say whether there is a copy of learner t."""
+    return bool(forest.nodes[_backup_place(forest, t), 0].end)
+
+
 @inner
 def back_up(forest: Forest, t: int) -> None:
     """Keep a copy of learner t, unless there is one already."""
-    place = _backup_place(forest, t)
-    if not forest.nodes[place, 0].end:
-        copy_nodes(forest, t, 0, forest.slots[t].size, place, 0)
+    if not has_backup(forest, t):
+        copy_nodes(forest, t, 0, forest.slots[t].size, _backup_place(forest, t), 0)
 
 
 @inner

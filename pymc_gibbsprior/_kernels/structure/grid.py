@@ -62,13 +62,9 @@ class Rows(NamedTuple):
     """The rows that are being fitted."""
 
     bins: Annotated[Bytes, "ordered columns, padded rows"]  # MISSING_BIN if missing
-    levels: Annotated[NDArray[np.uint16], "categorical columns, rows"]  # code + 1, or 0 if missing
+    levels: Annotated[NDArray[np.uint16], "other columns, padded rows"]  # code + 1, 0 if missing
     values: Annotated[Floats, "columns, padded rows"]  # with no columns, if the learner needs none
-
-    @property
-    def n_rows(self) -> int:
-        """Their number, without the padding."""
-        return int(self.levels.shape[1])
+    n_rows: int  # without the padding
 
 
 @inline

@@ -5,11 +5,10 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from ..._kernels.moves.table import new_menu, new_tally
+from ..._kernels.moves.table import Plan, new_menu, new_tally
 from ..chain import Chain
-from ..density import Conditioned, Density, Target, climb
-from ..plans import Plans
-from ..updates.backfitting import sweep_general, sweep_quadratic
+from ..density import Conditioned, Density, QuadraticDensity, Target, climb
+from ..updates.backfitting import sweep_general
 
 # A whole forest from the prior can use hundreds of variables, which take long to leave.
 _MOST_SCATTERED = 12
@@ -17,25 +16,24 @@ _MOST_HALVINGS = 40
 
 
 @np.errstate(all="ignore")
-def scatter(chain: Chain, given: Conditioned, plans: Plans, rng: Generator) -> None:
+def scatter(chain: Chain, given: Conditioned, rng: Generator) -> None:
     """Draw s at random, and some of the learners from the prior, unless the user gave a forest.
 
     Their coefficients are halved until they cost the log-likelihood at most 1 for each row.
     """
     if chain.size or chain.fit.any() or not chain.ensemble.candidates.n_variables:
         return
-    density = given.quadratic or given.likelihood
+    density = given.proved or given.likelihood
     outputs = chain.forest.outputs
     precision = outputs["precision"].copy()
     if chain.ensemble.learn_scale:
         precision *= np.exp(2 * rng.random(len(precision)))
     lowest = float(density(chain.fit)[0]) - chain.fit.size
     visits = min(math.ceil(chain.ensemble.m / 2), _MOST_SCATTERED)
-    regrow = plans.gaussian._replace(
-        sweeps=1, visits=visits, tries=2, moves=new_menu({"prior": 1}), slides=0.0, transfers=0
-    )
-    if given.quadratic:  # so that a Gaussian model never compiles the other sweeps
-        sweep_quadratic(chain, given.quadratic, 0.0, regrow, new_tally(), rng)
+    regrow = Plan(1, visits, tries=2, moves=new_menu({"prior": 1}), slides=0.0, transfers=0)
+    if given.proved:  # so that such a model never compiles the other sweeps
+        flat = QuadraticDensity(0.0, 0 * chain.fit, 0 * chain.fit)
+        chain.follow(regrow, flat, 1.0, new_tally(), rng)
     else:
         sweep_general(chain, Target(density, density, 0 * chain.fit, 0.0), regrow, new_tally(), rng)
     chain.intercept[:] = 0.0

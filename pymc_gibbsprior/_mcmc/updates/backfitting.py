@@ -10,31 +10,22 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from ..._kernels.moves.gaussian import gaussian_sweeps
 from ..._kernels.moves.general import Evaluation, general_sweeps
 from ..._kernels.moves.table import SURROGATE, TRANSFER, Plan, Tally
 from ..._kernels.moves.transfer import begin_held_transfer, end_held_transfer
 from ..chain import Chain
-from ..density import QuadraticDensity, Target, accepts
+from ..density import LatentDensity, QuadraticDensity, Target, accepts
 from ..parameters import Parameters
 
 _FEW = 1 / 20  # of the learners
 
 
-def backfit(
+def draw_in_kernels(
     chain: Chain, target: Target, parameters: Parameters, tally: Tally, rng: Generator
 ) -> None:
-    """Sweep under a Gaussian likelihood. On the latent path, renew it before each sweep."""
-    plan = parameters.plans.gaussian
-    if chain.is_null or not isinstance(target.density, QuadraticDensity):
-        return
-    if target.augmenter is None:
-        sweep_quadratic(chain, target.density, target.power, plan, tally, rng)
-        return
-    for _ in range(plan.sweeps):
-        target.density = quadratic = target.augmenter(chain.fit, rng)
-        target.curvature = quadratic.curvature
-        sweep_quadratic(chain, quadratic, target.power, plan._replace(sweeps=1), tally, rng)
+    """Sweep under a Gaussian likelihood, and update all the leaves, the intercept and s."""
+    assert isinstance(target.density, QuadraticDensity | LatentDensity)
+    chain.follow(parameters.plans.gaussian, target.density, target.power, tally, rng)
 
 
 def make_single_proposals(
@@ -44,8 +35,6 @@ def make_single_proposals(
 
     After surrogate transitions only a few are made, to free a chain where the surrogate is too low.
     """
-    if chain.is_null or target.is_gaussian:
-        return
     plan = parameters.plans.single_proposals
     chance = parameters.surrogate.p_single_proposals if parameters.surrogate else None
     if chance is not None and tally["tried"][SURROGATE]:
@@ -55,17 +44,6 @@ def make_single_proposals(
     sweep_general(chain, target, plan, tally, rng)
     if plan.transfers:
         _transfer(chain, target, plan.transfers * max(plan.sweeps, 1), tally, rng)
-
-
-def sweep_quadratic(
-    chain: Chain, density: QuadraticDensity, power: float, plan: Plan, tally: Tally, rng: Generator
-) -> None:
-    """Follow a plan under a power of a quadratic density."""
-    curvature = power * density.curvature
-    linear = power * density.linear
-    chain.set_quadratic(curvature, linear, linear - curvature * chain.fit)
-    gaussian_sweeps(chain.state, chain.urn, chain.quadratic, plan, tally, rng)
-    chain.refresh_fit()
 
 
 def sweep_general(chain: Chain, target: Target, plan: Plan, tally: Tally, rng: Generator) -> None:

@@ -20,9 +20,8 @@ def draw_unused_learners(
     chain: Chain, target: Target, parameters: Parameters, tally: Tally, rng: Generator
 ) -> None:
     """In the null model, draw the learners from their conditional, which is the prior."""
-    if chain.is_null:
-        draw_learners(chain.ensemble, chain.forest, chain.urn, rng)
-        chain.refresh_fit(is_stale=True)
+    draw_learners(chain.ensemble, chain.forest, chain.urn, rng)
+    chain.refresh_fit(is_stale=True)
 
 
 def propose_other_model(

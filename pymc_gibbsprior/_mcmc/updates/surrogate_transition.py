@@ -15,7 +15,6 @@ from ..chain import Chain
 from ..density import Target, accepts
 from ..parameters import Parameters
 from ..surrogate import fit_surrogate
-from .backfitting import sweep_quadratic
 
 
 @np.errstate(all="ignore")
@@ -24,11 +23,11 @@ def make_surrogate_transitions(
 ) -> None:
     """Share the draw's sweeps among transitions. A move counts as accepted if its transition is."""
     own = parameters.surrogate
-    if own is None or chain.is_null or target.is_gaussian:
+    if own is None:
         return
     if (surrogate := fit_surrogate(target.density, own.moments, target.curvature, rng)) is None:
         return
-    whole = parameters.plans.gaussian
+    whole = parameters.plans.gaussian._replace(is_whole=False)
     number = max(math.ceil(whole.sweeps / own.length), 1)
     plan = _part(whole, whole.sweeps / number)
 
@@ -42,7 +41,7 @@ def make_surrogate_transitions(
         inner = new_tally()
         quadratic = surrogate.separable(chain.fit, target.power, rng)
         directed = plan._replace(backwards=rng.random() < 0.5)
-        sweep_quadratic(chain, quadratic, 1.0, directed, inner, rng)
+        chain.follow(directed, quadratic, 1.0, inner, rng)
         proposed = gap()
         tally["tried"] += inner["tried"]
         tally["tried"][SURROGATE] += 1

@@ -1,94 +1,152 @@
-"""Proving, on the graph, that every term in f is a scale mixture of normals about a line in f."""
+"""Proving, on the graph, that every term in f is normal about a line in f, given latent values."""
 
-import functools
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pymc as pm
-from pytensor.graph import Variable
+import pytensor
+import pytensor.tensor as pt
+from pytensor.graph import Variable, graph_replace
 
 from ..._kernels.arrays import Integers
-from ..._mcmc import latent
-from ..._mcmc.density import Augmenter
+from ..._kernels.likelihoods.families import LAPLACE, OBSERVATION, STUDENT, Observations
+from ..._mcmc.density import LatentDensity
 from .conditional import Conditional, Point, compile_function
 from .graph import value_ancestors
+from .links import Link, binary_link, ordinal_link
+from .observations import rows_behind
 from .quadratic import linear_entries
 
-# Each family's draw, and the place of the location among the parameters of its Op.
-_FAMILIES: dict[type, tuple[latent.Family, int]] = {
-    pm.StudentT.rv_type: (latent.student_t, 1),
-    pm.AsymmetricLaplace.rv_type: (latent.asymmetric_laplace, 2),
-}
+_SWEEPS_FACTORS = {STUDENT: 2, LAPLACE: 4}
+
+
+class _Form(NamedTuple):
+    """A variable in terms of the fit."""
+
+    family: int
+    location: Variable
+    value: Variable
+    shape: Variable  # nu, kappa or the cutpoints
+    scale: Variable
 
 
 class _Mixture(NamedTuple):
-    family: latent.Family
-    entries: Integers
-    graphs: list[Variable]  # the residual, and then the other parameters
+    """A variable's observations that are in the density."""
+
+    family: int
+    places: Integers  # in its flattened value
+    entries: Integers  # in the flattened fit
 
 
 class Mixtures:
     """The variables of such a model, with a function of what they take from the others."""
 
-    def __init__(self, conditional: Conditional, mixtures: list[_Mixture]) -> None:
+    def __init__(self, conditional: Conditional, parts: list[tuple[_Form, _Mixture]]) -> None:
         self._conditional = conditional
-        self._mixtures = [mixture._replace(graphs=[]) for mixture in mixtures]
-        inputs = [conditional.fit, *conditional.inputs]
-        graphs = [graph for mixture in mixtures for graph in mixture.graphs]
-        self._evaluate = compile_function(inputs, graphs, conditional.compile_kwargs)
+        self._mixtures = [mixture for _, mixture in parts]
+        self._blank = np.concatenate([self._new_observations(each) for each in self._mixtures])
+        zero, step = (
+            {conditional.fit: pytensor.shared(fit, shape=conditional.fit.type.shape)}
+            for fit in (conditional.zero, conditional.step)
+        )
+        graphs = []
+        for _, location, value, shape, scale in (form for form, _ in parts):
+            graphs += graph_replace([location, value, shape, scale], zero, strict=False)
+            graphs.append(graph_replace(location, step, strict=False))
+        options = conditional.compile_kwargs
+        if not conditional.inputs:  # it is called once
+            options = {**options, "mode": "FAST_COMPILE"}
+        self._evaluate = compile_function(conditional.inputs, graphs, options)
+        self._fixed = None if conditional.inputs else self._density([])
 
     @classmethod
     def prove(cls, conditional: Conditional) -> Self | None:
         """Return the mixtures, or None unless they are all that depends on f."""
-        mixtures = []
+        parts = []
         for name in conditional.terms:
-            mixture = _read_mixture(name, conditional)
-            if mixture is None:
+            if (part := _read_term(name, conditional)) is None:
                 return None
-            mixtures.append(mixture)
-        return cls(conditional, mixtures) if mixtures else None
+            parts.append(part)
+        return cls(conditional, parts) if sum(len(part[1].places) for part in parts) else None
 
-    def given(self, point: Point) -> Augmenter:
-        """Return the draw of the latent variables, at a point's values of the others."""
-        conditional = self._conditional
-        fixed = [point[v.name] for v in conditional.inputs]
-        at_center = self._evaluate(conditional.zero, *fixed)
-        stepped = self._evaluate(conditional.step, *fixed)
-        variables = []
-        for i, (family, entries, _) in enumerate(self._mixtures):
-            residual, *parameters = (_flat(x, entries) for x in at_center[3 * i : 3 * i + 3])
-            change = residual - _flat(stepped[3 * i], entries)
-            slope = change / conditional.step.ravel()[entries.ravel()]
-            variables.append(
-                latent.Observations(family, entries.ravel(), slope, residual, parameters)
+    @property
+    def sweeps_factor(self) -> int:
+        """The factor on the default sweeps, since latent precisions hold the splits in place."""
+        return max(_SWEEPS_FACTORS.get(mixture.family, 1) for mixture in self._mixtures)
+
+    def given(self, point: Point) -> LatentDensity:
+        """Return the density at a point's values of the other variables."""
+        return self._fixed or self._density([point[v.name] for v in self._conditional.inputs])
+
+    def _new_observations(self, mixture: _Mixture) -> Observations:
+        observations = np.zeros(len(mixture.places), OBSERVATION)
+        observations["family"] = mixture.family
+        shape = self._conditional.zero.shape
+        observations["output"], observations["row"] = np.unravel_index(mixture.entries, shape)
+        return observations
+
+    @np.errstate(all="ignore")
+    def _density(self, values: list[Any]) -> LatentDensity:
+        arrays = iter(self._evaluate(*values))
+        observations = self._blank.view(np.uint8).copy().view(OBSERVATION)
+        stop = 0
+        for family, places, entries in self._mixtures:
+            own = observations[stop : (stop := stop + len(places))]
+            location, value, shape, scale, stepped = (next(arrays) for _ in range(5))
+            location, value, scale, stepped = (
+                x.take(places) for x in (location, value, scale, stepped)
             )
-        return functools.partial(latent.draw_quadratic, variables)
+            slope = (stepped - location) / self._conditional.step.take(entries)
+            if family in (STUDENT, LAPLACE):
+                own["slope"], own["offset"] = slope, value - location
+                own["shape"], own["scale"] = shape.take(places), scale
+            else:
+                bounds = np.concatenate([[-np.inf], shape, [np.inf]])
+                own["slope"] = slope / scale
+                own["offset"] = (bounds.take(value, mode="clip") - location) / scale
+                own["upper"] = (bounds.take(value + 1, mode="clip") - location) / scale
+        return LatentDensity(observations, self._conditional.zero.shape)
 
 
-def _flat(values: Any, like: Integers) -> Any:
-    return np.broadcast_to(values, like.shape).ravel().astype(np.float64)
+def _read_term(name: str, conditional: Conditional) -> tuple[_Form, _Mixture] | None:
+    """Return a term's form, with one shape for all its parts but any cutpoints."""
+    variable, rows = rows_behind(conditional.model, name)
+    if variable is None or (form := _read_form(variable, conditional)) is None:
+        return None
+    family, location, value, shape, scale = form
+    if conditional.fit in value_ancestors([shape, scale]):
+        return None
+    if family in (STUDENT, LAPLACE):
+        location, value, scale, shape = pt.broadcast_arrays(location, value, scale, shape)
+    else:
+        location, value, scale = pt.broadcast_arrays(location, value.astype("int64"), scale)
+    entries = linear_entries(location, conditional.fit, conditional.at_zero)
+    if entries is None or entries.ndim != conditional.terms[name].ndim:
+        return None
+    places = np.arange(entries.size).reshape(entries.shape)[rows].ravel()
+    form = _Form(family, location, value, shape, scale)
+    return form, _Mixture(family, places, entries.take(places))
 
 
-def _read_mixture(name: str, conditional: Conditional) -> _Mixture | None:
+def _read_form(variable: Variable, conditional: Conditional) -> _Form | None:
     model = conditional.model
-    variable = model.named_vars[name]
-    if variable not in model.basic_RVs or type(variable.owner.op) not in _FAMILIES:
-        return None
-    if model.rvs_to_transforms.get(variable) is not None:
-        return None
-    family, place = _FAMILIES[type(variable.owner.op)]
-    parameters = list(variable.owner.op.dist_params(variable.owner))
-    location = parameters.pop(place)
-    graphs = model.replace_rvs_by_values([location, *parameters])
-    location, *parameters = conditional.in_terms_of_fit(graphs)
-    fit = conditional.fit
-    if fit in value_ancestors(parameters):
-        return None
-    term = conditional.terms[name]
-    residual = model.rvs_to_values[variable] - location
-    for parameter in parameters:  # so that it has an entry for each of the term's
-        residual = residual + parameter.zeros_like()
-    entries = linear_entries(residual, fit, conditional.at_zero)
-    if entries is None or entries.ndim != term.ndim:
-        return None
-    return _Mixture(family, entries, [residual, *parameters])
+    op = variable.owner.op
+    value = model.rvs_to_values[variable]
+
+    def in_terms_of_fit(*graphs: Variable) -> list[Variable]:
+        return conditional.in_terms_of_fit(model.replace_rvs_by_values(graphs))
+
+    link: Link | None = None
+    if type(op) is pm.StudentT.rv_type:
+        nu, mu, sigma = in_terms_of_fit(*op.dist_params(variable.owner))
+        return _Form(STUDENT, mu, value, nu, sigma)
+    if type(op) is pm.AsymmetricLaplace.rv_type:
+        b, kappa, mu = in_terms_of_fit(*op.dist_params(variable.owner))
+        return _Form(LAPLACE, mu, value, kappa, 1 / b.astype("float64"))
+    if type(op) is pm.Bernoulli.rv_type:
+        link = binary_link(*in_terms_of_fit(*op.dist_params(variable.owner)), conditional)
+    elif type(op) is pm.Categorical.rv_type and (
+        link := ordinal_link(*op.dist_params(variable.owner))
+    ):
+        link = Link(link.family, *in_terms_of_fit(*link[1:]))
+    return link and _Form(link.family, link.eta, value, link.cutpoints, link.sigma)

@@ -1,5 +1,7 @@
 """An observed variable's rows: their log-likelihood, and a model that leaves some out."""
 
+from typing import Any
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -70,4 +72,15 @@ def hold_out(model: pm.Model, var_name: str, rows: NDArray[np.intp]) -> None:
         return
     n_rows = model.rvs_to_values[observed].shape[0].eval(mode="FAST_COMPILE")
     model.observed_RVs.remove(observed)
-    pm.Potential(f"{var_name}_training", term[np.setdiff1d(np.arange(n_rows), rows)])
+    kept = np.setdiff1d(np.arange(n_rows), rows)
+    pm.Potential(f"{var_name}_training", term[kept]).tag.rows_of = (var_name, kept)
+
+
+def rows_behind(model: pm.Model, name: str) -> tuple[Variable | None, Any]:
+    """Return the variable whose own log-density a term is, if any, and an index of its rows."""
+    term = model.named_vars[name]
+    if hasattr(term.tag, "rows_of"):
+        var_name, rows = term.tag.rows_of
+        return model.named_vars[var_name], rows
+    is_plain = term in model.basic_RVs and model.rvs_to_transforms.get(term) is None
+    return term if is_plain else None, ...

@@ -11,8 +11,9 @@ import pytensor.tensor as pt
 from bartrs import PGBART
 from pytensor.graph import Variable, ancestors, graph_replace
 
-from ..._ensemble.prior import INTERCEPT_DOF, Ensemble
+from ..._ensemble.prior import Ensemble
 from ..._kernels.arrays import Floats
+from ..._kernels.moves.intercept import INTERCEPT_DOF
 from ..._kernels.moves.scale import shift_prior
 from ..._kernels.stored.vector import read_forest, with_intercept_shifted
 from ..forest_rv import is_forest
@@ -107,6 +108,13 @@ class FreeVariable(Offset):
             return float(function(*(moved[name] for name in names))[0]) + log_jacobian
 
         return log_prior
+
+
+class TransformedVariable(FreeVariable):
+    """One that is shifted as it is sampled. So a factor such as sigma cancels a shift in exp(f)."""
+
+    def _compile_shift(self, options: Mapping[str, Any]) -> None:
+        return None
 
 
 class OtherEnsemble(Offset):

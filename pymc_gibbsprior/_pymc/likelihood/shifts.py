@@ -5,17 +5,24 @@ They are found numerically, which is safe, since the whole density accepts each 
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._ensemble.prior import Ensemble
 from ..._kernels.arrays import PerOutput
-from ..._mcmc.density import Shift
+from ..._mcmc.density import Density, Shift
 from .conditional import Conditional, Point
 from .graph import uneven
-from .offsets import FreeVariable, Offset, OtherEnsemble, directions, movable_values
+from .offsets import (
+    FreeVariable,
+    Offset,
+    OtherEnsemble,
+    TransformedVariable,
+    directions,
+    movable_values,
+)
 
 _PROBE = 0.3  # the shift that tests an offset, in units of `scale`
 _SMALL = 1e-5  # and the one that measures a slope, and how flat the likelihood is
@@ -35,6 +42,7 @@ class LocationShifts:
         self, conditional: Conditional, others: Mapping[str, Ensemble], point: Point
     ) -> None:
         self._conditional = conditional
+        model = conditional.model
         scale = conditional.ensemble.scale[:, None]
         self._fit = conditional.zero + 0.1 * scale * uneven(conditional.zero.shape[1:])
         values = movable_values(conditional)
@@ -47,9 +55,11 @@ class LocationShifts:
         if not math.isfinite(self._log_likelihood(self._point)):
             self._point = dict(point)
         offsets: list[Offset] = [
-            FreeVariable(value, direction, conditional, point)
+            kind(value, direction, conditional, point)
             for value in values
-            for direction in directions(conditional.model, value, point, len(scale))
+            for kind in (FreeVariable, TransformedVariable)
+            if kind is FreeVariable or model.rvs_to_transforms[model.values_to_rvs[value]]
+            for direction in directions(model, value, point, len(scale))
         ]
         for name in (value.name for value in conditional.inputs if value.name in others):
             outputs = range(len(others[name].center))
@@ -65,17 +75,19 @@ class LocationShifts:
             line.offset.speed_up()
             line.offset.log_prior(point)(0.0)
 
-    def at(self, point: dict[str, Any]) -> Iterator[Shift]:
+    def at(self, point: dict[str, Any], given: Callable[[Point], Density]) -> Iterator[Shift]:
         """Yield each shift. To commit one changes `point`."""
-        return (self._shift(line, point) for line in self.lines)
+        return (self._shift(line, point, given) for line in self.lines)
 
-    def _shift(self, line: _Line, point: dict[str, Any]) -> Shift:
+    def _shift(
+        self, line: _Line, point: dict[str, Any], given: Callable[[Point], Density]
+    ) -> Shift:
         ratio = self._ratio(line, point)
         log_prior = line.offset.log_prior(point)
         return Shift(
             line.outputs,
             lambda amount: log_prior(ratio * amount),
-            lambda amount: self._conditional.given(line.offset.moved(point, ratio * amount)),
+            lambda amount: given(line.offset.moved(point, ratio * amount)),
             lambda amount: point.update(line.offset.moved(point, ratio * amount)),
         )
 

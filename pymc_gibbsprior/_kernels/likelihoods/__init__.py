@@ -1,0 +1,1 @@
+"""Likelihoods that are Gaussian given latent variables, and the draws of those."""

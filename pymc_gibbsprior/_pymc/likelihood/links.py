@@ -1,0 +1,108 @@
+"""Proving, on the graph, that a variable's classes are cut from a logistic or a normal."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pymc as pm
+import pytensor.scalar as ps
+import pytensor.tensor as pt
+from pytensor.graph import Variable, graph_replace
+from pytensor.graph.basic import equal_computations
+from pytensor.graph.traversal import toposort
+from pytensor.tensor.elemwise import DimShuffle
+
+from ..._kernels.likelihoods.families import LOGIT, PROBIT
+from ..ops import strip_views
+from .conditional import Conditional
+from .graph import evaluator, scalar_op, value_ancestors
+from .quadratic import linear_entries
+
+
+class Link(NamedTuple):
+    """The class is the number of cutpoints below eta + sigma e, for the family's standard e."""
+
+    family: int
+    eta: Variable
+    cutpoints: Variable
+    sigma: Variable
+
+
+# A function of x, and the chance of a 1 where it is 0 and 1. They give the family, and eta over x.
+_BINARY = {
+    (ps.Sigmoid, 0.0, 1.0): (LOGIT, 1.0),
+    (ps.Sigmoid, 1.0, 0.0): (LOGIT, -1.0),
+    (ps.Erf, 0.5, 1.0): (PROBIT, math.sqrt(2)),
+    (ps.Erf, 0.5, 0.0): (PROBIT, -math.sqrt(2)),
+    (ps.Erfc, 1.0, 0.5): (PROBIT, math.sqrt(2)),
+    (ps.Erfc, 0.0, 0.5): (PROBIT, -math.sqrt(2)),
+}
+_FUNCTIONS = (ps.Sigmoid, ps.Erf, ps.Erfc)
+
+
+def binary_link(p: Variable, conditional: Conditional) -> Link | None:
+    """Read the chance of a 1, which is in terms of the fit."""
+    fit = conditional.fit
+    bends = [
+        node
+        for node in toposort([p])
+        if isinstance(scalar_op(node), _FUNCTIONS) and fit in value_ancestors(node.inputs)
+    ]
+    if len(bends) != 1:
+        return None
+    [x], [bent] = bends[0].inputs, bends[0].outputs
+    stand_in = bent.type()
+    chance = graph_replace(p, {bent: stand_in})
+    if not value_ancestors([chance]).isdisjoint(conditional.at_zero):
+        return None
+    zero = np.zeros(np.shape(evaluator(conditional.at_zero)(x)), bent.dtype)
+    points = [{**conditional.at_zero, stand_in: value} for value in (zero, zero + 1)]
+    if (entries := linear_entries(chance, stand_in, points[0])) is None:
+        return None
+    low, high = (np.unique(evaluator(point)(chance)).tolist() for point in points)
+    key = (type(scalar_op(bends[0])), *low, *high)
+    if key not in _BINARY:
+        return None
+    family, factor = _BINARY[key]
+    is_in_order = np.array_equal(entries, np.arange(zero.size).reshape(zero.shape))
+    eta = np.float64(factor) * (x if is_in_order else x.ravel()[entries])
+    return Link(family, eta, pt.constant(np.zeros(1)), pt.constant(1.0))
+
+
+def ordinal_link(p: Variable) -> Link | None:
+    """Read the chances that one of PyMC's ordered distributions has given a categorical one."""
+    p = strip_views(p)
+    logistic = [pt.vector(), pt.vector()]
+    if arguments := _arguments_of(pm.OrderedLogistic.compute_p, logistic, p):
+        return Link(LOGIT, arguments[0], arguments[1], pt.constant(1.0))
+    if arguments := _arguments_of(pm.OrderedProbit.compute_p, [*logistic, pt.scalar()], p):
+        return Link(PROBIT, *arguments)
+    return None
+
+
+def _arguments_of(
+    function: Callable[..., Variable], holes: list[Variable], graph: Variable
+) -> list[Variable] | None:
+    """Return those of which the function builds this graph, with a vector of cutpoints."""
+    found: dict[Variable, Variable] = {}
+    waiting = [(function(*holes), graph)]
+    while waiting:
+        pattern, part = map(_unpadded, waiting.pop())
+        if pattern not in found:
+            found[pattern] = part
+            if pattern.owner and part.owner:
+                waiting += zip(pattern.owner.inputs, part.owner.inputs, strict=False)
+    arguments = [found.get(hole) for hole in holes]
+    if not all(isinstance(x, pt.TensorVariable) for x in arguments) or found[holes[1]].ndim != 1:
+        return None
+    try:
+        return arguments if equal_computations([function(*arguments)], [graph]) else None
+    except (ValueError, IndexError):  # they are parts of some other graph, and do not fit together
+        return None
+
+
+def _unpadded(x: Variable) -> Variable:
+    while x.owner and isinstance(x.owner.op, DimShuffle) and x.owner.op.is_expand_dims:
+        x = x.owner.inputs[0]
+    return x
