@@ -4,6 +4,9 @@ SHORT_SUITE := tests/test_released.py tests/_data tests/_kernels tests/_plots te
 	tests/_pymc/test_call_stack.py tests/_pymc/test_private_api.py tests/_refit/test_extend.py
 NO_PYTHON := Python 3.12, 3.13 or 3.14 is needed. Install one, or give its path as PYTHON=
 
+# The kernels change as you work, so they are compiled at their first use and not at install.
+INSTALL := HATCH_BUILD_NO_HOOKS=1
+
 .PHONY: demo test test-slow test-oldest lint docs benchmark
 
 demo: .venv/.examples
@@ -20,7 +23,7 @@ test-oldest: .venv/.dev
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python build/oldest
 	$(BIN)/uv pip compile --quiet --python build/oldest --resolution lowest-direct \
 		--only-binary :all: --output-file build/oldest/pins.txt pyproject.toml
-	$(BIN)/uv pip install --quiet --python build/oldest --compile-bytecode \
+	$(INSTALL) $(BIN)/uv pip install --quiet --python build/oldest --compile-bytecode \
 		--constraints build/oldest/pins.txt --editable '.[dev]'
 	NUMBA_CACHE_DIR=build/oldest/numba build/oldest/bin/pytest -n 2 $(SHORT_SUITE)
 
@@ -40,5 +43,5 @@ benchmark: .venv/.benchmarks .venv/.peers
 
 .PRECIOUS: .venv/.%
 .venv/.%: pyproject.toml | .venv/pyvenv.cfg
-	$(BIN)/python -m pip install --quiet --compile --editable '.[$*]'
+	$(INSTALL) $(BIN)/python -m pip install --quiet --compile --editable '.[$*]'
 	@touch $@

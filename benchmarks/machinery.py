@@ -1,6 +1,7 @@
 """What the extensions of Numba in `_kernels/compiler` earn, and the CPU of a first use.
 
 Each alternative is a copy of the package with one part replaced, compiled from empty caches.
+"installed" is the package as a wheel holds it, if that was built on this machine.
 """
 
 import json
@@ -23,9 +24,8 @@ if sys.argv[1] == "pymc-bart":
     from pymc_bart import BART
     options = {"draws": 1, "tune": 0}
 else:
-    from pymc_gibbsprior import GibbsBART
-    BART = lambda *arguments: GibbsBART(*arguments, soft=False)
-    options = {"draws": 20, "tune": 20, "pgbart_gibbs": {"sweeps": 200}}
+    from pymc_gibbsprior import GibbsBART as BART
+    options = {"draws": 20, "tune": 20, "pgbart_gibbs": {"sweeps": 50}}
 rng, clock = np.random.default_rng(0), []
 X = rng.random((250, 100))
 y = 10 * X[:, :5].sum(1) + rng.standard_normal(250)
@@ -33,7 +33,7 @@ with pm.Model():
     pm.Normal("y", BART("mu", X, y), pm.HalfNormal("sigma", y.std()), observed=y)
     note = lambda **_: clock.append(time.process_time())
     pm.sample(chains=1, quiet=True, random_seed=0, callback=note, **options)
-sweep = 1e6 * np.median(np.diff(clock)) / 200 if len(clock) > 1 else np.nan
+sweep = 1e6 * np.median(np.diff(clock)) / 50 if len(clock) > 1 else np.nan
 print(json.dumps({"first_draw_s": clock[0], "sweep_us": sweep}))
 """
 
@@ -53,13 +53,24 @@ def replace_text(path, old, new):
 
 def copy_package(variant, folder):
     source = Path(pymc_gibbsprior.__file__).parent
-    compiler = shutil.copytree(source, Path(folder, source.name)) / "_kernels" / "compiler"
+    if variant == "installed":
+        build = ["build", "--quiet", "--wheel", "--no-isolation", "--outdir", folder]
+        with tempfile.TemporaryDirectory() as other:
+            ignored = shutil.ignore_patterns(".*", "build")
+            project = shutil.copytree(source.parent, Path(other, "project"), ignore=ignored)
+            subprocess.run([sys.executable, "-m", *build, project], check=True)
+        shutil.unpack_archive(next(Path(folder).glob("*.whl")), folder, "zip")
+        return
+    copy = Path(folder, source.name)
+    shutil.copytree(source, copy, ignore=shutil.ignore_patterns("prebuilt"))
+    compiler = copy / "_kernels" / "compiler"
     if variant.startswith("by_"):
         shutil.copy(ALTERNATIVES / f"{variant}.py", compiler / "reference.py")
     if variant == "by_structref":  # it cannot do without reference counts
         replace_text(compiler / "jit.py", '"_nrt": False', '"_nrt": True')
     if variant == "undeferred":
-        plain = "from numba.core.compiler import Compiler\nEntryCompiler = InnerCompiler = Compiler"
+        plain = "from numba.core.compiler import Compiler\n"
+        plain += "EntryCompiler = InlineCompiler = InnerCompiler = Compiler"
         (compiler / "deferred.py").write_text(plain)
 
 
@@ -82,7 +93,7 @@ def loops(cpus):
 
 
 if __name__ == "__main__":
-    variants = ["ours", "pymc-bart", "by_value", "by_structref", "undeferred"]
+    variants = ["installed", "source", "pymc-bart", "by_value", "by_structref", "undeferred"]
     options = arguments(__doc__, variants=variants, cpus=["native", "haswell"])
     report(loops(options.cpus), "cpu", "rows")
     report(fits(options.variants, options.cpus), "cpu", "variant")

@@ -1,10 +1,13 @@
 """Likelihoods other than the normal on real tables, with default arguments and 4 chains.
 
 Each is timed beside a Gaussian fit of the same response to the same X and, with --earlier, beside
-that commit. Each result is added to the file `--results`, and what is there is not run again.
+that commit. `--fits general` forces that path. `--bbb` is the path of bbb.csv. Each result is added
+to the file `--results`, and what is there is not run again.
 """
 
 import json
+import os
+from functools import partial
 from pathlib import Path
 
 import arviz as az
@@ -62,6 +65,11 @@ def hitters():
     return X, np.log(X.pop("Salary").to_numpy())
 
 
+def bbb():
+    X = pd.read_csv(os.environ["BBB"])
+    return X, X.pop("y").to_numpy()
+
+
 def logit(learner, X, y):
     pm.Bernoulli("y", logit_p=learner("mu", X, y), observed=y)
 
@@ -78,6 +86,13 @@ def ordered_logistic(eta, y):
 
 def ordinal(learner, X, y):
     ordered_logistic(learner("mu", X), y)
+
+
+def quartiles(family, learner, X, y):
+    ordered = pm.distributions.transforms.ordered
+    cuts = pm.Normal("cuts", 0, 3, shape=3, transform=ordered, initval=[-1, 0, 1])
+    classes = np.searchsorted(np.quantile(y, [0.25, 0.5, 0.75]), y)
+    family("y", learner("mu", X), cuts, observed=classes, compute_p=False)
 
 
 def ordinal_by_country(learner, X, y):
@@ -122,8 +137,8 @@ def student(learner, X, y):
     pm.StudentT("y", 4, mu=learner("mu", X, y), sigma=pm.HalfNormal("sigma"), observed=y)
 
 
-def quantile(learner, X, y):
-    pm.AsymmetricLaplace("y", mu=learner("mu", X, y), b=pm.HalfNormal("b", 5), q=0.9, observed=y)
+def quantile(learner, X, y, q=0.9):
+    pm.AsymmetricLaplace("y", mu=learner("mu", X, y), b=pm.HalfNormal("b", 5), q=q, observed=y)
 
 
 CASES = {
@@ -138,9 +153,15 @@ CASES = {
     "gbsg log-normal": (recurrences, log_normal),
     "gbsg Weibull": (recurrences, weibull),
     "Hawks softmax": (hawks, softmax),
-    "Hitters Student-t": (hitters, student),
-    "Hitters quantile": (hitters, quantile),
 }
+for name, load in {"Hitters": hitters, "bbb": bbb}.items():
+    CASES |= {
+        f"{name} Student-t": (load, student),
+        f"{name} ordered logit": (load, partial(quartiles, pm.OrderedLogistic)),
+        f"{name} ordered probit": (load, partial(quartiles, pm.OrderedProbit)),
+        f"{name} median": (load, partial(quantile, q=0.5)),
+        f"{name} quantile": (load, quantile),
+    }
 
 
 def build(case, learner, is_gaussian):
@@ -153,9 +174,11 @@ def build(case, learner, is_gaussian):
     return model
 
 
-def measure(case, learner, is_gaussian, draws, chains):
+def measure(case, learner, fit, draws, chains):
     sizes = {"draws": draws, "tune": draws, "chains": chains}
-    idata, cpu = timed_sample(build(case, learner, is_gaussian), **sizes)
+    settings = {"path": "general" if fit == "general" else "auto"}
+    model = build(case, learner, fit == "gaussian")
+    idata, cpu = timed_sample(model, pgbart_gibbs=settings, **sizes)
     splits, f = pgp.split_counts(idata).to_numpy(), idata.posterior["mu"].to_numpy()
     axes = {"chain_axis": 0, "draw_axis": 1}
     some = f[..., :: f.shape[-1] // 50]
@@ -183,12 +206,15 @@ if __name__ == "__main__":
         __doc__,
         cases=list(CASES),
         fits=["own", "gaussian"],
-        learner="GibbsBART",
+        learner="soft",
+        bbb="",
         earlier="",
         draws=1000,
         chains=4,
         results="build/likelihoods.jsonl",
     )
+    os.environ["BBB"] = options.bbb
+    options.cases = [case for case in options.cases if options.bbb or "bbb" not in case]
     path = Path(options.results)
     path.parent.mkdir(exist_ok=True)
     path.touch()
@@ -199,7 +225,7 @@ if __name__ == "__main__":
                 key = f"{subject}, {options.learner}, {options.earlier or fit}"
                 if f'"{key}"' not in path.read_text():
                     sizes = options.draws, options.chains
-                    job = pool.submit(measure, case, options.learner, fit == "gaussian", *sizes)
+                    job = pool.submit(measure, case, options.learner, fit, *sizes)
                     line = json.dumps({"fit": key} | job.result(), default=float)
                     print(line, flush=True)
                     with path.open("a") as file:

@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 import pymc as pm
-from common import arguments, friedman, in_own_process, regression, report
+from common import arguments, friedman, in_own_process, regression, report, rmse
 
 import pymc_gibbsprior as pgp
 
@@ -14,7 +14,7 @@ def fit(n, p, tune, draws, **settings):
     """Return X, the trace without `mu`, and the CPU seconds of each draw after tuning."""
     rng, clock = np.random.default_rng(0), []
     X = rng.random((n, p))
-    with regression("GibbsBART", X, friedman(X) + rng.standard_normal(n)):
+    with regression("soft", X, friedman(X) + rng.standard_normal(n)):
         idata = pm.sample(
             draws,
             tune=tune,
@@ -41,6 +41,23 @@ def sweep_costs(sizes, sweeps, draws, repeats):
             }
 
 
+def default_fit(n, p):
+    """One chain of 500 + 500 draws. Memory is counted from after a tiny fit."""
+    fit(100, p, 2, 2)
+    before, start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.process_time()
+    _, idata, _ = fit(n, p, 500, 500)
+    cpu = time.process_time() - start
+    growth = 1024 * (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
+    test = np.random.default_rng(1).random((1000, p))
+    return {
+        "rows": n,
+        "cpu": cpu,
+        "added_mb": growth / 1e6,
+        "sweeps": idata.sample_stats["sweeps"].max().item(),
+        "rmse": rmse(pgp.predict(idata, test).mean(("chain", "draw")), friedman(test)),
+    }
+
+
 def memory(n, p):
     X, idata, _ = fit(n, p, 100, 50)
     peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
@@ -50,10 +67,12 @@ def memory(n, p):
 
 
 if __name__ == "__main__":
-    parts = arguments(__doc__, parts=["rows", "columns", "memory"]).parts
+    parts = arguments(__doc__, parts=["fits", "rows", "columns", "memory"]).parts
     if "memory" in parts:  # first, because a child's peak starts from its parent's
         report([in_own_process(memory, 100_000, 1000)], "rows", "columns")
+    if "fits" in parts:
+        report((in_own_process(default_fit, n, 100) for n in (10_000, 100_000)), "rows")
     if "rows" in parts:
-        report(sweep_costs([(10_000, 100), (100_000, 100)], 4, 100, 2), "rows", "columns")
+        report(sweep_costs([(10_000, 100), (100_000, 100)], 4, 30, 2), "rows", "columns")
     if "columns" in parts:
         report(sweep_costs([(250, 1000), (250, 10_000)], 25, 150, 5), "rows", "columns")

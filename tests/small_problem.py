@@ -54,6 +54,7 @@ def run(path="auto", expect=None, moves=None, draws=3000, surrogate=None, **opti
     if moves is not None:
         chosen = np.array([NUMBER_OF[move] for move in moves if move != "slide"])
         replan(step, moves=chosen, tries=1, slides=float("slide" in moves), transfers=0)
+        replan(step, joint_effort=0.0)
     return sample(draws, tune=100, chains=1, step=step)
 
 

@@ -50,6 +50,8 @@ def _raw(array: NDArray[Any]) -> NDArray[np.void]:
 class Chain:
     """The learners, the urn, and `fit`, which is f - center as (outputs, rows)."""
 
+    fit: Fit
+
     def __init__(self, ensemble: Ensemble, codes: Codes, rows: Rows, vector: StoredVector) -> None:
         self.ensemble = ensemble
         self.codes = codes
@@ -119,7 +121,7 @@ class Chain:
         compute_fit(self.state, is_stale, self._padded_fit)
         if self.is_null:
             self._padded_fit.fill(0.0)
-        self.fit: Fit = self._padded_fit[:, : self.n_rows] + self.intercept[:, None]
+        self.fit = self._padded_fit[:, : self.n_rows] + self.intercept[:, None]
 
     def shift_prior(self, output: int) -> tuple[float, float]:
         """Return l and p, where the log prior of a `shift` by t is l t - p t² / 2."""

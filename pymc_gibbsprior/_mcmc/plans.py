@@ -11,29 +11,42 @@ from .._kernels.moves.table import Plan, new_menu
 from .._kernels.stored.records import HARD_TREES, HINGE_PRODUCTS, MIXED_PRODUCTS, SOFT_TREES
 from .density import Path
 
-_MANY_ROWS = 1125  # above which the sweeps fall
 _MOST_VARIABLES = 10_000
 _USUAL_LEARNERS = 50
-_GENERAL_ALLOWANCE = 3  # on the rows, since the density's own cost grows with them too
 _JOINT_TRANSFERS = 8  # in a round, for the usual number of learners
 _JOINT_EFFORT = 60.0  # pairs of coefficients in the joint updates, for each visit to a tree
 
 
+class Sweeps(NamedTuple):
+    """Those of a draw. They fall with a power of the rows, and grow with one of the variables.
+
+    A wide table has chance associations, which come and go slowly.
+    """
+
+    usual: int
+    many_rows: int  # above which they fall
+    narrowing: float = 1.0
+    many_variables: int = 1  # above which they grow
+    widening: float = 0.0
+    fewest: int = 1
+
+    def number(self, n_rows: int, n_variables: int, factor: int) -> int:
+        """Return the default for a table, where the usual number is multiplied by a factor."""
+        length = max(n_rows / self.many_rows, 1)
+        width = max(min(n_variables, _MOST_VARIABLES) / self.many_variables, 1)
+        scaled = factor * self.usual * width**self.widening / length**self.narrowing
+        return max(round(scaled), self.fewest)
+
+
 class Defaults(NamedTuple):
-    """For one learner and one type of sweep, on a small table."""
+    """For one learner and one type of sweep."""
 
     moves: Mapping[str, int]  # how often each is chosen
     tries: int  # moves in a visit to a learner
-    tuning_sweeps: int
-    sweeps: int
+    in_tuning: Sweeps
+    after_it: Sweeps
     transfers: int  # in a sweep of the usual number of learners
-    fewest_sweeps: int = 1
-    # A wide table has chance associations, which come and go slowly. So the sweeps grow, with this
-    # power of the variables, from these numbers of them in tuning and after it.
-    widening: float = 0.0
     slides: float = 0.0  # the chance that a visit slides a cut
-    many_variables: tuple[int, int] = (100, 1000)
-    narrowing: float = 1.0  # the power of the rows with which they fall
     in_round: int = 0  # the sweeps between two joint updates, if there are any
 
 
@@ -42,23 +55,51 @@ _SOFT = _TREE | {"kind": 20, "width": 6}
 # On a product, insert, remove and change are Linero and Du's BIRTH, DEATH and SWAP.
 _HINGE = {"insert": 8, "remove": 8, "change": 6, "shift": 6, "prior": 4}
 _MIXED = _HINGE | {"kind": 4, "width": 2}
-GAUSSIAN = {
-    HARD_TREES: Defaults(_TREE | {"shift": 10, "prior": 2}, 2, 7, 32, 3, 4, 0.4, 0.8),
-    SOFT_TREES: Defaults(_SOFT | {"shift": 8, "prior": 2}, 3, 6, 18, 3, 3, 0.4, 0.5),
-    HINGE_PRODUCTS: Defaults(_HINGE, 2, 2, 4, 12),
-    MIXED_PRODUCTS: Defaults(_MIXED, 4, 2, 3, 6),
+_HARD_GAUSSIAN = _TREE | {"shift": 10, "prior": 2}
+_SOFT_GAUSSIAN = _SOFT | {"shift": 8, "prior": 2}
+_HARD_SINGLE = _TREE | {"shift": 20, "prior": 4, "refresh": 8}
+_SOFT_SINGLE = _SOFT | {"shift": 14, "prior": 4, "refresh": 8}
+
+# On the Gaussian and the latent path.
+PROVED = {
+    HARD_TREES: Defaults(
+        _HARD_GAUSSIAN,
+        2,
+        Sweeps(4, 2250, 2 / 3, 20, 0.4),
+        Sweeps(16, 1125, 2 / 3, 20, 0.25),
+        3,
+        0.8,
+        5,
+    ),
+    SOFT_TREES: Defaults(
+        _SOFT_GAUSSIAN,
+        3,
+        Sweeps(3, 2250, 2 / 3, 20, 0.4),
+        Sweeps(9, 1125, 2 / 3, 20, 0.25),
+        3,
+        0.5,
+        3,
+    ),
+    HINGE_PRODUCTS: Defaults(_HINGE, 2, Sweeps(2, 750), Sweeps(4, 1125), 12),
+    MIXED_PRODUCTS: Defaults(_MIXED, 4, Sweeps(2, 750), Sweeps(3, 1125), 6),
 }
-# Trees on the Gaussian and the latent path, where joint updates do much of the sweeps' work.
-_JOINT = {"fewest_sweeps": 1, "many_variables": (20, 20), "narrowing": 0.5}
-JOINT = {
-    HARD_TREES: GAUSSIAN[HARD_TREES]._replace(tuning_sweeps=4, sweeps=12, in_round=6, **_JOINT),
-    SOFT_TREES: GAUSSIAN[SOFT_TREES]._replace(tuning_sweeps=3, sweeps=6, in_round=3, **_JOINT),
+# With no joint updates, trees need more sweeps. They fall later, since the density's own cost
+# grows with the rows too.
+SURROGATE = {
+    HARD_TREES: Defaults(
+        _HARD_GAUSSIAN, 2, Sweeps(7, 750, 1, 100, 0.4, 4), Sweeps(32, 3375, 1, 1000, 0.4, 4), 3, 0.8
+    ),
+    SOFT_TREES: Defaults(
+        _SOFT_GAUSSIAN, 3, Sweeps(6, 750, 1, 100, 0.4, 3), Sweeps(18, 3375, 1, 1000, 0.4, 3), 3, 0.5
+    ),
+    HINGE_PRODUCTS: Defaults(_HINGE, 2, Sweeps(2, 750), Sweeps(4, 3375), 12),
+    MIXED_PRODUCTS: Defaults(_MIXED, 4, Sweeps(2, 750), Sweeps(3, 3375), 6),
 }
 SINGLE_PROPOSALS = {
-    HARD_TREES: Defaults(_TREE | {"shift": 20, "prior": 4, "refresh": 8}, 4, 2, 4, 2),
-    SOFT_TREES: Defaults(_SOFT | {"shift": 14, "prior": 4, "refresh": 8}, 4, 2, 4, 2),
-    HINGE_PRODUCTS: Defaults(_HINGE | {"refresh": 1}, 2, 1, 2, 2),
-    MIXED_PRODUCTS: Defaults(_MIXED | {"refresh": 1}, 2, 1, 2, 2),
+    HARD_TREES: Defaults(_HARD_SINGLE, 4, Sweeps(2, 750), Sweeps(4, 1125), 2),
+    SOFT_TREES: Defaults(_SOFT_SINGLE, 4, Sweeps(2, 750), Sweeps(4, 1125), 2),
+    HINGE_PRODUCTS: Defaults(_HINGE | {"refresh": 1}, 2, Sweeps(1, 750), Sweeps(2, 1125), 2),
+    MIXED_PRODUCTS: Defaults(_MIXED | {"refresh": 1}, 2, Sweeps(1, 750), Sweeps(2, 1125), 2),
 }
 
 
@@ -86,16 +127,9 @@ def new_plans(
     visits = math.ceil(batch * ensemble.m)
     share = visits / _USUAL_LEARNERS if n_variables else 0.0
 
-    def usual(defaults: Defaults, many_rows: int, tuning: bool) -> int:
-        number = defaults.tuning_sweeps if tuning else factor * defaults.sweeps
-        width = min(n_variables, _MOST_VARIABLES) / defaults.many_variables[not tuning]
-        growth = (
-            max(width, 1) ** defaults.widening / max(n_rows / many_rows, 1) ** defaults.narrowing
-        )
-        return max(round(number * growth), defaults.fewest_sweeps)
-
-    def plan(defaults: Defaults, many_rows: int) -> Plan:
-        number = sweeps or usual(defaults, many_rows, tuning)
+    def plan(defaults: Defaults) -> Plan:
+        own, own_factor = (defaults.in_tuning, 1) if tuning else (defaults.after_it, factor)
+        number = sweeps or own.number(n_rows, n_variables, own_factor)
         rounds = max(round(number / defaults.in_round), 1) if defaults.in_round else 1
         has_joint_transfers = defaults.in_round and padded(n_rows) <= SHORT
         return Plan(
@@ -112,10 +146,5 @@ def new_plans(
         )
 
     code = ensemble.learner.code
-    many_rows = _MANY_ROWS * 2 // 3 if tuning else _MANY_ROWS
-    if path != "general" and code in JOINT:
-        gaussian = plan(JOINT[code], 4 * many_rows if tuning else many_rows)
-    else:
-        allowance = _GENERAL_ALLOWANCE if path == "general" and not tuning else 1
-        gaussian = plan(GAUSSIAN[code], allowance * many_rows)
-    return Plans(gaussian, plan(SINGLE_PROPOSALS[code], many_rows))
+    gaussian = SURROGATE if path == "general" else PROVED
+    return Plans(plan(gaussian[code]), plan(SINGLE_PROPOSALS[code]))

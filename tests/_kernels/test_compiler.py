@@ -49,6 +49,21 @@ def test_lanes_clip_nan_to_the_bound():
     np.testing.assert_array_equal(out, np.fmin(np.fmax(values - 0.5, 0), 1))
 
 
+@numba.njit
+def square_where_listed(word, places, values):
+    lanes.prefetch(values, 10**9)
+    x = lanes.load(values, 0)
+    is_listed = lanes.has_bit(word, lanes.load(places, 0))
+    lanes.store(values, 0, lanes.where(is_listed, lanes.multiply_add(x, x, lanes.splat(0.5)), x))
+
+
+def test_lanes_read_the_bits_of_a_word():
+    places, values = np.arange(32, dtype=np.uint16)[::-1].copy(), np.arange(32.0)
+    square_where_listed(1 + 2**5 + 2**31, places, values)
+    x = np.arange(32.0)
+    np.testing.assert_array_equal(values, np.where(np.isin(places, [0, 5, 31]), x * x + 0.5, x))
+
+
 def test_lanes_refuse_an_array_with_gaps():
     with pytest.raises(numba.TypingError):
         use_every_operation(np.zeros(80, np.uint8), np.zeros(80)[::2], 0, 1, np.zeros(80))

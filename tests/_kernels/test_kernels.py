@@ -8,6 +8,7 @@ from scipy import stats
 
 import pymc_gibbsprior as pgp
 from pymc_gibbsprior._kernels.compiler.reference import refer
+from pymc_gibbsprior._kernels.learners import gating
 from pymc_gibbsprior._kernels.learners import interface as learner
 from pymc_gibbsprior._kernels.moves.local import propose
 from pymc_gibbsprior._kernels.moves.table import MOVES, NUMBER_OF, SLIDE, Plan, new_menu, new_tally
@@ -21,8 +22,8 @@ from pymc_gibbsprior._kernels.structure.gates import (
     PRESENT,
     SUBSET,
 )
-from pymc_gibbsprior._mcmc.density import QuadraticDensity
-from pymc_gibbsprior._mcmc.updates.backfitting import sweep_quadratic
+from pymc_gibbsprior._mcmc.density import QuadraticDensity, Target
+from pymc_gibbsprior._mcmc.updates.backfitting import sweep_general
 
 
 @numba.njit
@@ -156,10 +157,42 @@ def test_the_running_gradient_of_trees_is_that_of_the_stored_forest(n, constant,
     tally = new_tally()
     menu = new_menu(dict.fromkeys(MOVES.keys() - {"slide", "transfer", "block"}, 1))
     density = QuadraticDensity(0.0, linear, curvature)
-    sweep_quadratic(chain, density, 1.0, Plan(800, 5, 2, np.sort(menu), 1.0, 3), tally, rng)
+    chain.follow(Plan(800, 5, 2, np.sort(menu), 1.0, 3), density, 1.0, tally, rng)
     assert tally["accepted"][SLIDE] > 10
     assert 0 < tally["accepted"][NUMBER_OF["transfer"]] < 2000
     chain.store(vector, rng)
     f = products.predict(read_forest(vector), chain.ensemble.schema.encoding.codes(X))
     np.testing.assert_allclose(chain.fit, f, atol=1e-9)
     np.testing.assert_allclose(chain.quadratic.gradient[:, :n], linear - curvature * f, atol=1e-9)
+
+
+@pytest.mark.parametrize("is_gaussian", [True, False])
+@pytest.mark.parametrize("n_levels", [31, 32])
+def test_soft_trees_move_alike_in_one_chunk_and_in_many(is_gaussian, n_levels, monkeypatch):
+    rng, n = np.random.default_rng(0), 300
+    X = np.c_[rng.random((n, 2)), np.arange(n) % n_levels]
+    linear = np.array([np.sin(6 * X[:, 0]), X[:, 2] % 2]) + rng.standard_normal((2, n))
+    X[rng.random(X.shape) < 0.1] = np.nan
+    density = QuadraticDensity(0.0, linear, rng.random((2, n)))
+    menu = new_menu(dict.fromkeys(sorted(MOVES.keys() - {"slide", "transfer", "block"}), 1))
+    options = {"m": 5, "shape": (2, n), "beta": 1.0, "split_rules": {2: "SubsetSplit"}}
+
+    def run():
+        chain, vector = chain_from_prior(pgp.GibbsBART, X, **options)
+        plan, tally, rng = Plan(40, 5, 3, menu, 1.0, 3), new_tally(), np.random.default_rng(1)
+        if is_gaussian:
+            chain.follow(plan, density, 1.0, tally, rng)
+        else:
+            target = Target(density, density, 1.2 * density.curvature, 1.0)
+            sweep_general(chain, target, plan, tally, rng)
+        assert tally["accepted"].sum() > 50
+        chain.store(vector, rng)
+        assert 2 in read_forest(vector).split_columns
+        f = products.predict(read_forest(vector), chain.codes)
+        np.testing.assert_allclose(chain.fit, f, atol=1e-9)
+        return f
+
+    whole = run()
+    monkeypatch.setattr(gating, "SHORT", 0)
+    monkeypatch.setattr(gating, "CHUNK", 96)
+    np.testing.assert_allclose(run(), whole, atol=1e-8)

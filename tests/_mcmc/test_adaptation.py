@@ -110,7 +110,7 @@ def test_transfers_let_a_mirrored_copy_take_over(learner, path):
 
     def changes_of_lead(transfers):
         step = pgp.PGBARTGibbs(model=model, path=path, sweeps=1)
-        replan(step, transfers=transfers)
+        replan(step, transfers=transfers, joint_transfers=0)
         counts = pgp.split_counts(sample(200, tune=40, chains=1, model=model, step=step))[0]
         return np.count_nonzero(np.diff(counts[:, 0] > counts[:, 1]))
 

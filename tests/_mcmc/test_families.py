@@ -14,11 +14,9 @@ from small_problem import COUNTS, GROUP, X, Y, compare, ensemble, oracle_for, ru
 
 import pymc_gibbsprior as pgp
 from pymc_gibbsprior._kernels.moves.table import Plan, new_menu, new_tally
-from pymc_gibbsprior._mcmc import latent
 from pymc_gibbsprior._mcmc.density import QuadraticDensity
 from pymc_gibbsprior._mcmc.surrogate import Moments, Surrogate, fit_surrogate
 from pymc_gibbsprior._mcmc.updates import surrogate_transition
-from pymc_gibbsprior._mcmc.updates.backfitting import sweep_quadratic
 
 pytestmark = pytest.mark.compiled
 
@@ -49,6 +47,10 @@ FAMILIES = {
         lambda eta: pm.Bernoulli("y", pm.math.invprobit(eta), observed=Y > 0),
         lambda eta: special.log_ndtr(eta * np.sign(Y)),
     ),
+    "logit": (
+        lambda eta: pm.Bernoulli("y", logit_p=2 * eta, observed=Y > 0),
+        lambda eta: special.log_expit(2 * eta * np.sign(Y)),
+    ),
     "binomial": (
         lambda eta: pm.Binomial("y", 5, pm.math.sigmoid(eta), observed=COUNTS),
         lambda eta: stats.binom.logpmf(COUNTS, 5, special.expit(eta)),
@@ -76,6 +78,7 @@ FAMILIES = {
         censored_loglik,
     ),
 }
+LATENT = ["student", "quantile", "probit", "logit", "ordered logit", "ordered probit"]
 MULTIPLIER = np.linspace(1.4, 0.6, 8)
 
 
@@ -86,9 +89,10 @@ def oracle():
 
 @pytest.mark.parametrize(
     ("name", "path"),
-    [(name, "general") for name in FAMILIES] + [("student", "latent"), ("quantile", "latent")],
+    [(name, "general") for name in FAMILIES if name != "logit"]
+    + [(name, "latent") for name in LATENT],
 )
-@pytest.mark.slow_but("probit-general", "student-latent")
+@pytest.mark.slow_but("probit-general", "probit-latent")
 def test_each_family_with_group_effects_an_offset_and_a_multiplier(oracle, name, path):
     observe, loglik = FAMILIES[name]
     with pm.Model():
@@ -99,6 +103,17 @@ def test_each_family_with_group_effects_an_offset_and_a_multiplier(oracle, name,
     effect = np.random.default_rng(2).normal(0, 0.4, (len(oracle.f), 2))
     eta = MULTIPLIER * oracle.f + effect[:, GROUP] - 0.2
     compare(idata, oracle, loglik(eta).sum(1), effect=effect)
+
+
+@pytest.mark.parametrize(("basis", "name"), [("soft", "ordered logit"), ("mixed", "probit")])
+@pytest.mark.slow
+def test_the_latent_path_with_other_learners_and_a_learned_scale(basis, name):
+    observe, loglik = FAMILIES[name]
+    oracle = oracle_for(basis=basis, size=400_000, learn_scale=True)
+    with pm.Model():
+        observe(ensemble(basis, learn_scale=True))
+        idata = run(expect="latent", draws=6000, sweeps=12)
+    compare(idata, oracle, loglik(oracle.f).sum(1))
 
 
 @pytest.mark.slow
@@ -129,17 +144,6 @@ def test_a_softmax_under_a_surrogate_with_its_common_intercept(basis):
         idata = run(expect="general", draws=2400 if basis == "trees" else 9000)  # long tails
     assert idata.sample_stats["accept_block"].mean() > 0.1
     compare(idata, oracle, special.log_softmax(oracle.f, 1)[:, CLASSES, np.arange(8)].sum(1))
-
-
-@pytest.mark.parametrize("residual", [0.0, 1e-12, -0.3, 40.0])
-def test_the_laplace_precisions_have_their_law_however_small_the_residual(residual):
-    rng = np.random.default_rng(0)
-    precision, _ = latent.asymmetric_laplace(np.full(20_000, residual), rng, 2.0, 1.0)
-    if abs(residual) > 1e-6:
-        law = stats.invgauss(1 / (2 * abs(residual)), scale=4)
-    else:
-        law = stats.levy(scale=4)
-    assert stats.kstest(precision, law.cdf).pvalue > 1e-3
 
 
 def test_a_surrogate_is_a_coupled_quadratic_itself_and_follows_an_intercept():
@@ -181,9 +185,7 @@ def test_sweeps_in_a_random_direction_are_reversible_and_those_in_one_are_not(le
         plan = Plan(1, 3, 2, new_menu({"insert": 1, "remove": 1}), 1.0, 1)
         states = []
         for backwards in (rng.random(20_000) < share_backwards).tolist():
-            sweep_quadratic(
-                chain, density, 1.0, plan._replace(backwards=backwards), new_tally(), rng
-            )
+            chain.follow(plan._replace(backwards=backwards), density, 1.0, new_tally(), rng)
             states.append([chain.forest.outputs["precision"][0], np.abs(chain.fit).sum()])
         s, f = stats.rankdata(states, axis=0).T / len(states) - 0.5
         mean, se = chain_mean((s[1:] * f[:-1] - s[:-1] * f[1:])[:, None])

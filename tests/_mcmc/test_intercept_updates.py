@@ -9,7 +9,6 @@ from scipy import stats
 from pymc_gibbsprior._kernels.moves.table import Plan, new_menu, new_tally
 from pymc_gibbsprior._kernels.structure.gates import LEAF
 from pymc_gibbsprior._mcmc.density import QuadraticDensity, Target
-from pymc_gibbsprior._mcmc.updates.backfitting import sweep_quadratic
 from pymc_gibbsprior._mcmc.updates.intercept import draw_intercept, draw_intercept_precision
 
 X = np.arange(4.0)[:, None]
@@ -34,10 +33,13 @@ def assert_means(draws, expected):
     assert (np.abs(mean - expected) < 5 * se).all(), (mean, expected, se)
 
 
-@pytest.mark.parametrize("name", DENSITIES)
-def test_the_intercept_and_the_learners_constant(name):
+@pytest.mark.parametrize(
+    ("name", "is_compiled"), [("gaussian", True), ("gaussian", False), ("poisson", False)]
+)
+def test_the_intercept_and_the_learners_constant(name, is_compiled):
     chain, _ = chain_from_prior(hard_trees, X, observed=Y, m=1, alpha=1e-9)
     chain.forest.outputs["precision"] = 1 / 0.35**2
+    chain.forest.settings["learn_scale"] = False
     curvature = np.full((1, 4), 1.0 if name == "gaussian" else 2.5)
     target, rng, draws = (
         Target(DENSITIES[name], DENSITIES[name], curvature, 1.0),
@@ -45,7 +47,9 @@ def test_the_intercept_and_the_learners_constant(name):
         [],
     )
     for _ in range(20_000):
-        for update in (draw_intercept_precision, draw_intercept):
+        if is_compiled:
+            chain.follow(NO_VISITS._replace(is_whole=True), target.density, 1.0, new_tally(), rng)
+        for update in () if is_compiled else (draw_intercept_precision, draw_intercept):
             update(chain, target, None, new_tally(), rng)
         f, constant = chain.fit[0, 0], leaves(chain)[0]
         draws.append([f, constant, (f - 1) ** 2, constant**2])
@@ -65,7 +69,7 @@ def test_a_capped_s_given_the_leaves(spread):
     chain.forest.outputs["precision"] = 10 / 0.3**2
     rng, draws = np.random.default_rng(0), []
     for _ in range(10_000):
-        sweep_quadratic(chain, DENSITIES["gaussian"], 1.0, NO_VISITS, new_tally(), rng)
+        chain.follow(NO_VISITS, DENSITIES["gaussian"], 1.0, new_tally(), rng)
         draws.append((chain.forest.outputs["precision"] / 10) ** -0.5)
     s = np.linspace(0.05, 0.75 * 0.5, 20_000)
     log_density = stats.norm.logpdf(leaves(chain)[:, None], 0, s / np.sqrt(10)).sum(0)

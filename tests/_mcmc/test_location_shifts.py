@@ -25,12 +25,22 @@ def non_centred(group=GROUP):
     return (pm.LogNormal("sd", -0.5, 0.5) * pm.Normal("z", shape=len(set(group))))[group]
 
 
+def noise_scale(log_factor):
+    pm.Normal("y", 0, pm.HalfNormal("a") * pt.exp(log_factor), observed=Y)
+
+
 MODELS = {  # and the variables that can cancel a shift of f
     "intercept": (lambda f: normal(f + pm.Normal("a")), {"a"}),
     "multiplier": (lambda f: normal(3 * f - pm.Normal("a")), {"a"}),
     "positive": (lambda f: normal(f + pm.HalfNormal("a")), {"a_log__"}),
     "non-centred": (lambda f: normal(f + non_centred()), {"z"}),
     "cutpoints": (ordinal, {"cuts_ordered__"}),
+    "factor on a noise scale": (noise_scale, {"a_log__"}),
+    "factor on a variance": (lambda f: noise_scale(f / 2), {"a_log__"}),
+    "factor on a rate": (
+        lambda f: pm.Poisson("y", pm.Gamma("a", 2, 1) * pt.exp(f), observed=CLASSES),
+        {"a_log__"},
+    ),
     "sum of zero": (lambda f: normal(f + pm.ZeroSumNormal("a", shape=2)[GROUP]), set()),
     "slope": (lambda f: normal(f + pm.Normal("a") * X[:, 0]), set()),
     "sigma": (lambda f: pm.Normal("y", f, pm.HalfNormal("a"), observed=Y), set()),
@@ -79,6 +89,22 @@ def test_a_positive_intercept_that_only_the_shift_moves_keeps_its_law(oracle):
         draws.append(np.exp(point["a_log__"]))
     a = np.random.default_rng(2).gamma(2, 1 / 2, (len(oracle.f), 1))
     assert_agree({"a": np.c_[draws]}, {"a": a}, normal_loglik(oracle.f + a))
+
+
+@pytest.mark.compiled
+@pytest.mark.slow
+def test_a_factor_on_a_noise_scale_that_only_the_shift_moves_keeps_its_law(oracle):
+    with pm.Model() as model:
+        noise_scale(ensemble())
+        step = pgp.PGBARTGibbs(sweeps=4)
+    step.setup_chain(np.random.default_rng(0), 0, 0)
+    point, draws = model.initial_point(), []
+    for _ in range(4000):
+        point, _ = step.step(point)
+        draws.append(np.exp(point["a_log__"]))
+    a = np.abs(np.random.default_rng(2).standard_normal((len(oracle.f), 1)))
+    loglik = stats.norm.logpdf(Y, 0, a * np.exp(oracle.f)).sum(1)
+    assert_agree({"a": np.c_[draws]}, {"a": a}, loglik)
 
 
 @pytest.mark.compiled
@@ -135,6 +161,9 @@ LARGE = {
     "non-centred": lambda: precise(trees(Y=NOISY) + non_centred(SCHOOL)),
     "two ensembles": lambda: precise(trees("tau", Y=NOISY) + trees(Y=NOISY) + np.sin(SCHOOL)),
     "softmax": softmax,
+    "noise scale": lambda: pm.Normal(
+        "y", SIGNAL, pm.HalfNormal("sigma") * pt.exp(trees()), observed=NOISY
+    ),
 }
 
 

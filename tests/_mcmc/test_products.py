@@ -10,7 +10,6 @@ from small_problem import LEVELS, MIXED, compare_prior_and_both_paths, ensemble,
 import pymc_gibbsprior as pgp
 from pymc_gibbsprior._kernels.moves.table import Plan, new_menu, new_tally
 from pymc_gibbsprior._mcmc.density import QuadraticDensity
-from pymc_gibbsprior._mcmc.updates.backfitting import sweep_quadratic
 
 SOME_GATES = [["step"], ["ramp"], ["hinge"], ["step", "hinge"], ["hinge", "ramp"]]
 
@@ -32,7 +31,7 @@ def test_changes_of_kind_and_width_keep_their_prior():
     plan = Plan(5, 3, 4, new_menu({"kind": 30, "width": 60, "insert": 1, "remove": 1}), 0.0, 0)
     rng, draws = np.random.default_rng(0), []
     for _ in range(12_000):
-        sweep_quadratic(chain, nothing, 1.0, plan, new_tally(), rng)
+        chain.follow(plan, nothing, 1.0, new_tally(), rng)
         roots = chain.forest.nodes[:3, 0]
         cuts = roots[(roots["column"] >= 0) & (roots["gate"] > 4)]
         types = chain.forest.cut_types[cuts["cut_type"]]

@@ -40,7 +40,6 @@ import pymc_gibbsprior as pgp
 from pymc_gibbsprior._kernels.moves.table import Plan, new_menu, new_tally
 from pymc_gibbsprior._kernels.structure.gates import STEP
 from pymc_gibbsprior._mcmc.density import QuadraticDensity
-from pymc_gibbsprior._mcmc.updates.backfitting import sweep_quadratic
 from pymc_gibbsprior._pymc import variables
 
 pytestmark = pytest.mark.compiled
@@ -77,7 +76,7 @@ def test_changes_of_kind_and_width_keep_their_prior():
     plan = Plan(5, 3, 4, new_menu({"kind": 30, "width": 60, "birth": 1, "death": 1}), 0.0, 0)
     rng, draws = np.random.default_rng(0), []
     for _ in range(12_000):
-        sweep_quadratic(chain, nothing, 1.0, plan, new_tally(), rng)
+        chain.follow(plan, nothing, 1.0, new_tally(), rng)
         roots = chain.forest.nodes[:3, 0]
         roots = roots[roots["column"] >= 0]
         own_shares = chain.forest.cut_types["share"][roots["cut_type"]]

@@ -6,7 +6,7 @@ import pytensor.tensor as pt
 import pytest
 from helpers import LEARNERS, friedman, hard_trees, sample, step_data
 from pytensor.graph import graph_replace
-from scipy import special
+from scipy import special, stats
 
 import pymc_gibbsprior as pgp
 
@@ -22,6 +22,17 @@ def student(location, sigma=1.0):
     return pm.StudentT("y", 4, mu=location, sigma=sigma, observed=y)
 
 
+def binary(p):
+    return pm.Bernoulli("y", p, observed=y > 1)
+
+
+def ordinal(family, eta, cutpoints=None, **options):
+    if cutpoints is None:
+        ordered = pm.distributions.transforms.ordered
+        cutpoints = pm.Normal("cuts", [-1.0, 1.0], transform=ordered)
+    return family("y", eta, cutpoints, observed=np.arange(12) % 3, **options)
+
+
 GAUSSIAN = {
     "linear terms": lambda f: normal(
         2 * f - X @ pm.Normal("b", shape=3), pm.HalfNormal("s", shape=6)[INDEX]
@@ -33,6 +44,7 @@ GAUSSIAN = {
     "switched rows": lambda f: normal(pt.switch(pm.Bernoulli("on", 0.5), f, 0.0)),
     "broadcast": lambda f: pm.Normal("y", f[:, None], 1, observed=X),
     "potential": lambda f: pm.Potential("y", -((f - y) ** 2).sum()),
+    "inner product": lambda f: pm.Potential("y", -pt.dot(y - f, y - f)),
     "log-normal": lambda f: pm.LogNormal("y", f, 1, observed=np.exp(y)),
     "shape only": lambda f: pm.Normal(
         "y", f + pm.Normal("e", shape=f.shape), observed=y, shape=f.shape
@@ -66,12 +78,36 @@ GENERAL = {
         "y", 4, mu=f, transform=pm.distributions.transforms.log, initval=np.ones(12)
     ),
     "quantile, in q": lambda f: pm.AsymmetricLaplace("y", mu=0, b=1, q=pt.sigmoid(f), observed=y),
+    "inner product of two rows": lambda f: pm.Potential("y", -pt.dot(f, f[::-1])),
+    "logit, with a floor": lambda f: binary(0.1 + 0.9 * pt.sigmoid(f)),
+    "logit, with a free ceiling": lambda f: binary(pm.Bernoulli("on", 0.99) * pt.sigmoid(f)),
+    "logit, squared": lambda f: binary(pt.sigmoid(f) ** 2),
+    "logit, of a square": lambda f: binary(pt.sigmoid(f**2)),
+    "logit, coupled": lambda f: binary(pt.sigmoid(f - f.mean())),
+    "logit, averaged": lambda f: binary((pt.sigmoid(f) + pt.sigmoid(f)[::-1]) / 2),
+    "logit, and f beside it": lambda f: binary(pt.switch(f < 1000, pt.sigmoid(f), 0.5)),
+    "complementary log-log": lambda f: binary(1 - pt.exp(-pt.exp(f))),
+    "ordinal, in the cutpoints": lambda f: ordinal(pm.OrderedLogistic, f, pt.stack([-9, f[0]])),
+    "ordinal, cutpoints by row": lambda f: ordinal(pm.OrderedLogistic, f, X[:, :2] + [0, 1]),
+    "ordinal, in sigma": lambda f: ordinal(pm.OrderedProbit, f, sigma=1 + f**2),
+    "categorical": lambda f: pm.Categorical("y", logit_p=f[:, None] * [0, 1], observed=y > 1),
 }
 LATENT = {
     "student": lambda f: student(2 * f[INDEX] + pm.Normal("e", shape=6)[INDEX], pm.HalfNormal("s")),
     "student, broadcast": lambda f: pm.StudentT("y", 4, mu=f[:, None], observed=X),
     "quantile": lambda f: pm.AsymmetricLaplace("y", mu=f, b=1, q=0.9, observed=y),
     "both": lambda f: (student(f), pm.AsymmetricLaplace("z", mu=-f, b=1, kappa=2, observed=y)),
+    "student, by row": lambda f: pm.StudentT("y", 2 + INDEX, mu=f, sigma=1 + X[:, 0], observed=y),
+    "logit": lambda f: pm.Bernoulli("y", logit_p=f / 2 - pm.Normal("a"), observed=y > 1),
+    "logit, of the other class": lambda f: binary(pm.Deterministic("p", 1 - pt.sigmoid(f))[INDEX]),
+    "logit, of a free variable": lambda f: pm.Bernoulli("z", logit_p=f),
+    "probit": lambda f: binary(pm.math.invprobit(X[:, 0] * f)),
+    "probit, by erf": lambda f: binary((1 + pt.erf(f)) / 2),
+    "probit, of the other class": lambda f: binary(pt.erfc(f) / 2),
+    "ordered logit": lambda f: ordinal(pm.OrderedLogistic, 2 * f),
+    "ordered probit": lambda f: ordinal(pm.OrderedProbit, f, compute_p=False),
+    "ordered probit, with sigma": lambda f: ordinal(pm.OrderedProbit, f, sigma=0.7),
+    "ordered probit, by row": lambda f: ordinal(pm.OrderedProbit, f, sigma=1 + X[:, 0]),
 }
 PATHS = {"gaussian": GAUSSIAN, "latent": LATENT, "general": GENERAL}
 
@@ -82,6 +118,37 @@ def test_the_path_is_chosen_by_proof(name):
         (GAUSSIAN | LATENT | GENERAL)[name](pgp.GibbsBART("mu", X, y, m=3))
         step = pgp.PGBARTGibbs()
     assert name in PATHS[step.path]
+
+
+@pytest.mark.parametrize("name", LATENT)
+def test_the_latent_path_has_the_models_own_density_and_gradient(name):
+    with pm.Model() as model:
+        LATENT[name](pgp.GibbsBART("mu", X, y, m=3, center=0.3))
+        step = pgp.PGBARTGibbs()
+    point = {key: x + 0.2 if x.dtype == float else x for key, x in model.initial_point().items()}
+    ours, theirs = step._mixtures.given(point), step._conditional.given(point)
+    fits = np.random.default_rng(0).standard_normal((2, 1, 12))
+    for fit, gradient in zip(fits, ours.gradients(fits), strict=True):
+        assert ours(fit)[0] == pytest.approx(theirs(fit)[0], rel=1e-6)  # PyMC's √2 is a float32
+        np.testing.assert_allclose([ours(fit)[1], gradient], [theirs(fit)[1]] * 2, 1e-6, 1e-9)
+
+
+@pytest.mark.parametrize(
+    ("family", "law"), [(pm.OrderedProbit, stats.norm), (pm.OrderedLogistic, stats.logistic)]
+)
+@pytest.mark.parametrize("f", [-45.0, 29.5, 45.0])
+def test_the_density_of_classes_holds_far_in_the_tails(family, law, f):
+    with pm.Model() as model:
+        ordinal(family, pgp.GibbsBART("mu", X, m=3, center=0.0), np.array([-0.05, 0.05]))
+        density = pgp.PGBARTGibbs()._mixtures.given(model.initial_point())
+
+    def expected(f):  # by symmetry, as if f were positive
+        low, high = law.logcdf(-0.05 - abs(f)), law.logcdf(0.05 - abs(f))
+        return 4 * (low + high + np.log(-np.expm1(low - high)) + law.logsf(0.05 - abs(f)))
+
+    value, gradient = density(np.full((1, 12), f))
+    assert value == pytest.approx(expected(f), rel=1e-9)
+    assert gradient.sum() == pytest.approx((expected(f + 1e-4) - expected(f - 1e-4)) / 2e-4)
 
 
 def test_a_convex_quadratic_takes_the_general_path():

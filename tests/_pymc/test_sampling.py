@@ -19,7 +19,6 @@ from scipy import stats
 
 import pymc_gibbsprior as pgp
 from pymc_gibbsprior._mcmc.chain import Chain
-from pymc_gibbsprior._mcmc.updates import backfitting
 from pymc_gibbsprior._pymc.ops import Predict
 
 X, y = step_data()
@@ -204,16 +203,16 @@ def test_a_bad_setting_is_refused_by_name(arguments):
 @pytest.mark.parametrize(
     ("shape", "asked", "expected"),
     [
-        ((40, 3), None, [7, 32]),
-        ((40, 1000), None, [18, 32]),
-        ((1500, 3), None, [4, 24]),
+        ((40, 3), None, [4, 16]),
+        ((40, 1000), None, [19, 43]),
+        ((1500, 3), None, [4, 13]),
         ((40, 1000), 2, [2, 2]),
     ],
 )
 def test_sweeps_in_tuning_and_after_it_are_as_documented(shape, asked, expected, monkeypatch):
     model, seen = regression(*step_data(*shape), hard_trees), []
     step = pgp.PGBARTGibbs(model=model, sweeps=asked)
-    monkeypatch.setattr(backfitting, "gaussian_sweeps", lambda *args: seen.append(args[3].sweeps))
+    monkeypatch.setattr(Chain, "follow", lambda _, plan, *args: seen.append(plan.sweeps))
     sample(1, tune=1, chains=1, model=model, step=step, init="adapt_diag")
     assert seen == expected
     assert step.sweeps == expected[1]

@@ -90,8 +90,7 @@ FAMILIES = {  # the response, the likelihood, and its log-density
 @pytest.mark.slow
 def test_the_same_chains_give_the_same_score(family):
     response, observe, density = FAMILIES[family]
-    path = "general" if family in ("student", "quantile") else "auto"  # as their folds' is
-    options = {"tune": 5, "chains": 1, "pgbart_gibbs": {"sweeps": 1, "path": path}}
+    options = {"tune": 5, "chains": 1, "pgbart_gibbs": {"sweeps": 1}}
 
     def model_of(rows):
         with pm.Model() as model:

@@ -45,7 +45,7 @@ class _LinkedOnly(_OptimisedOnce):
 
 
 class _Inlined(_LinkedOnly):
-    """Code that takes the place of each call. Numba's `forceinline` would pass on to its callees."""
+    """Code that takes the place of each call. Numba's `forceinline` passes on to its callees."""
 
     def add_ir_module(self, module: Any) -> None:
         for function in module.functions:

@@ -29,6 +29,7 @@ def code_digest(sources: list[str]) -> str:
     return digest.hexdigest()[:10]
 
 
+_PREBUILT = str(Path(__file__).parents[1] / "prebuilt")  # which hatch_build.py fills
 _SOURCES = sorted(Path(__file__).parents[1].rglob("*.py"))
 SOURCE_DIGEST = code_digest([path.read_text("utf-8") for path in _SOURCES])
 
@@ -48,6 +49,17 @@ class _Index(IndexDataCacheFile):  # type: ignore[misc]
             return {}
 
 
+class _OverPrebuilt(_Index):
+    """What the user's processes have compiled, and beneath it what came with the package."""
+
+    def __init__(self, folder: str, name: str) -> None:
+        super().__init__(folder, name, SOURCE_DIGEST)
+        self._prebuilt = _Index(_PREBUILT, name, SOURCE_DIGEST)
+
+    def load(self, key: Any) -> Any:
+        return super().load(key) or self._prebuilt.load(key)
+
+
 class _Cache(FunctionCache):  # type: ignore[misc]
     """A cache that follows the code of all the kernels.
 
@@ -57,7 +69,7 @@ class _Cache(FunctionCache):  # type: ignore[misc]
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         name = f"{function.__module__}.{function.__name__}.{sys.implementation.cache_tag}"
-        self._cache_file = _Index(self._cache_path, name, SOURCE_DIGEST)
+        self._cache_file = _OverPrebuilt(self._cache_path, name)
 
 
 def entry[F: Callable[..., Any]](function: F) -> F:

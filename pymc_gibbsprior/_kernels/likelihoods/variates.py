@@ -45,6 +45,8 @@ def polya_gamma(tilt: float, rng: Generator) -> float:
 @inline
 def truncated_normal(lower: float, upper: float, rng: Generator) -> float:
     """Draw a standard normal between two bounds, of which one may be infinite."""
+    if not lower < upper:
+        return lower
     sign = -1.0 if lower + upper < 0 else 1.0
     low, high = min(sign * lower, sign * upper), max(sign * lower, sign * upper)
     peak = max(low, 0.0)

@@ -75,7 +75,7 @@ def _update_trees(
         for _ in range(plan.joint_transfers):
             tally[TRANSFER].tried += 1
             log_ratio = relabel_splits(forest, state.grid, urn, _NO, rng)
-            proposed, n_stale = -np.inf, np.int64(0)
+            proposed, n_stale = -np.inf, 0
             if log_ratio > -np.inf:
                 n_stale = sum_up(state, quadratic, _NO, sums, trial)
                 proposed = _log_marginal(forest, contrasts, trial, size)

@@ -27,7 +27,7 @@ def make_surrogate_transitions(
         return
     if (surrogate := fit_surrogate(target.density, own.moments, target.curvature, rng)) is None:
         return
-    whole = parameters.plans.gaussian._replace(is_whole=False)
+    whole = parameters.plans.gaussian._replace(is_whole=False, rounds=1)
     number = max(math.ceil(whole.sweeps / own.length), 1)
     plan = _part(whole, whole.sweeps / number)
 

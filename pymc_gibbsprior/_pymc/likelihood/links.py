@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
 import pytensor.scalar as ps
 import pytensor.tensor as pt
-from pytensor.graph import Variable, graph_replace
+from pytensor.graph import Constant, Variable, graph_replace
 from pytensor.graph.basic import equal_computations
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.elemwise import DimShuffle
@@ -93,13 +93,18 @@ def _arguments_of(
             found[pattern] = part
             if pattern.owner and part.owner:
                 waiting += zip(pattern.owner.inputs, part.owner.inputs, strict=False)
-    arguments = [found.get(hole) for hole in holes]
+    arguments: list[Any] = [found.get(hole) for hole in holes]
     if not all(isinstance(x, pt.TensorVariable) for x in arguments) or found[holes[1]].ndim != 1:
         return None
+    *others, last = arguments
+    # A number of Python's gets another dtype in each place, so only that number builds the same.
+    is_number = isinstance(last, Constant) and last.ndim == 0
+    forms = [last, float(last.data), int(last.data)] if is_number else [last]
     try:
-        return arguments if equal_computations([function(*arguments)], [graph]) else None
+        is_same = any(equal_computations([function(*others, x)], [graph]) for x in forms)
     except (ValueError, IndexError):  # they are parts of some other graph, and do not fit together
         return None
+    return arguments if is_same else None
 
 
 def _unpadded(x: Variable) -> Variable:

@@ -17,8 +17,6 @@ from .links import Link, binary_link, ordinal_link
 from .observations import rows_behind
 from .quadratic import linear_entries
 
-_SWEEPS_FACTORS = {STUDENT: 2, LAPLACE: 4}
-
 
 class _Form(NamedTuple):
     """A variable in terms of the fit."""
@@ -71,8 +69,8 @@ class Mixtures:
 
     @property
     def sweeps_factor(self) -> int:
-        """The factor on the default sweeps, since latent precisions hold the splits in place."""
-        return max(_SWEEPS_FACTORS.get(mixture.family, 1) for mixture in self._mixtures)
+        """The factor on the default sweeps, since latent variables hold the splits in place."""
+        return 3 if any(mixture.family == LAPLACE for mixture in self._mixtures) else 2
 
     def given(self, point: Point) -> LatentDensity:
         """Return the density at a point's values of the other variables."""
@@ -144,7 +142,8 @@ def _read_form(variable: Variable, conditional: Conditional) -> _Form | None:
         b, kappa, mu = in_terms_of_fit(*op.dist_params(variable.owner))
         return _Form(LAPLACE, mu, value, kappa, 1 / b.astype("float64"))
     if type(op) is pm.Bernoulli.rv_type:
-        link = binary_link(*in_terms_of_fit(*op.dist_params(variable.owner)), conditional)
+        [p] = in_terms_of_fit(*op.dist_params(variable.owner))
+        link = binary_link(p, conditional)
     elif type(op) is pm.Categorical.rv_type and (
         link := ordinal_link(*op.dist_params(variable.owner))
     ):

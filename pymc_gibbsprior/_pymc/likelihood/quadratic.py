@@ -16,7 +16,7 @@ from pytensor.graph.traversal import toposort
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.basic import Alloc, Join
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
-from pytensor.tensor.math import Sum
+from pytensor.tensor.math import Dot, Sum
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
@@ -99,6 +99,8 @@ def _propagate(
     if isinstance(op, Join):
         parts = zip(*(form_of(x) for x in node.inputs), strict=True)
         return _Form(*(np.concatenate(part, axis=op.axis) for part in parts))
+    if isinstance(op, Dot):
+        return _inner_product(*map(form_of, node.inputs))
     if any(x in forms for x in others):
         raise _NotProvedError
     if isinstance(op, ViewOp | CheckAndRaise):
@@ -161,7 +163,20 @@ def _elementwise(
         degree = 2 * degrees[0]
     else:
         raise _NotProvedError
-    if (degree > 2).any() or ((degree > degrees.max(0)) & (entry == _MANY)).any():
+    return _checked(degree, degrees, entry)
+
+
+def _inner_product(row: _Form, column: _Form) -> _Form:
+    if row.degree.shape[0] != 1 or column.degree.shape[1] != 1:
+        raise _NotProvedError
+    degrees, entries = (np.vstack([a, b.T]) for a, b in zip(row, column, strict=True))
+    product = _checked(degrees.sum(0), degrees, _merge(entries, 0))
+    return _Form(product.degree.max(initial=0)[None, None], _merge(product.entry, 0)[None, None])
+
+
+def _checked(degree: NDArray[np.int64], factors: NDArray[np.int64], entry: Any) -> _Form:
+    """Return a product's form, given its factors' degrees, if it is a quadratic in one entry."""
+    if (degree > 2).any() or ((degree > factors.max(0)) & (entry == _MANY)).any():
         raise _NotProvedError
     return _Form(degree, entry)
 

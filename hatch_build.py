@@ -1,0 +1,42 @@
+"""Compile the default learner's kernels while the wheel is built, so that a first fit need not.
+
+The result is a cache. Under another processor, Python or Numba it is passed over, and so is a
+failure here: the kernels are then compiled at their first use.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+PREBUILT = "pymc_gibbsprior/_kernels/prebuilt"
+FITS = """
+import numpy as np, pymc as pm, pymc_gibbsprior as pgp
+X = np.random.default_rng(0).random((40, 3))
+for path in ("auto", "general"):
+    with pm.Model():
+        pm.Bernoulli("y", logit_p=pgp.GibbsBART("mu", X), observed=X[:, 0] > 0.5)
+        idata = pm.sample(20, tune=20, chains=1, quiet=True, pgbart_gibbs={"path": path})
+pgp.predict(idata, X)
+pgp.inclusion(idata)
+"""
+
+
+class CompileKernels(BuildHookInterface):
+    def initialize(self, version, build_data):
+        prebuilt = Path(self.root, PREBUILT)
+        shutil.rmtree(prebuilt, ignore_errors=True)
+        prebuilt.mkdir()
+        with tempfile.TemporaryDirectory() as folder:
+            settings = {
+                "NUMBA_CACHE_DIR": folder,
+                "PYTENSOR_FLAGS": f"mode=FAST_COMPILE,base_compiledir='{folder}'",
+            }
+            subprocess.run([sys.executable, "-c", FITS], cwd=self.root, env=os.environ | settings)
+            for path in Path(folder).rglob("pymc_gibbsprior.*.nb?"):
+                shutil.copy(path, prebuilt)
+        build_data["artifacts"].append(PREBUILT)

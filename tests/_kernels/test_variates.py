@@ -1,0 +1,57 @@
+"""The latent variables' laws, against closed forms."""
+
+import numba
+import numpy as np
+import pytest
+from scipy import stats
+
+from pymc_gibbsprior._kernels.likelihoods.variates import (
+    inverse_gaussian_reciprocal,
+    polya_gamma,
+    truncated_normal,
+)
+
+SIZE = 200_000
+
+
+@numba.njit
+def draw(law, first, second, size, rng):
+    out = np.empty(size)
+    for i in range(size):
+        if law == 0:
+            out[i] = 1 / inverse_gaussian_reciprocal(first, rng)
+        else:
+            out[i] = polya_gamma(first, rng) if law == 1 else truncated_normal(first, second, rng)
+    return out
+
+
+@pytest.mark.parametrize("size", [0.0, 1e-12, 0.6, 80.0])
+def test_an_inverse_gaussian_has_its_law_however_large_its_mean(size):
+    law = stats.invgauss(1 / size) if size > 1e-6 else stats.levy()
+    assert stats.kstest(draw(0, size, 0.0, SIZE, np.random.default_rng(0)), law.cdf).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("tilt", [0.0, -0.7, 3.0, 50.0])
+def test_a_polya_gamma_has_its_laplace_transform(tilt):
+    t = np.array([-1.0, 0.5, 4.0, 20.0])
+    values = np.exp(-t * draw(1, tilt, 0.0, SIZE, np.random.default_rng(0))[:, None])
+    expected = np.cosh(tilt / 2) / np.cosh(np.emath.sqrt(tilt**2 / 4 + t / 2)).real
+    assert (np.abs(values.mean(0) - expected) < 4 * values.std(0) / np.sqrt(SIZE)).all()
+
+
+@pytest.mark.parametrize(
+    "bounds",
+    [
+        *((-np.inf, np.inf), (-1.0, np.inf), (-np.inf, -0.5), (40.0, np.inf)),
+        *((-0.4, 1.1), (-3.0, 2.0), (0.5, 1.2), (-2.5, -0.5), (9.0, 9.001), (-9.3, -9.0)),
+    ],
+)
+def test_a_truncated_normal_has_its_law(bounds):
+    draws = draw(2, *bounds, SIZE // 4, np.random.default_rng(0))
+    assert stats.kstest(draws, stats.truncnorm(*bounds).cdf).pvalue > 1e-3
+
+
+def test_bounds_that_make_no_sense_do_not_hang_a_draw():
+    odd = (np.nan, np.inf, -np.inf, 1.0, 1e300)
+    for law, first, second in ((law, a, b) for law in (1, 2) for a in odd for b in odd):
+        assert len(draw(law, first, second, 10, np.random.default_rng(0))) == 10
