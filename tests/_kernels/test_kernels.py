@@ -183,7 +183,7 @@ def test_soft_trees_move_alike_in_one_chunk_and_in_many(is_gaussian, n_levels, m
         if is_gaussian:
             chain.follow(plan, density, 1.0, tally, rng)
         else:
-            target = Target(density, density, 1.2 * density.curvature, 1.0)
+            target = Target(density, density, 0.9 * density.curvature, 1.0)
             sweep_general(chain, target, plan, tally, rng)
         assert tally["accepted"].sum() > 50
         chain.store(vector, rng)
