@@ -45,12 +45,6 @@ def run(*command, cpu, folder):
     return json.loads(subprocess.run([sys.executable, *command], check=True, **options).stdout)
 
 
-def replace_text(path, old, new):
-    text = path.read_text()
-    assert old in text
-    path.write_text(text.replace(old, new))
-
-
 def copy_package(variant, folder):
     source = Path(pymc_gibbsprior.__file__).parent
     if variant == "installed":
@@ -64,10 +58,8 @@ def copy_package(variant, folder):
     copy = Path(folder, source.name)
     shutil.copytree(source, copy, ignore=shutil.ignore_patterns("prebuilt"))
     compiler = copy / "_kernels" / "compiler"
-    if variant.startswith("by_"):
-        shutil.copy(ALTERNATIVES / f"{variant}.py", compiler / "reference.py")
-    if variant == "by_structref":  # it cannot do without reference counts
-        replace_text(compiler / "jit.py", '"_nrt": False', '"_nrt": True')
+    if variant == "by_value":
+        shutil.copy(ALTERNATIVES / "by_value.py", compiler / "reference.py")
     if variant == "undeferred":
         plain = "from numba.core.compiler import Compiler\n"
         plain += "EntryCompiler = InlineCompiler = InnerCompiler = Compiler"
@@ -93,7 +85,7 @@ def loops(cpus):
 
 
 if __name__ == "__main__":
-    variants = ["installed", "source", "pymc-bart", "by_value", "by_structref", "undeferred"]
+    variants = ["installed", "source", "pymc-bart", "by_value", "undeferred"]
     options = arguments(__doc__, variants=variants, cpus=["native", "haswell"])
     report(loops(options.cpus), "cpu", "rows")
     report(fits(options.variants, options.cpus), "cpu", "variant")

@@ -10,3 +10,7 @@ def refer(typing_context, target):
         return arguments[0]
 
     return target(target), generate
+
+
+def Pinned(target):
+    return target

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from .._ensemble.prior import Ensemble
 from .._kernels.arrays import Codes, Fit, PerOutput
 from .._kernels.compiler.lanes import padded, zeros
+from .._kernels.compiler.reference import Pinned
 from .._kernels.learners.interface import compute_fit, new_quadratic
 from .._kernels.likelihoods.families import OBSERVATION
 from .._kernels.moves import scale
@@ -42,6 +43,15 @@ class Snapshot:
     is_null: bool
 
 
+class Parts(NamedTuple):
+    """Those of a chain, as the kernels of a draw take them."""
+
+    state: Any
+    urn: Any
+    quadratic: Any
+    request: Any
+
+
 def _raw(array: NDArray[Any]) -> NDArray[np.void]:
     """View an array's items as bytes, which NumPy copies many times faster than records."""
     return array.view((np.void, array.itemsize))
@@ -64,6 +74,7 @@ class Chain:
         shape = (len(ensemble.center), padded(self.n_rows))
         self.quadratic = new_quadratic(shape)
         self.request = new_request(shape)
+        self.pinned = Parts(*map(Pinned, (self.state, self.urn, self.quadratic, self.request)))
         self._padded_fit = zeros(shape)
         self._scratch = zeros(shape)
         self.refresh_fit(is_stale=True)
@@ -77,7 +88,7 @@ class Chain:
     def learners_fit(self) -> Fit:
         """The sum of the learners, also in the null model."""
         self._padded_fit.fill(0.0)
-        compute_fit(self.state, False, self._padded_fit)
+        compute_fit(self.pinned.state, False, self._padded_fit)
         return np.array(self._padded_fit[:, : self.n_rows])
 
     @property
@@ -111,14 +122,16 @@ class Chain:
             self.quadratic.linear[:, :n] = density.linear
         fit = self._padded_fit
         fit[:, :n] = self.fit
-        target = (self.quadratic, observations, power)
-        gaussian_draw(self.state, self.urn, *target, fit, self._scratch, plan, tally, rng)
+        state, urn, quadratic, _ = self.pinned
+        gaussian_draw(
+            state, urn, quadratic, observations, power, fit, self._scratch, plan, tally, rng
+        )
         self.fit = fit[:, :n].copy()
 
     def refresh_fit(self, is_stale: bool = False) -> None:
         """Add up the learners afresh, so that rounding errors do not build up."""
         self._padded_fit.fill(0.0)
-        compute_fit(self.state, is_stale, self._padded_fit)
+        compute_fit(self.pinned.state, is_stale, self._padded_fit)
         if self.is_null:
             self._padded_fit.fill(0.0)
         self.fit = self._padded_fit[:, : self.n_rows] + self.intercept[:, None]

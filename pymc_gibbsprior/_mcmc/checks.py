@@ -70,7 +70,7 @@ def off_scale_message(name: str, size: float) -> str:
 
 def noise_has_collapsed(curvature: Fit, fit: Fit) -> bool:
     """Say whether most rows pin f down to a tiny part of its range."""
-    if not fit.size:
+    if not fit.size or curvature.max() * np.vdot(fit, fit) < _LEAST_NOISE**-2 / 2:  # a quick bound
         return False
     is_sharp = curvature * np.ptp(fit, axis=1, keepdims=True) ** 2 > _LEAST_NOISE**-2
     return bool(2 * np.count_nonzero(is_sharp) > fit.shape[1])
@@ -78,9 +78,9 @@ def noise_has_collapsed(curvature: Fit, fit: Fit) -> bool:
 
 def is_off_scale(chain: Chain) -> bool:
     """Say whether f is far larger than its `scale`. An intercept may lie anywhere."""
-    if not chain.n_rows:
-        return False
     ensemble = chain.ensemble
+    if np.vdot(chain.fit, chain.fit) <= chain.n_rows * (_FAR * min(ensemble.scale)) ** 2:
+        return False
     fit = chain.fit - ensemble.has_intercept * chain.fit.mean(axis=1, keepdims=True)
     return bool(
         (np.einsum("on,on->o", fit, fit) > chain.n_rows * (_FAR * ensemble.scale) ** 2).any()

@@ -116,7 +116,10 @@ def bearable_shares(curvature: Fit, prior_precision: PerOutput) -> Fit | None:
 
     As the noise heads for zero, the posterior turns improper or too sharp for float64.
     """
-    limit = _MOST_INFORMATION * prior_precision[:, None] / max(curvature.shape[1], 1)
+    most = _MOST_INFORMATION / max(curvature.shape[1], 1)
+    if curvature.max(initial=0) <= most * min(prior_precision):  # a quick bound
+        return None
+    limit = most * prior_precision[:, None]
     if (curvature <= limit).all():
         return None
     return np.asarray(limit / np.maximum(curvature, limit))

@@ -13,8 +13,9 @@ from .density import Path
 
 _MOST_VARIABLES = 10_000
 _USUAL_LEARNERS = 50
-_JOINT_TRANSFERS = 8  # in a round, for the usual number of learners
-_JOINT_EFFORT = 60.0  # pairs of coefficients in the joint updates, for each visit to a tree
+_JOINT_TRANSFERS = 3  # for each sweep of the usual number of learners, after tuning
+_FEW_ROWS = 350  # above which those fall, since their cost grows faster than a sweep's
+_JOINT_EFFORT = 40.0  # pairs of coefficients in the joint updates, for each visit to a tree
 
 
 class Sweeps(NamedTuple):
@@ -64,21 +65,21 @@ _SOFT_SINGLE = _SOFT | {"shift": 14, "prior": 4, "refresh": 8}
 PROVED = {
     HARD_TREES: Defaults(
         _HARD_GAUSSIAN,
-        2,
-        Sweeps(4, 2250, 2 / 3, 20, 0.4),
-        Sweeps(16, 1125, 2 / 3, 20, 0.25),
-        3,
-        0.8,
-        5,
+        tries=2,
+        in_tuning=Sweeps(4, 2250, 2 / 3, 20, 0.4),
+        after_it=Sweeps(16, 1125, 2 / 3, 20, 0.25),
+        transfers=3,
+        slides=0.8,
+        in_round=8,
     ),
     SOFT_TREES: Defaults(
         _SOFT_GAUSSIAN,
-        3,
-        Sweeps(3, 2250, 2 / 3, 20, 0.4),
-        Sweeps(9, 1125, 2 / 3, 20, 0.25),
-        3,
-        0.5,
-        3,
+        tries=3,
+        in_tuning=Sweeps(3, 2250, 2 / 3, 20, 0.4),
+        after_it=Sweeps(8, 1125, 2 / 3, 20, 0.25),
+        transfers=3,
+        slides=0.5,
+        in_round=4,
     ),
     HINGE_PRODUCTS: Defaults(_HINGE, 2, Sweeps(2, 750), Sweeps(4, 1125), 12),
     MIXED_PRODUCTS: Defaults(_MIXED, 4, Sweeps(2, 750), Sweeps(3, 1125), 6),
@@ -131,7 +132,8 @@ def new_plans(
         own, own_factor = (defaults.in_tuning, 1) if tuning else (defaults.after_it, factor)
         number = sweeps or own.number(n_rows, n_variables, own_factor)
         rounds = max(round(number / defaults.in_round), 1) if defaults.in_round else 1
-        has_joint_transfers = defaults.in_round and padded(n_rows) <= SHORT
+        has_joint_transfers = defaults.in_round and not tuning and padded(n_rows) <= SHORT
+        joint_transfers = _JOINT_TRANSFERS * share * number / rounds / max(n_rows / _FEW_ROWS, 1)
         return Plan(
             sweeps=number,
             visits=visits,
@@ -142,7 +144,7 @@ def new_plans(
             is_whole=True,
             rounds=rounds,
             joint_effort=_JOINT_EFFORT * visits * number / rounds,
-            joint_transfers=math.ceil(share * _JOINT_TRANSFERS) if has_joint_transfers else 0,
+            joint_transfers=math.ceil(joint_transfers) if has_joint_transfers else 0,
         )
 
     code = ensemble.learner.code

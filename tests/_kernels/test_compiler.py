@@ -8,7 +8,7 @@ import pytest
 
 from pymc_gibbsprior._kernels.compiler import lanes
 from pymc_gibbsprior._kernels.compiler.jit import code_digest, dispatched, entry, implements, inner
-from pymc_gibbsprior._kernels.compiler.reference import refer
+from pymc_gibbsprior._kernels.compiler.reference import Pinned, refer
 
 
 @numba.njit
@@ -105,6 +105,27 @@ def test_a_reference_reads_nested_fields_writes_through_and_dispatches():
     state = Whole(3.0, Part(np.array([2.0, 0.0])))
     entry(run_by_reference)(state)
     assert state.part.values[1] == 6
+
+
+class Odd(NamedTuple):
+    records: np.ndarray
+    number: int
+    part: Part
+    cube: np.ndarray
+
+
+def read_odd(odd):
+    odd.part.values[0] = odd.cube[1, 2, 3] + odd.records[1].b
+    return odd.number, odd.cube.shape, odd.cube.size, odd.part.values[1]
+
+
+def test_a_pinned_tuple_reads_as_the_tuple_does():
+    records = np.array([(1, 2.5), (3, 4.5)], [("a", "i4"), ("b", "f8")])
+    odd = Odd(
+        records, -7, Part(np.arange(6.0)[::3]), np.arange(24, dtype=np.uint8).reshape(2, 3, 4)
+    )
+    assert entry(read_odd)(Pinned(odd)) == (-7, (2, 3, 4), 24, 3.0)
+    assert odd.part.values[0] == 27.5
 
 
 def test_a_second_dispatcher_finds_the_first_ones_code_on_disk():

@@ -1,16 +1,26 @@
 """Passing a named tuple of arrays between kernels as one pointer.
 
 Numba passes a tuple by value, which for the sampler's state is some 300 words in each call and
-is slower to compile. Its own `structref` needs reference counts, which slow a sweep by about half.
-`benchmarks/machinery.py` measures both.
+is slower to compile; `benchmarks/machinery.py` measures that. Its own `structref` needs reference
+counts, which would cost more than a move does.
 """
 
+import operator
 from typing import Any
 
+import numba
+import numpy as np
 from numba.core import cgutils, types
 from numba.core.imputils import impl_ret_borrowed
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
-from numba.extending import intrinsic, lower_getattr_generic, models, register_model
+from numba.extending import (
+    NativeValue,
+    intrinsic,
+    lower_getattr_generic,
+    models,
+    register_model,
+    unbox,
+)
 
 
 class _Reference(types.Type):  # type: ignore[misc]
@@ -64,3 +74,36 @@ def refer(typing_context: Any, target: Any) -> Any:
         return cgutils.alloca_once_value(builder, arguments[0])
 
     return _Reference(target)(target), generate
+
+
+class Pinned:
+    """A reference that Python holds, to a named tuple of arrays, integers and such tuples.
+
+    Numba would take the tuple apart at each call, which can cost as much as a sweep.
+    """
+
+    def __init__(self, target: Any) -> None:
+        self._target = target  # which keeps the arrays alive
+        self._words = np.array(_words(target), np.int64)
+        self._numba_type_ = _Reference(numba.typeof(target))
+        self.address = self._words.ctypes.data
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Pinned, (self._target,)
+
+
+def _words(value: Any) -> list[int]:
+    """Lay a value out as Numba does. An array has no owner there, so no count is ever kept."""
+    if isinstance(value, np.ndarray):
+        return [0, 0, value.size, value.itemsize, value.ctypes.data, *value.shape, *value.strides]
+    if isinstance(value, tuple):
+        return [word for field in value for word in _words(field)]
+    return [operator.index(value)]
+
+
+@unbox(_Reference)  # type: ignore[untyped-decorator]
+def _unbox(reference: _Reference, pinned: Any, boxing: Any) -> Any:
+    number = boxing.pyapi.object_getattr_string(pinned, "address")
+    address = boxing.pyapi.long_as_voidptr(number)
+    boxing.pyapi.decref(number)
+    return NativeValue(boxing.builder.bitcast(address, boxing.context.get_value_type(reference)))

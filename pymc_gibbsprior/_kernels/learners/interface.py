@@ -17,7 +17,6 @@ from numpy.random import Generator
 from ..arrays import Integers, PaddedFit
 from ..compiler.jit import dispatched, entry, inner
 from ..compiler.lanes import WIDTH, splat, store, zeros
-from ..compiler.reference import refer
 
 type Learner = Any
 
@@ -170,8 +169,7 @@ def attach(state: Learner, quadratic: Quadratic, t: int, keep_trial: bool) -> No
 
 @entry
 def compute_fit(state: Learner, is_stale: bool, out: PaddedFit) -> None:
-    """Add the sum of the learners to `out`. A state is stale after a forest is loaded into it."""
-    ensemble = refer(state)
+    """Add the learners of a `Pinned` state to `out`. Loading a forest leaves a state stale."""
     if is_stale:
-        rebuild(ensemble)
-    add_fit(ensemble, out)
+        rebuild(state)
+    add_fit(state, out)

@@ -38,29 +38,27 @@ def gaussian_draw(
     """Follow a plan under a power of the likelihood, and bring `fit` up to date.
 
     The likelihood is that of the observations or, if there are none, the curvature and linear term
-    of `quadratic`.
+    of `quadratic`. The first three arguments are `Pinned`.
     """
-    ensemble = refer(state)
-    density = refer(quadratic)
     latent = refer(Latent(observations, power, fit))
-    _begin(ensemble, density, latent)
+    _begin(state, quadratic, latent)
     if plan.is_whole:
-        update_intercept_precision(ensemble.forest, rng)
+        update_intercept_precision(state.forest, rng)
     for left in range(plan.rounds, 0, -1):
         number = plan.sweeps * left // plan.rounds - plan.sweeps * (left - 1) // plan.rounds
-        sweep(ensemble, refer(urn), density, latent, refer(plan), number, tally, rng)
+        sweep(state, urn, quadratic, latent, refer(plan), number, tally, rng)
         if plan.is_whole:
-            renew(ensemble, density, latent, rng)
-            update_jointly(ensemble, refer(urn), density, refer(plan), tally, rng)
-        learner.add_up(ensemble, fit)
+            renew(state, quadratic, latent, rng)
+            update_jointly(state, urn, quadratic, refer(plan), tally, rng)
+        learner.add_up(state, fit)
         if left > 1:
-            expand(ensemble, density, fit)
+            expand(state, quadratic, fit)
     for output in range(len(fit) if plan.is_whole else 0):
-        if ensemble.forest.settings[0].has_intercept:
-            _draw_intercept(ensemble, density, fit, output, rng)
-            trade_intercept(ensemble.forest, output, rng)
+        if state.forest.settings[0].has_intercept:
+            _draw_intercept(state, quadratic, fit, output, rng)
+            trade_intercept(state.forest, output, rng)
     for output in range(len(fit) if plan.is_whole else 0):
-        _rescale(ensemble, density, latent, scratch, output, rng)
+        _rescale(state, quadratic, latent, scratch, output, rng)
 
 
 @inline

@@ -13,7 +13,6 @@ from numpy.random import Generator
 from ..arrays import Floats, PaddedFit
 from ..compiler.jit import entry, inline, inner
 from ..compiler.lanes import WIDTH, load, store, zeros
-from ..compiler.reference import refer
 from ..learners import interface as learner
 from ..learners.interface import Learner, Quadratic, note_constant_curvature
 from ..structure.chance import accepts, pick
@@ -61,32 +60,28 @@ def general_sweeps(
     """Update the ensemble. Whenever this yields, the caller answers the request.
 
     The surrogate only shapes the proposals, so the posterior is exact for any gradient and any
-    fixed curvature. A reference does not outlast a yield, so each is taken where it is used.
+    fixed curvature. The first four arguments are `Pinned`.
     """
-    m = len(state.forest.slots) - 1
+    m = spare_slot(state.forest)
     t = pick(m, rng)
-    note_constant_curvature(refer(quadratic), state.rows.n_rows)
+    note_constant_curvature(quadratic, state.rows.n_rows)
     for _ in range(plan.sweeps):
-        learner.begin_sweep(refer(state), refer(quadratic))
+        learner.begin_sweep(state, quadratic)
         for _ in range(plan.visits):
             t = t + 1 if t + 1 < m else 0
-            learner.detach(refer(state), refer(quadratic), t)
+            learner.detach(state, quadratic, t)
             for _ in range(plan.tries):
                 move = plan.moves[pick(len(plan.moves), rng)]
-                structure, forward = _screen(
-                    refer(state), refer(urn), refer(quadratic), refer(request), t, move, tally, rng
-                )
+                structure, forward = _screen(state, urn, quadratic, request, t, move, tally, rng)
                 if forward > -np.inf:
                     yield t
                     tally[move].evaluated += 1
-                    if _settle(
-                        refer(state), refer(quadratic), refer(request), t, structure, forward, rng
-                    ):
+                    if _settle(state, quadratic, request, t, structure, forward, rng):
                         tally[move].accepted += 1
                         tally[move].confirmed += 1
-                        _take_trial(refer(state), refer(urn), refer(quadratic), refer(request), t)
-            learner.attach(refer(state), refer(quadratic), t, False)
-        update_priors(refer(state), refer(urn), rng)
+                        _take_trial(state, urn, quadratic, request, t)
+            learner.attach(state, quadratic, t, False)
+        update_priors(state, urn, rng)
 
 
 @inner

@@ -127,19 +127,21 @@ def write_forest(
     added = (header.schema_checksum, header.is_null, *header.cut_shares)
     assert header.settled is not None
     scale, cap, intercept_scale, fingerprint = header.settled
-    settled = (scale, np.where(np.isinf(cap), 0.0, cap), intercept_scale, [fingerprint])
-    parts = (
-        leading,
-        header.center,
-        header.scale,
-        header.intercept,
-        added,
-        *settled,
-        _packed(header.is_relevant),
-        records,
-        [0.0],
-    )
-    payload = np.concatenate(parts)
+    fields = [
+        *leading,
+        *header.center.tolist(),
+        *header.scale.tolist(),
+        *header.intercept.tolist(),
+        *added,
+        *scale.tolist(),
+        *(0.0 if math.isinf(most) else most for most in cap.tolist()),
+        *intercept_scale.tolist(),
+        fingerprint,
+        *_packed(header.is_relevant),
+    ]
+    payload = np.empty(len(fields) + len(records) + 1)
+    payload[: len(fields)] = fields
+    payload[len(fields) : -1] = records
     payload[-1] = _checksum(payload[:-1])
     head = min(len(payload), len(out) - 1 - offset)
     out.fill(np.nan)
@@ -148,12 +150,14 @@ def write_forest(
     out[1 : 1 + len(payload) - head] = payload[head:]
 
 
-def _packed(flags: Flags | None) -> Floats:
+def _packed(flags: Flags | None) -> list[int]:
     """Return the number of flags, or -1 for None, and then the words that hold them."""
     if flags is None:
-        return np.array([-1.0])
-    words, bits = np.divmod(np.arange(len(flags)), WORD_BITS)
-    return np.append(float(len(flags)), np.bincount(words, flags * 2.0**bits))
+        return [-1]
+    words = [0] * math.ceil(len(flags) / WORD_BITS)
+    for place, flag in enumerate(flags.tolist()):
+        words[place // WORD_BITS] |= flag << place % WORD_BITS
+    return [len(flags), *words]
 
 
 def _unpacked(fields: Floats, n_used: int) -> tuple[Flags | None, NodeRecords]:

@@ -55,7 +55,7 @@ def sweep_general(chain: Chain, target: Target, plan: Plan, tally: Tally, rng: G
         _evaluate(target, request.current, chain.n_rows)
         gradient = request.current.gradient[:, : chain.n_rows]
         chain.set_quadratic(curvature, gradient + curvature * chain.fit, gradient)
-        trials = general_sweeps(chain.state, chain.urn, chain.quadratic, request, plan, tally, rng)
+        trials = general_sweeps(*chain.pinned, plan, tally, rng)
         try:
             for _ in trials:
                 _evaluate(target, request.trial, chain.n_rows)
