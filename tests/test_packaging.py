@@ -16,19 +16,33 @@ import pytest
 ROOT = Path(__file__).parents[1]
 
 
+FIRST_FIT = """
+import numpy as np, pandas as pd, pymc as pm, pymc_gibbsprior as pgp
+X = pd.DataFrame({"a": np.arange(30.0), "b": list("xyz") * 10})
+y = X["a"] + np.cos(X["a"])
+with pm.Model():
+    pm.Normal("y", pgp.GibbsBART("mu", X), pm.HalfNormal("sigma", 9), observed=y)
+    idata = pm.sample(20, tune=20, chains=1, quiet=True, random_seed=0)
+print(pgp.__file__, pgp.predict(idata, X).shape, pgp.select(idata))
+"""
+
+
 @pytest.mark.slow
-def test_the_wheel_runs_outside_the_checkout(tmp_path):
+def test_the_wheel_runs_outside_the_checkout_and_compiles_no_kernel(tmp_path):
     build = [sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT]
     subprocess.run(build, check=True)
     [wheel] = tmp_path.glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(tmp_path)
         assert {"py.typed", "LICENSE"} <= {Path(name).name for name in archive.namelist()}
-    code = "import pymc_gibbsprior as p; print(p.__file__, p.GibbsPrior().size_distribution(1, 3))"
-    result = subprocess.run(
-        [sys.executable, "-c", code], cwd=tmp_path, check=True, capture_output=True, text=True
-    )
-    assert result.stdout.strip() == f"{tmp_path / 'pymc_gibbsprior' / '__init__.py'} [0. 1.]"
+    cache = tmp_path / "cache"
+    env = os.environ | {"NUMBA_CACHE_DIR": str(cache), "PYTENSOR_FLAGS": "mode=FAST_COMPILE"}
+    command = [sys.executable, "-c", FIRST_FIT]
+    result = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+    expected = f"{tmp_path / 'pymc_gibbsprior' / '__init__.py'} (1, 20, 30) ['a']"
+    assert result.stdout.strip() == expected, result.stderr
+    assert cache.exists()
+    assert not list(cache.rglob("*.nbc"))
 
 
 def test_every_import_is_a_declared_dependency():

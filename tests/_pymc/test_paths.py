@@ -9,6 +9,7 @@ from pytensor.graph import graph_replace
 from scipy import special, stats
 
 import pymc_gibbsprior as pgp
+from pymc_gibbsprior._pymc.likelihood.observations import hold_out
 
 X, y = step_data(12)
 INDEX = np.arange(12) // 2
@@ -131,6 +132,19 @@ def test_the_latent_path_has_the_models_own_density_and_gradient(name):
     for fit, gradient in zip(fits, ours.gradients(fits), strict=True):
         assert ours(fit)[0] == pytest.approx(theirs(fit)[0], rel=1e-6)  # PyMC's √2 is a float32
         np.testing.assert_allclose([ours(fit)[1], gradient], [theirs(fit)[1]] * 2, 1e-6, 1e-9)
+
+
+@pytest.mark.parametrize("name", ["student, broadcast", "quantile", "probit", "ordered logit"])
+def test_a_fold_keeps_the_latent_path(name):
+    with pm.Model() as model:
+        LATENT[name](pgp.GibbsBART("mu", X, y, m=3))
+        hold_out(model, "y", np.array([0, 5, 6]))
+        step = pgp.PGBARTGibbs()
+    assert step.path == "latent"
+    point, fit = model.initial_point(), np.cos(np.arange(12.0))[None]
+    ours, theirs = (each.given(point)(fit) for each in (step._mixtures, step._conditional))
+    assert ours[0] == pytest.approx(theirs[0], rel=1e-6)
+    assert list(np.flatnonzero(ours[1] == 0)) == [0, 5, 6]
 
 
 @pytest.mark.parametrize(
