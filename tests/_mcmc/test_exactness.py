@@ -240,9 +240,8 @@ def test_general_likelihoods(plain, basis, name):
     with pm.Model():
         observe(ensemble(basis))
         surrogate = name in ("poisson", "coupled")
-        draws = (
-            2400 if basis == "trees" else 12_000 if surrogate else 4800
-        )  # hinges have long tails
+        long_tailed = {"poisson": 24_000, "coupled": 12_000}.get(name, 4800)  # as hinges are
+        draws = 2400 if basis == "trees" else long_tailed
         idata = run("general", draws=draws, sweeps=5, surrogate=surrogate)
     assert idata.sample_stats["accept_block"].notnull().any() == (name == "poisson")
     compare(idata, plain[basis], loglik(plain[basis].f))
