@@ -76,7 +76,8 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         Raise it when chains disagree: it makes the trace no larger.
     path : {"auto", "general"}
         "auto" takes the Gaussian path if the density is proved quadratic and separable in f,
-        and the latent path if it is proved a Student-t or asymmetric Laplace about a line in f.
+        and the latent path if it is proved a probit, logit, ordinal, Student-t or asymmetric
+        Laplace model with a line in f as its location.
     initial_point, compile_kwargs, blocked, rng
         As for PyMC's other steps.
 
