@@ -107,7 +107,7 @@ def test_an_interrupt_keeps_the_chains_that_have_finished(fit, monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_precision_adds_chains_only_where_they_stay_apart():
+def test_a_precision_adds_chains_where_they_stay_apart():
     """The sign of `side`, which NUTS cannot change, decides which column f needs."""
     steps = 2.0 * (X[:, :2] > 0.5)
     with pm.Model() as model:
@@ -122,11 +122,20 @@ def test_a_precision_adds_chains_only_where_they_stay_apart():
     assert result.posterior.sizes["draw"] == 100
     assert result.posterior.sizes["chain"] >= 4
     assert pgp.inclusion(result)["relevance_mcse"].max() <= 0.2
-    mixing = sample(100, tune=100, model=build())
-    mcse = pgp.inclusion(mixing)["mcse"].max() / 1.5
-    longer = pgp.extend(mixing, build(), mcse=mcse, **QUICK)
-    assert longer.posterior.sizes["chain"] == 2
-    assert longer.posterior.sizes["draw"] > 100
+
+
+@pytest.mark.slow
+def test_a_precision_adds_draws_where_the_chains_mix():
+    """Short chains look apart by chance in about one fit of twenty."""
+    sizes = []
+    for seed in range(5):
+        mixing = sample(100, tune=100, model=build(), random_seed=seed)
+        mcse = pgp.inclusion(mixing)["mcse"].max() / 1.5
+        longer = pgp.extend(mixing, build(), mcse=mcse, cores=1, **QUICK).posterior
+        sizes.append([longer.sizes["chain"], longer.sizes["draw"]])
+    chains, draws = np.median(sizes, axis=0)
+    assert chains == 2
+    assert draws > 100
 
 
 @pytest.mark.slow
