@@ -11,6 +11,7 @@ from oracle import weighted_mean
 from scipy import special, stats
 from small_problem import (
     ALIKE,
+    COUNTS,
     LEVELS,
     LIKELIHOODS,
     MIXED,
@@ -54,12 +55,23 @@ def test_the_prior_predictive_and_both_paths(oracle):
 @pytest.mark.compiled
 @pytest.mark.parametrize("name", ["logit", "student"])
 @pytest.mark.slow
-def test_surrogate_transitions_and_latent_precisions(oracle, name):
+def test_latent_precisions(oracle, name):
     observe, loglik = LIKELIHOODS[name]
     with pm.Model():
         observe(ensemble("mixed", data=MIXED, **DEEP, **LEVELS))
-        idata = run(expect="general" if name == "logit" else "latent", draws=5000)
+        idata = run(expect="latent", draws=5000)
     compare(idata, oracle, loglik(oracle.f))
+
+
+@pytest.mark.compiled
+@pytest.mark.slow
+def test_surrogate_transitions(oracle):
+    with pm.Model():
+        f = ensemble("mixed", data=MIXED, **DEEP, **LEVELS)
+        pm.Binomial("y", 5, pm.math.sigmoid(f), observed=COUNTS)
+        idata = run(expect="general", draws=10_000)
+    assert idata.sample_stats["accept_block"].mean() > 0.1
+    compare(idata, oracle, stats.binom.logpmf(COUNTS, 5, special.expit(oracle.f)).sum(1))
 
 
 @pytest.mark.compiled
