@@ -1,6 +1,5 @@
 """Bayesian nonparametric variable selection for PyMC, with Gibbs priors on weak learners."""
 
-from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 from ._plots.effects import plot_partial_dependence
@@ -22,7 +21,7 @@ from ._refit.kfold import KFoldError, kfold
 if TYPE_CHECKING:
     from ._plots.bridge import to_pymc_bart
 
-__version__ = version("pymc_gibbsprior")
+__version__ = "0.3.0"
 
 __all__ = [
     "GibbsBART",

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tomllib
 import zipfile
-from importlib.metadata import packages_distributions
+from importlib.metadata import packages_distributions, version
 from pathlib import Path
 
 import pytest
@@ -29,8 +29,11 @@ print(pgp.__file__, pgp.predict(idata, X).shape, pgp.select(idata))
 
 @pytest.mark.slow
 def test_the_wheel_runs_outside_the_checkout_and_compiles_no_kernel(tmp_path):
-    build = [sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT]
-    subprocess.run(build, check=True)
+    """It is built as pip builds it, where only its dependencies are installed."""
+    pins = tmp_path / "pins.txt"
+    pins.write_text(f"numba=={version('numba')}\nllvmlite=={version('llvmlite')}")
+    build = [sys.executable, "-m", "build", "--outdir", tmp_path, ROOT]
+    subprocess.run(build, env=os.environ | {"PIP_CONSTRAINT": str(pins)}, check=True)
     [wheel] = tmp_path.glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(tmp_path)
