@@ -28,6 +28,8 @@ PLAUSIBLE = {
     "mortgages": ([0.2, 0.5], [0.32, 0.9]),  # the base rate has a log loss of 0.37
     "slopes": ([0.06, 0.22], [0.18, 0.4]),  # a linear mixed model has the sds 0.12 and 0.29
 }
+# The width of the schools' interval has a standard error of 1 with 100 draws, and 0.25 with these.
+OPTIONS = {"comparison": {"k": 2}, "schools": {"draws": 1600}}
 
 
 @pytest.mark.compiled
@@ -35,8 +37,7 @@ PLAUSIBLE = {
 @pytest.mark.parametrize("name", sorted(path.stem for path in EXAMPLES.glob("*.py")))
 @pytest.mark.slow
 def test_example(name):
-    options = {"k": 2} if name == "comparison" else {}
     main = runpy.run_path(str(EXAMPLES / f"{name}.py"))["main"]
-    result = main(draws=100, tune=100, chains=1, **options)
+    result = main(**{"draws": 100, "tune": 100, "chains": 1} | OPTIONS.get(name, {}))
     low, high = PLAUSIBLE[name]
     assert np.all(np.less_equal(low, result) & np.less_equal(result, high)), result
