@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+from families import FAMILIES
 from helpers import fit, flat, regression, replan, sample, step_data, without_surrogate
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -11,7 +12,6 @@ from oracle import weighted_mean
 from scipy import special, stats
 from small_problem import (
     ALIKE,
-    COUNTS,
     LEVELS,
     LIKELIHOODS,
     MIXED,
@@ -66,12 +66,12 @@ def test_latent_precisions(oracle, name):
 @pytest.mark.compiled
 @pytest.mark.slow
 def test_surrogate_transitions(oracle):
+    observe, loglik = FAMILIES["binomial"]
     with pm.Model():
-        f = ensemble("mixed", data=MIXED, **DEEP, **LEVELS)
-        pm.Binomial("y", 5, pm.math.sigmoid(f), observed=COUNTS)
+        observe(ensemble("mixed", data=MIXED, **DEEP, **LEVELS))
         idata = run(expect="general", draws=10_000)
     assert idata.sample_stats["accept_block"].mean() > 0.1
-    compare(idata, oracle, stats.binom.logpmf(COUNTS, 5, special.expit(oracle.f)).sum(1))
+    compare(idata, oracle, loglik(oracle.f).sum(1))
 
 
 @pytest.mark.compiled
