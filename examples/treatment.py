@@ -26,7 +26,7 @@ def outcome_model(X, y, treated, propensity):
         baseline = pgp.GibbsBART("baseline", wider, include=list(wider))
         may_be_constant = pgp.GibbsPrior(p_empty=0.5)
         effect = pgp.GibbsBART("effect", X, m=20, scale=y.std() / 2, prior=may_be_constant)
-        sigma = pm.HalfNormal("sigma", y.std())
+        sigma = pm.HalfNormal("sigma", y.std(), shape=2)[treated.astype(int)]
         pm.Normal("y", baseline + (treated - propensity) * effect, sigma, observed=y)
     return model
 

@@ -11,9 +11,11 @@ from ._posterior.effects.prediction import interactions, partial_dependence, pre
 from ._posterior.effects.shapley import contributions
 from ._posterior.forest_table import forest_table
 from ._posterior.selection import inclusion, select, size_posterior, split_counts, top_models
+from ._posterior.transformation import transformation
 from ._prior import GibbsPrior
 from ._pymc.data import set_covariates
 from ._pymc.step import PGBARTGibbs
+from ._pymc.transformed import TransformedNormal
 from ._pymc.variables import GibbsBART, GibbsMARS
 from ._refit.extend import extend
 from ._refit.kfold import KFoldError, kfold
@@ -29,6 +31,7 @@ __all__ = [
     "GibbsPrior",
     "KFoldError",
     "PGBARTGibbs",
+    "TransformedNormal",
     "contributions",
     "credible_sets",
     "effects",
@@ -51,6 +54,7 @@ __all__ = [
     "split_counts",
     "to_pymc_bart",
     "top_models",
+    "transformation",
 ]
 
 

@@ -3,6 +3,7 @@
 import math
 import numbers
 import warnings
+import zlib
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -48,6 +49,11 @@ def listing(items: Iterable[object], most: int = 8) -> str:
     items = list(items)
     rest = f" and {len(items) - most} more" if len(items) > most else ""
     return ", ".join(map(repr, items[:most])) + rest
+
+
+def name_id(name: str) -> int:
+    """Return the number that stands for a variable's name in a trace, and 0 for none."""
+    return zlib.crc32(name.encode())
 
 
 def warn(message: str) -> None:

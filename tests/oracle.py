@@ -280,6 +280,33 @@ def prior_draws(
     return Draws(f if outputs else f[:, 0], counts, s, d, log_weight, shares)
 
 
+def transformation_draws(rng, knots, shares, design, size=None, scores=None):
+    """Return scores from the prior, unless they are given, and the heights of their g."""
+    scores = rng.standard_normal((size, design.shape[1])) if scores is None else scores
+    coefficients = np.sign(scores) * np.maximum(np.abs(scores) - 1.2, 0)
+    heights = np.insert(np.cumsum(np.exp(coefficients @ design.T) * np.diff(knots), 1), 0, 0, 1)
+    heights -= (heights @ shares)[:, None]
+    spread = np.sqrt(np.cov(knots, aweights=shares, ddof=0) / (heights**2 @ shares))
+    return scores, shares @ knots + spread[:, None] * heights
+
+
+def transformed_loglik(y, mu, sigma, knots, heaps, heights):
+    """Return each draw's term for each y, from the normal's distribution function at g(y)."""
+    terms = np.empty(mu.shape)
+    for i, sd in enumerate(np.broadcast_to(sigma, len(y))):
+        k = int(np.sum(knots[1:-1] < y[i]))
+        low, high = heights[:, k], heights[:, k + 1]
+        normal = stats.norm(mu[:, i], sd)
+        if np.isnan(heaps[k]):
+            slope = (high - low) / (knots[k + 1] - knots[k])
+            terms[:, i] = normal.logpdf(low + slope * (y[i] - knots[k])) + np.log(slope)
+        else:
+            below = 0.0 if k == 0 else normal.cdf(low)
+            chance = normal.sf(low) if k == len(heaps) - 1 else normal.cdf(high) - below
+            terms[:, i] = np.log(np.maximum(chance, 1e-300))
+    return terms
+
+
 def statistics(f, counts, scale=None, **extra):
     """Return, by name, the quantities whose means are compared, each as (draws, columns)."""
     bounded = np.tanh(f.reshape(len(f), -1))

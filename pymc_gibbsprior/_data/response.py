@@ -121,7 +121,7 @@ def of_location(response: Vector, slopes: Vector, slope: float, is_plain: bool) 
     a tail of f: s then has no cap, and the scale is at least half the length of that tail. Several
     wild values may be a rare and large effect, so they lift the cap too.
     """
-    is_tame = ~_find_wild(response)
+    is_tame = ~find_wild(response)
     tame, slopes = response[is_tame], slopes[is_tame]
     center = float(np.mean(slopes * tame) / np.mean(slopes * slopes)) if slopes.any() else 0.0
     if is_plain and np.count_nonzero(~is_tame) <= 1:
@@ -130,11 +130,11 @@ def of_location(response: Vector, slopes: Vector, slope: float, is_plain: bool) 
 
 
 def _moments(y: Vector) -> tuple[float, float]:
-    tame = y[~_find_wild(y)]
+    tame = y[~find_wild(y)]
     return float(tame.mean()), float(tame.std())
 
 
-def _find_wild(y: Vector) -> NDArray[np.bool_]:
+def find_wild(y: Vector) -> NDArray[np.bool_]:
     """Mark the few values that are beyond the fences, and twice as far out as all the others."""
     distances = np.abs(y - np.median(y))
     in_order = np.sort(distances[distances > 0])

@@ -15,7 +15,10 @@ from .._kernels.stored.vector import Flags, StoredForest
 from .density import Density, LatentDensity, QuadraticDensity
 
 THRESHOLD = 4.0  # on a score
-LEAST_NOISE = 0.005  # its variance, over that of f
+# A column that only patches f changes few rows, or a small share of f. So z² is bounded in both
+# respects, by whichever of these pairs is the most lenient: the largest change that counts in one
+# row, in sds of the noise, and the least variance of the noise, over that of f.
+BOUNDS = np.array([(1.0, 0.0), (4.0, 0.005), (np.inf, 0.5)])
 
 
 def relevant_features(
@@ -35,14 +38,19 @@ def scores(shuffled: Shuffled, order: Integers, fit: Fit, likelihood: Density) -
     """Return each feature's z² times the evenness of its changes, or NaN if there are none."""
     changes, n_moved = shuffled
     curvature = likelihood.curvature if isinstance(likelihood, QuadraticDensity) else 0 * fit
-    weighted, total, roots = sum_changes(changes, order, np.ascontiguousarray(curvature), fit)
+    sums = sum_changes(changes, order, np.ascontiguousarray(curvature), fit)
+    weighted, total, roots, squares = sums
     if isinstance(likelihood, QuadraticDensity):
         z_squared = weighted / 2
     else:
         z_squared = _z_squared(np.take(changes, np.argsort(order), axis=2), fit, likelihood)
     evenness = roots * roots / (n_moved * total)
+    n_rows = total * total / squares  # that the changes are spread over, in effect
     # A shuffle that leaves the likelihood's support may give NaN, which counts as infinite.
-    return np.asarray(evenness * np.fmin(z_squared, total / (2 * LEAST_NOISE)))
+    inverse = np.where(np.isnan(z_squared), 0.0, 1 / np.maximum(z_squared, 0.0))
+    largest, least_noise = BOUNDS.T[..., None]
+    bounded = np.minimum(1 / (inverse + 2 / (largest**2 * n_rows)), total / (2 * least_noise))
+    return np.asarray(evenness * bounded.max(axis=0))
 
 
 def _z_squared(changes: Changes, fit: Fit, likelihood: Density) -> Floats:

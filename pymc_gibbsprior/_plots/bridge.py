@@ -16,6 +16,7 @@ from .._kernels.stored.records import CUT, GATE, HARD_TREES, VALUES
 from .._kernels.stored.vector import StoredForest
 from .._kernels.structure.gates import GATES, THRESHOLD
 from .._posterior.trace import find_ensemble
+from .._posterior.transformation import warn_if_transformed
 from .._validation import check_integer
 from .figure import as_text
 
@@ -90,6 +91,7 @@ def to_pymc_bart(
     >>> axes = pmb.plot_pdp(theirs.bartrv, theirs.X)
     """
     fitted = find_ensemble(idata, var_name)
+    warn_if_transformed(idata, fitted, "`plot_partial_dependence` shows the mean.")
     codes, rows = fitted.read(X)
     names = fitted.schema.encoding.names
     if fitted.first.header.learner != HARD_TREES:

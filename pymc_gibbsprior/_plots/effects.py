@@ -17,6 +17,7 @@ from .._posterior.effects.grids import Axis, Grid, Key, read_grids
 from .._posterior.effects.link import InverseLink
 from .._posterior.selection import leading_features
 from .._posterior.trace import find_ensemble
+from .._posterior.transformation import response_link, stays_transformed
 from .._validation import check_flags, check_integer, check_real, tail_of
 from .figure import COLORS, GREY, Figure, by_color
 
@@ -49,6 +50,7 @@ def plot_partial_dependence(
     rug: bool = True,
     bulk: float = 0.95,
     outcome: str | None = None,
+    transformed: bool = False,
     backend: str | None = None,
     **pc_kwargs: Any,
 ) -> PlotCollection:
@@ -59,7 +61,7 @@ def plot_partial_dependence(
 
     Parameters
     ----------
-    idata, X, features, var_name, grid, accumulated, reference
+    idata, X, features, var_name, grid, accumulated, reference, transformed
         As for `partial_dependence`. By default, at most 12 of the selected features are shown.
     inverse_link : callable, optional
         As for `partial_dependence`: the curve is the mean of the rows' responses.
@@ -88,7 +90,8 @@ def plot_partial_dependence(
     if check_integer("curves", curves, 0) and accumulated:
         raise ValueError("`accumulated` effects are means over rows, so they have no `curves`.")
     fitted = find_ensemble(idata, var_name)
-    on = Curves(fitted, *fitted.read(X), inverse_link)
+    link = response_link(idata, fitted, inverse_link, transformed)
+    on = Curves(fitted, *fitted.read(X), link)
     if features is None and reference is None and not isinstance(grid, Mapping):
         features = leading_features(fitted)[:_MOST_PANELS]
     grids = [
@@ -96,10 +99,12 @@ def plot_partial_dependence(
     ]
     means = {g.key: on.accumulated(g) for g in grids} if accumulated else on.means(grids)
     rows = some_rows(len(on.rows), curves)
-    of_rows = Curves(fitted, on.codes[rows], on.rows[rows], inverse_link)
+    of_rows = Curves(fitted, on.codes[rows], on.rows[rows], link)
     panels = [panel for g in grids for panel in _panels(g, means[g.key], of_rows)]
     figure = Figure([panel.name for panel in panels], 3, (3.6, 3), backend, pc_kwargs)
-    y_label = outcome or _outcome(idata, fitted.name, inverse_link is not None)
+    y_label = outcome or _outcome(idata, fitted.name, link is not None)
+    if not outcome and stays_transformed(idata, fitted, transformed):
+        y_label += ", on the transformed scale"
     are_changes = bool(reference or accumulated)
     y_label = textwrap.fill(f"Change in {y_label}" if are_changes else y_label, 28)
     for i, panel in enumerate(panels):

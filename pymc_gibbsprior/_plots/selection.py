@@ -14,6 +14,7 @@ from .._posterior.probabilities import probabilities_of
 from .._posterior.selection import size_posterior
 from .._posterior.statistics import own_statistics
 from .._posterior.trace import find_ensemble
+from .._posterior.transformation import response_link, stays_transformed
 from .._posterior.usage import read_usage
 from .._validation import check_integer, tail_of
 from .figure import COLORS, GREY, Figure, by_color
@@ -93,6 +94,7 @@ def plot_importance(
     groups: Mapping[Any, Any] | None = None,
     inverse_link: InverseLink | None = None,
     ci_prob: float = 0.9,
+    transformed: bool = False,
     backend: str | None = None,
     **pc_kwargs: Any,
 ) -> PlotCollection:
@@ -104,7 +106,7 @@ def plot_importance(
 
     Parameters
     ----------
-    idata, X, var_name, groups, inverse_link, ci_prob
+    idata, X, var_name, groups, inverse_link, ci_prob, transformed
         As for `importance`.
     top : int
         How many features to show.
@@ -116,7 +118,8 @@ def plot_importance(
     """
     top = check_integer("top", top, 1)
     fitted = find_ensemble(idata, var_name)
-    units, shares, tables = measure(fitted, X, groups, inverse_link, ci_prob)
+    link = response_link(idata, fitted, inverse_link, transformed)
+    units, shares, tables = measure(fitted, X, groups, link, ci_prob)
     order = np.argsort(-sum(table["total"].to_numpy() for table in tables), kind="stable")[:top]
     reproduced = shares.reproduced(fitted.thinned(_CURVE_DRAWS), order)
     usage = read_usage(fitted)
@@ -146,7 +149,8 @@ def plot_importance(
     totals = [f"Total for {output}" for output in fitted.schema.outputs or ()] or ["Total"]
     legend = [*by_color(totals, "point"), Entry("Main effect", GREY, "dot")]
     figure.legend("share", legend)
-    figure.label("share", None, f"Share of variance\n({ci_prob:.0%} interval)")
+    scale = ",\ntransformed scale" * stays_transformed(idata, fitted, transformed)
+    figure.label("share", None, f"Share of variance{scale}\n({ci_prob:.0%} interval)")
     figure.label("inclusion", None, "Relevance" if event == "relevance" else "Probability of use")
     figure.label("reproduced", None, "R² up to this feature")
     return figure.collection

@@ -4,9 +4,10 @@ import numpy as np
 import xarray as xr
 
 from .._mcmc import checks
+from .._mcmc.misfit import Finding
 from .._pymc.likelihood.conflict import conflict_message
-from .._pymc.step import name_id
-from .._validation import warn
+from .._pymc.likelihood.remedies import monotone_message, noise_message
+from .._validation import name_id, warn
 from .agreement import disagreement
 from .probabilities import Probabilities
 from .statistics import Statistics, own_statistics
@@ -28,6 +29,7 @@ def find_faults(
     statistics = own_statistics(idata, fitted)
     return [
         *_contradicted_priors(idata, statistics),
+        *_misfits(statistics, fitted),
         *_recorded_faults(statistics, fitted),
         *disagreement(idata, fitted, statistics, probabilities, threshold),
     ]
@@ -50,6 +52,26 @@ def _contradicted_priors(idata: xr.DataTree, statistics: Statistics) -> list[str
     named = {str(name): draws for name, draws in variables if name_id(str(name)) in found}
     means = {name: np.ravel(draws.mean(("chain", "draw"))) for name, draws in named.items()}
     return [conflict_message(name, max(mean, key=abs)) for name, mean in means.items()]
+
+
+def _misfits(statistics: Statistics, fitted: Fitted) -> list[str]:
+    """Give what at least half of the chains have found. A verdict lasts to the end of a run."""
+    if "noise_higher" not in statistics:
+        return []
+    columns, messages = fitted.schema.encoding.names, []
+    higher = statistics["noise_higher"].fillna(0).to_numpy()
+    if 2 * np.count_nonzero(higher.any(axis=1)) >= len(higher):
+        draw = np.argmax(higher)
+        where, lower, kinds = (
+            statistics[name].to_numpy().flat[draw]
+            for name in ("noise_where", "noise_lower", "likelihood_kinds")
+        )
+        finding = Finding(int(where), higher.flat[draw], lower)
+        messages.append(noise_message(fitted.name, finding, int(kinds), columns))
+    contradicted = statistics["contradicted_monotone"].max("draw").to_numpy()
+    if 2 * np.count_nonzero(contradicted >= 0) >= len(contradicted):
+        messages.append(monotone_message(fitted.name, columns[int(np.nanmax(contradicted))]))
+    return messages
 
 
 def _recorded_faults(statistics: Statistics, fitted: Fitted) -> list[str]:

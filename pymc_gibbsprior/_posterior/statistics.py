@@ -5,7 +5,8 @@ from collections import defaultdict
 
 import xarray as xr
 
-from .._pymc.step import PGBARTGibbs, name_id
+from .._pymc.step import PGBARTGibbs
+from .._validation import name_id
 from .trace import Fitted
 
 type Statistics = dict[str, xr.DataArray]  # each by chain and draw

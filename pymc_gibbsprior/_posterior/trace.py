@@ -41,6 +41,11 @@ class Fitted:
         """The numbers of chains and of draws."""
         return self.vectors.shape[0], self.vectors.shape[1]
 
+    @cached_property
+    def places(self) -> NDArray[np.intp]:
+        """Each draw's place among all those of the trace, chain by chain."""
+        return self.vectors["place"].to_numpy().ravel()
+
     @property
     def features(self) -> pd.Index:
         """The names of the features."""
@@ -213,11 +218,13 @@ def find_ensemble(idata: xr.DataTree, var_name: str | None) -> Fitted:
     schema = Schema.from_bytes(description)
     prior = np.asarray(data.get(f"{name}_prior_inclusion", ()), np.float64)
     n_features = len(schema.features.names)
+    forests = forests.transpose("chain", "draw", ...)
+    places = np.arange(math.prod(forests.shape[:2])).reshape(forests.shape[:2])
     return Fitted(
         name,
         schema,
         schema_checksum(description),
-        _finished(forests.transpose("chain", "draw", ...), name),
+        _finished(forests.assign_coords(place=(("chain", "draw"), places)), name),
         frozenset(data),
         prior if prior.shape == (n_features,) else np.full(n_features, np.nan),
         np.asarray(

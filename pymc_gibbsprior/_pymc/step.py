@@ -26,10 +26,11 @@ from .._mcmc.adaptation import Adaptation
 from .._mcmc.chain import Chain, Judge
 from .._mcmc.checks import Checks, is_off_scale, off_grid_messages
 from .._mcmc.density import Conditioned, Density, LatentDensity, Path
+from .._mcmc.misfit import DRAWS, Scores
 from .._mcmc.plans import new_plans
 from .._mcmc.relevance import relevant_features
 from .._mcmc.sampler import Report, Sampler, SamplerState
-from .._validation import check_integer, check_real, listing, warn
+from .._validation import check_integer, check_real, listing, name_id, warn
 from .call_stack import SampleCall, running_sample_call
 from .forest_rv import forest_values, is_forest
 from .likelihood.conditional import Conditional, Point
@@ -39,11 +40,13 @@ from .likelihood.description import describe
 from .likelihood.fingerprint import with_fingerprint
 from .likelihood.mixtures import Mixtures
 from .likelihood.new_rows import check_column_order, remember_data
+from .likelihood.remedies import kinds_of, monotone_message, noise_message, units_of
 from .likelihood.shifts import LocationShifts
 from .ops import split_value
 from .private_api import ShowsModelSize
 from .reporting import Reporter
 from .start import jitter, starts_apart, warn_of_impossible_init
+from .transformation_step import JointTransformation
 
 _log = logging.getLogger("pymc")
 _RATES = [f"accept_{move}" for move in MOVES]
@@ -55,6 +58,7 @@ class _State(StepMethodState):  # type: ignore[misc]
     sampler_state: SamplerState
     checks: Checks
     watch: Watch
+    scores: Scores
 
 
 class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
@@ -112,6 +116,11 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         "sweeps": (np.int64, []),
         "off_scale": (bool, []),
         "contradicted_prior": (np.int64, []),
+        "contradicted_monotone": (np.int64, []),
+        "likelihood_kinds": (np.int64, []),
+        "noise_where": (np.int64, []),
+        "noise_higher": (np.float64, []),
+        "noise_lower": (np.float64, []),
         "rejected_no_room": (np.int64, []),
         **{name: (np.float64, []) for name in _RATES},
     }
@@ -195,13 +204,16 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
 
     @deferred_interrupts()
     def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
-        """Update the ensemble, and whatever moves against a shift of it."""
+        """Update the ensemble, with any transformation and whatever moves against a shift."""
         if self._is_to_jitter:
             self._is_to_jitter = False
             point = jitter(self._pymc_model, point, self._default_start, self.rng)
         point = dict(point)
         name = self.var_names[0]
         chain = self._sampler.resume(split_value(point[name])[0])
+        if not self.tune or self._sampler.adaptation.iteration:  # the first draw makes the start
+            for transformation in self._transformations:
+                transformation.update(chain, point, self.rng)
         report = self._sampler.draw(chain, self._conditioned(point), bool(self.tune), self.rng)
         point[name] = self._value_of(chain, report, point[name])
         return point, [self._statistics(chain, report, point)]
@@ -225,6 +237,8 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
             is_last = self.checks.draws_left == 0
             if self._priors and not self.watch.is_over:
                 self._unreported |= self._priors.observe(self.watch, point, is_last, report)
+            if not self.scores.is_over:
+                self._unreported |= self._check_scores(chain, report, is_last)
         elif self._priors:
             self._priors.observe_tuning(self.watch, point)
         messages, self._unreported = self._unreported, {}
@@ -239,12 +253,29 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
             "sweeps": report.sweeps,
             "off_scale": off_scale,
             "contradicted_prior": name_id(self.watch.contradicted),
+            "contradicted_monotone": self.scores.contradicted,
+            "likelihood_kinds": self._kinds,
+            **{f"noise_{name}": value for name, value in self.scores.finding._asdict().items()},
             "rejected_no_room": report.tally["no_room"].sum(),
         }
         counts = zip(report.tally["accepted"].tolist(), report.tally["tried"].tolist(), strict=True)
         for rate, (accepted, tried) in zip(_RATES, counts, strict=True):
             statistics[rate] = accepted / tried if tried else math.nan
         return statistics
+
+    def _check_scores(self, chain: Chain, report: Report, is_last: bool) -> dict[str, str]:
+        """Take in a draw. Once there are enough, return a message for each misfit, by its cause."""
+        scores, name, messages = self.scores, self.ensemble.name, {}
+        if chain.n_rows and not report.collapsed:
+            scores.observe(chain, report.target, report.gradient, self._units)
+        if is_last or scores.n_draws == DRAWS:
+            scores.conclude(chain)
+        columns = self.ensemble.schema.encoding.names
+        if scores.finding.higher:
+            messages["noise"] = noise_message(name, scores.finding, self._kinds, columns)
+        if scores.contradicted >= 0:
+            messages["monotone"] = monotone_message(name, columns[scores.contradicted])
+        return messages
 
     def _bind(self, point: Point) -> None:
         """Settle the priors, compile the conditional, and place the present rows on the grid."""
@@ -273,9 +304,12 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         with model:
             self._conditional = Conditional(likelihood, ensemble, point, self._compile_kwargs)
             self._shifts = LocationShifts(self._conditional, others, point)
+            self._transformations = JointTransformation.all_of(self._conditional)
             is_auto = self._asked_path == "auto"
             gaussian = is_auto and self._conditional.is_gaussian
             self._mixtures = Mixtures.prove(self._conditional) if is_auto and not gaussian else None
+        self._kinds = kinds_of(model, self._conditional.terms)
+        self._units = units_of(self._kinds, codes)
         self.path: Path = "gaussian" if gaussian else "latent" if self._mixtures else "general"
         table = (ensemble, len(codes), self.path)
         earlier = self._earlier_sweeps.get(name)
@@ -289,6 +323,8 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         # So that forked chains do not each compile them, and an interrupt need not wait for that.
         given = self._conditioned(dict(point))
         self._sampler.load_kernels(ensemble.start(), given, self._judge(given.likelihood))
+        for transformation in self._transformations:
+            transformation.load_kernels(self._sampler.resume(ensemble.start()), point)
 
     def _reset(self, rng: np.random.Generator, tune: int, draws: int) -> None:
         self.rng = rng
@@ -296,6 +332,7 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         self._fit_id = str(getattr(rng.bit_generator.seed_seq, "entropy", None))  # of all chains
         self.checks = Checks(draws)
         self.watch = Watch()
+        self.scores = Scores()
         is_apart = self.tune and starts_apart(self._call.init) and not self._is_continued
         self._is_to_jitter = is_apart and self._is_first_ensemble
         self._sampler.reset(Adaptation(tune, self._is_continued), is_apart)
@@ -305,10 +342,13 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         call = running_sample_call() or self._call
         if call.init != self._call.init and self._is_first_ensemble:
             warn_of_impossible_init(call.init)
-        forest = f"{self.ensemble.name}_forest"
         is_new = call.var_names is not None and call.var_names is not self._call.var_names
-        if is_new and forest not in call.var_names:
-            warn(f"`var_names` leaves out {forest!r}, so the trace can neither select nor predict.")
+        needed = {f"{self.ensemble.name}_forest": "neither select nor predict"}
+        for transformation in self._transformations:
+            needed |= dict.fromkeys(transformation.traced, "give nothing on the scale of y")
+        for name, loss in needed.items():
+            if is_new and name not in call.var_names:
+                warn(f"`var_names` leaves out {name!r}, so the trace can {loss}.")
         self._call = call
 
     def _judge(self, likelihood: Density) -> Judge:
@@ -326,11 +366,6 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         if fit.size == len(cached):
             cached[:] = (fit + self.ensemble.center[:, None]).ravel()
         return value
-
-
-def name_id(name: str) -> int:
-    """Return the number that stands for a variable's name in the statistics, and 0 for none."""
-    return zlib.crc32(name.encode())
 
 
 def _describe(ensemble: Ensemble) -> str:

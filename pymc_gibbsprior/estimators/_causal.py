@@ -78,7 +78,9 @@ class _Study:
                 y = pm.Data("outcome", (self.y == self.y.max()).astype(np.int64))
                 pm.Bernoulli("y", logit_p=eta, observed=y, shape=eta.shape)
             else:
-                sigma = pm.HalfNormal("sigma", pm.Data("unit", self.y.std()))
+                model.add_coord("arm", ["untreated", "treated"])
+                by_arm = pm.HalfNormal("sigma", pm.Data("unit", self.y.std()), dims="arm")
+                sigma = by_arm[pm.Data("arm_of_row", self.is_treated.astype(np.int64))]
                 pm.Normal("y", eta, sigma, observed=pm.Data("outcome", self.y), shape=eta.shape)
         return model
 
@@ -105,7 +107,8 @@ class GibbsCausal(Estimator):
     """The effect of a binary treatment, and the features that modify it.
 
     The estimates are causal only if X holds every confounder, and nothing that the treatment
-    has changed. A y with two values gets a logit model, and its effects are changes in risk.
+    has changed. The noise has its own sd in each arm. A y with two values gets a logit model
+    instead, and its effects are changes in risk.
     `get_support` and `feature_importances_` are of the modifiers, on the scale of that model.
 
     Parameters

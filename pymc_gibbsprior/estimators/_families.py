@@ -4,11 +4,22 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import xarray as xr
 from scipy import special, stats
 
+import pymc_gibbsprior as pgp
+
 from ._inputs import Floats
+from ._summary import intervals
+
+type Tables = dict[str, tuple[str, pd.DataFrame]]
+
+_NOISE_LEARNERS = 20
+# In sds of y. Without bounds a second ensemble singles out the outliers, and takes the noise to 0 in
+# the other rows.
+_LEAST_NOISE, _NOISE_RANGE = 0.1, 2.0
 
 
 @dataclass(frozen=True)
@@ -29,13 +40,39 @@ class Family:
         """The labels of the outputs, if f has several."""
         return None
 
-    def parameters(self, unit: Any) -> list[Any]:
+    def parameters(self, unit: Any, features: pd.DataFrame) -> list[Any]:
         """Add the other parameters of `dist` to the model, and return them."""
         return []
 
     def dist(self, eta: Any, *parameters: Any) -> Any:
         """Return the distribution of y."""
         raise NotImplementedError
+
+    def observe(self, y: Any, weights: Any, *parameters: Any) -> None:
+        """Add y. Any weights go into it, since `kfold` cannot hold out a Potential."""
+        dist = self.dist
+        if weights is None:
+            pm.modelcontext(None).register_rv(dist(*parameters), "y", observed=y, dims=("row",))
+            return
+        pm.CustomDist(
+            "y",
+            weights,
+            *parameters,
+            dist=lambda weight, *others: dist(*others[:-1]),  # the last is the size
+            logp=lambda value, weight, *others: weight * pm.logp(dist(*others), value),
+            signature=self.signature and f"(),{self.signature}->()",
+            dtype=np.asarray(self.y).dtype.name,
+            observed=y,
+            dims="row",
+        )
+
+    def draws(self, idata: xr.DataTree, features: pd.DataFrame) -> xr.Dataset:
+        """Return what the other methods take as `draws`, for some rows."""
+        return idata["posterior"].to_dataset()
+
+    def learned(self, draws: xr.Dataset, prob: float) -> Tables:
+        """Return any further tables for the summary, each after its caption."""
+        return {}
 
     def expected(self, eta: xr.DataArray, draws: xr.Dataset) -> Any:
         """Return what effects are changes in, with the shape of eta."""
@@ -59,7 +96,7 @@ class Normal(Family):
     def unit(self) -> float:
         return float(np.std(self.y))
 
-    def parameters(self, unit: Any) -> list[Any]:
+    def parameters(self, unit: Any, features: pd.DataFrame) -> list[Any]:
         return [pm.HalfNormal("sigma", unit)]
 
     def dist(self, eta: Any, *parameters: Any) -> Any:
@@ -72,9 +109,55 @@ class Normal(Family):
         return draws["sigma"] ** 2
 
 
+class Transformed(Normal):
+    """A learned increasing function of y is normal."""
+
+    def observe(self, y: Any, weights: Any, *parameters: Any) -> None:
+        pgp.TransformedNormal("y", *parameters, observed=y, weights=weights, dims="row")
+
+    def draws(self, idata: xr.DataTree, features: pd.DataFrame) -> xr.Dataset:
+        return super().draws(idata, features).assign_attrs(g=pgp.transformation(idata))
+
+    def learned(self, draws: xr.Dataset, prob: float) -> Tables:
+        g, sigma = draws.attrs["g"], draws["sigma"]
+        sigma = sigma.median("row") if "row" in sigma.dims else sigma
+        spreads = {
+            f"y = {y:.4g}": np.ravel(g.inverse(g(y) + sigma) - g.inverse(g(y) - sigma)) / 2
+            for y in np.unique(np.quantile(self.y, [0.1, 0.5, 0.9], method="nearest"))
+        }
+        caption = (
+            f"{g} The typical noise about some values of y, as half the width of its central 68%"
+        )
+        return {"noise": (caption, intervals(spreads, prob))}
+
+    def expected(self, eta: xr.DataArray, draws: xr.Dataset) -> Any:
+        return draws.attrs["g"].mean(eta, draws["sigma"])
+
+    def quantile(self, eta: xr.DataArray, draws: xr.Dataset, level: xr.DataArray) -> Any:
+        return draws.attrs["g"].inverse(super().quantile(eta, draws, level))
+
+
+class Heteroscedastic(Transformed):
+    """A second ensemble, "noise", moves the sd of the noise between two bounds."""
+
+    effect_on = "the mean, with each row's noise held as it is,"
+
+    def parameters(self, unit: Any, features: pd.DataFrame) -> list[Any]:
+        noise = pgp.GibbsBART("noise", features, m=_NOISE_LEARNERS, dims="row")
+        return [unit * (_LEAST_NOISE + _NOISE_RANGE * pm.math.sigmoid(noise))]
+
+    def draws(self, idata: xr.DataTree, features: pd.DataFrame) -> xr.Dataset:
+        noise = pgp.predict(idata, features, "noise").drop_vars("row")
+        sigma = self.unit * (_LEAST_NOISE + _NOISE_RANGE * special.expit(noise))
+        return super().draws(idata, features).assign(sigma=sigma)
+
+    def noise_variance(self, eta: xr.DataArray, draws: xr.Dataset) -> Any:
+        return super().noise_variance(eta, draws).mean("row")
+
+
 class StudentT(Normal):
-    def parameters(self, unit: Any) -> list[Any]:
-        return [*super().parameters(unit), pm.Gamma("nu", 2, 0.1)]
+    def parameters(self, unit: Any, features: pd.DataFrame) -> list[Any]:
+        return [*super().parameters(unit, features), pm.Gamma("nu", 2, 0.1)]
 
     def dist(self, eta: Any, *parameters: Any) -> Any:
         sigma, nu = parameters
@@ -99,9 +182,9 @@ class Survival(Normal):
     def unit(self) -> float:
         return 2.0  # of log time, whose spread the censoring hides
 
-    def parameters(self, unit: Any) -> list[Any]:
+    def parameters(self, unit: Any, features: pd.DataFrame) -> list[Any]:
         limit = pm.Data("censored_at", np.where(self.is_event, np.inf, self.y))
-        return [*super().parameters(unit), limit]
+        return [*super().parameters(unit, features), limit]
 
     def dist(self, eta: Any, *parameters: Any) -> Any:
         sigma, limit = parameters
@@ -132,7 +215,7 @@ class Poisson(Family):
 class NegativeBinomial(Poisson):
     """`dispersion` is the sd of a row's own rate over its mean, so 0 is a Poisson."""
 
-    def parameters(self, unit: Any) -> list[Any]:
+    def parameters(self, unit: Any, features: pd.DataFrame) -> list[Any]:
         return [pm.Exponential("dispersion", 1)]
 
     def dist(self, eta: Any, *parameters: Any) -> Any:
@@ -169,7 +252,7 @@ class Ordinal(Classes):
     effect_on = "the mean place in the order of the classes"
     signature = "(),(c)"
 
-    def parameters(self, unit: Any) -> list[Any]:
+    def parameters(self, unit: Any, features: pd.DataFrame) -> list[Any]:
         shares: Floats = np.bincount(self.y).cumsum()[:-1] / len(self.y)
         ordered = pm.distributions.transforms.ordered
         return [pm.Normal("cutpoints", special.logit(shares), 3, transform=ordered, dims="cut")]

@@ -13,8 +13,6 @@ from sklearn.utils import check_array, column_or_1d
 
 type Floats = NDArray[np.float64]
 
-_MANY_CASES = 100  # that a row stands for on average, as with the weights of a survey
-
 
 def read_table(X: Any) -> pd.DataFrame:
     """Return a table with its dtypes as they are. An array's columns are 0, 1, ..."""
@@ -140,22 +138,23 @@ def refuse_rows(is_bad: pd.Series, what: str, fault: str, advice: str) -> None:
         )
 
 
-def read_weights(weights: Any, table: pd.DataFrame) -> Floats:
-    """Return how many cases each row counts for. Only whole numbers are taken as they are."""
+def read_weights(weights: Any, table: pd.DataFrame, weights_are: str) -> Floats:
+    """Return how many cases each row counts for.
+
+    Relative weights add up to Kish's (1965) effective number of rows. A weighted mean then has
+    the variance that the likelihood gives it.
+    """
+    if weights_are not in ("relative", "counts"):
+        raise ValueError(f"`weights_are` must be 'relative' or 'counts', not {weights_are!r}.")
     if weights is None:
         return np.ones(len(table))
     values = as_numbers(read_column(weights, "sample_weight", table), "sample_weight")
     if values.min() < 0 or not values.any():
         raise ValueError("`sample_weight` must not be negative, and not all weights may be zero.")
-    if (values != values.round()).any():
-        return np.asarray(values / values[values > 0].mean())
-    if values.mean() > _MANY_CASES:
-        warnings.warn(
-            f"`sample_weight` holds whole numbers, so the {len(values)} rows count as "
-            f"{values.sum():,.0f} cases. If these are sampling weights, divide them by their mean.",
-            stacklevel=4,
-        )
-    return values
+    if weights_are == "counts":
+        return values
+    values = values / values.max()
+    return np.asarray(values * (values.sum() / (values @ values)))
 
 
 def as_list(names: Any) -> Sequence[Any]:

@@ -25,6 +25,7 @@ class _Predictor(Estimator):
     """An estimator whose model is a `Regression`."""
 
     group: Any
+    weights_are: str
     monotone: Mapping[Any, int] | None
     include: Any
     learner: str
@@ -38,7 +39,7 @@ class _Predictor(Estimator):
         self._check_settings()
         check_indexes(X, y=y, sample_weight=sample_weight)
         table = read_table(X)
-        weights = read_weights(sample_weight, table)
+        weights = read_weights(sample_weight, table, self.weights_are)
         family = self._family(y, table, weights > 0)
         table = table[weights > 0].copy()
         options = {"m": self.m, "prior": self.prior, "include": self.include}
@@ -56,13 +57,14 @@ class _Predictor(Estimator):
         """Return the findings, to be printed.
 
         `summary["effects"]` has each feature's relevance and [contrasts][pymc_gibbsprior.effects],
-        and `summary["variance"]` the shares of f, of each grouping and of the rows. `problems`
-        lists the reasons not to trust them, and `is_reliable` says that there are none.
+        and `summary["variance"]` the shares of f, of each grouping and of the rows. With the family
+        "auto", `summary["noise"]` has the noise at some values of y. `problems` lists the
+        reasons not to trust them, and `is_reliable` says that there are none.
         """
         check_is_fitted(self)
         check_prob(prob)
         regression = self._regression
-        table, _ = quietly(pgp.inclusion, self.idata_)  # `_problems` has the warnings
+        table, _ = quietly(pgp.inclusion, self.idata_, "mu")  # `_problems` has the warnings
         effects, _ = quietly(regression.effects, self.idata_, prob)
         relevance = table[["relevance"]].sort_values("relevance", ascending=False, kind="stable")
         parts = regression.variances(self.idata_)
@@ -76,6 +78,8 @@ class _Predictor(Estimator):
             f"goes from one value to another, with {prob:.0%} intervals",
             "variance": "Shares of the variance, on the scale of f",
         }
+        for name, (caption, table) in regression.learned(self.idata_, prob).items():
+            captions[name], tables[name] = caption, table
         return Summary(tables, captions, self._problems() + unchecked(self.idata_))
 
 
@@ -84,14 +88,20 @@ class GibbsRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
 
     Parameters
     ----------
-    family : {"normal", "student_t", "poisson", "negative_binomial", "survival"}
-        "survival" is a log-normal time with right censoring. Its y has two columns, in either
-        order: the time, and whether it ended in an event.
+    family : str
+        "auto" learns a transformation under which y is normal, as `TransformedNormal` does. The
+        others are "normal", "heteroscedastic" (as "auto", with an sd that follows a second ensemble),
+        "student_t", "poisson", "negative_binomial" and "survival". The last is a log-normal time
+        with right censoring. Its y has two columns, in either order: the time, and whether it
+        ended in an event.
     group : name or list of names, optional
         Columns of X that get random intercepts, and are no candidates. Several are crossed, or
         nested if their labels are. "school/class" nests classes whose labels recur in each school.
     exposure : name, optional
         For counts, the column of X that multiplies the rate. It is no candidate.
+    weights_are : {"relative", "counts"}
+        What `sample_weight` holds. Relative weights, such as those of a survey or of balanced
+        classes, may have any scale, and add no information. Counts say how many cases a row is.
     monotone, include, m, prior
         As for `GibbsMARS`.
     learner : {"auto", "trees", "products"}
@@ -120,9 +130,10 @@ class GibbsRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
     def __init__(
         self,
         *,
-        family: str = "normal",
+        family: str = "auto",
         group: Any = None,
         exposure: Hashable | None = None,
+        weights_are: str = "relative",
         monotone: Mapping[Any, int] | None = None,
         include: Any = None,
         learner: str = "auto",
@@ -138,6 +149,7 @@ class GibbsRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
         self.family = family
         self.group = group
         self.exposure = exposure
+        self.weights_are = weights_are
         self.monotone = monotone
         self.include = include
         self.learner = learner
@@ -151,10 +163,7 @@ class GibbsRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Sample the posterior, and warn of any reason not to trust it.
-
-        Weights that are all whole numbers count cases. Any others are scaled to a mean of 1.
-        """
+        """Sample the posterior, and warn of any reason not to trust it."""
         self._fit(X, y, sample_weight, self.exposure)
         self._warn_of_problems()
         return self
@@ -225,6 +234,7 @@ class GibbsClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
         *,
         ordered: bool | None = None,
         group: Any = None,
+        weights_are: str = "relative",
         monotone: Mapping[Any, int] | None = None,
         include: Any = None,
         learner: str = "auto",
@@ -239,6 +249,7 @@ class GibbsClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
     ) -> None:
         self.ordered = ordered
         self.group = group
+        self.weights_are = weights_are
         self.monotone = monotone
         self.include = include
         self.learner = learner

@@ -12,7 +12,7 @@ import xarray as xr
 
 import pymc_gibbsprior as pgp
 
-from ._families import Family, Ordinal
+from ._families import Family, Ordinal, Tables
 from ._groups import Groups
 from ._inputs import Floats, as_numbers, column_of, refuse_rows
 
@@ -41,37 +41,24 @@ class Regression:
 
     def build(self) -> pm.Model:
         """Return the PyMC model. Its data are in containers, so later fits compile less."""
-        family = self.family
+        family, features = self.family, self.table.loc[:, self.features]
         dims = ("output",) if family.outputs else ()
         with pm.Model(coords=dict.fromkeys(dims, family.outputs)) as model:
             if isinstance(family, Ordinal):
                 model.add_coord("cut", [f"after {label}" for label in family.labels[:-1]])
             unit = pm.Data("unit", family.unit)
-            eta = self.ensemble("mu", self.table.loc[:, self.features], dims=(*dims, "row"))
+            eta = self.ensemble("mu", features, dims=(*dims, "row"))
             if self.groups.groupings:
                 eta = eta + self.groups.add_to_model(self.table, unit, dims)
             if self.exposure is not None:
                 eta = eta + pm.math.log(pm.Data("exposure", self._exposures(self.table)))
-            self._observe(eta.T, *family.parameters(unit))
+            parameters = family.parameters(unit, features)
+            # PyMC would put whole numbers in 32 bits, which counts in the billions overflow.
+            is_large = np.abs(family.y).max() > np.iinfo(np.int32).max
+            y = pm.Data("outcome", family.y.astype(np.float64) if is_large else family.y)
+            weights = None if (self.weights == 1).all() else pm.Data("weight", self.weights)
+            family.observe(y, weights, eta.T, *parameters)
         return model
-
-    def _observe(self, *parameters: Any) -> None:
-        """Weights go into the observed variable, since `kfold` cannot hold out a Potential."""
-        dist, y = self.family.dist, pm.Data("outcome", self.family.y)
-        if (self.weights == 1).all():
-            pm.modelcontext(None).register_rv(dist(*parameters), "y", observed=y, dims=("row",))
-            return
-        pm.CustomDist(
-            "y",
-            pm.Data("weight", self.weights),
-            *parameters,
-            dist=lambda weight, *others: dist(*others[:-1]),  # the last is the size
-            logp=lambda value, weight, *others: weight * pm.logp(dist(*others), value),
-            signature=self.family.signature and f"(),{self.family.signature}->()",
-            dtype=y.dtype,
-            observed=y,
-            dims="row",
-        )
 
     def _exposures(self, table: pd.DataFrame) -> Floats:
         what = f"The exposure {self.exposure!r}"
@@ -87,22 +74,28 @@ class Regression:
         return self.groups.effects(table, draws) + offset if self.groups.groupings else offset
 
     def _f(self, idata: xr.DataTree, table: pd.DataFrame) -> xr.DataArray:
-        f = pgp.predict(idata, table.loc[:, self.features]).assign_coords(row=np.arange(len(table)))
+        f = pgp.predict(idata, table.loc[:, self.features], "mu", transformed=True)
+        f = f.assign_coords(row=np.arange(len(table)))
         return f.assign_coords(output=idata["posterior"]["output"]) if "output" in f.dims else f
+
+    def _draws(self, idata: xr.DataTree, table: pd.DataFrame) -> xr.Dataset:
+        return self.family.draws(idata, table.loc[:, self.features])
 
     def by_row(
         self, idata: xr.DataTree, table: pd.DataFrame, summarise: Callable[..., xr.DataArray]
     ) -> Floats:
         """Return `summarise(eta, draws)` with the rows first, from a few rows at a time."""
-        draws = idata["posterior"].to_dataset()
-        chunks = (table.iloc[rows] for rows in chunks_of(len(table), idata))
-        parts = (summarise(self._f(idata, c) + self._offset(c, draws), draws) for c in chunks)
-        return np.concatenate([part.transpose("row", ...) for part in parts])
+        parts = []
+        for chunk in (table.iloc[rows] for rows in chunks_of(len(table), idata)):
+            draws = self._draws(idata, chunk)
+            part = summarise(self._f(idata, chunk) + self._offset(chunk, draws), draws)
+            parts.append(part.transpose("row", ...))
+        return np.concatenate(parts)
 
     def effects(self, idata: xr.DataTree, prob: float) -> pd.DataFrame:
         """Return the contrasts in the family's expected value, over the training rows."""
         idata, table = _thinned(idata), self._typical_rows()
-        draws = idata["posterior"].to_dataset()
+        draws = self._draws(idata, table)
         offset = self._offset(table, draws)
 
         def inverse_link(f: xr.DataArray) -> Any:
@@ -111,12 +104,13 @@ class Regression:
 
         is_identity = type(self.family).expected is Family.expected
         link = None if is_identity else inverse_link  # which needs every row, and is slower
-        return pgp.effects(idata, table.loc[:, self.features], inverse_link=link, ci_prob=prob)
+        options: Any = {"inverse_link": link, "ci_prob": prob, "transformed": True}
+        return pgp.effects(idata, table.loc[:, self.features], "mu", **options)
 
     def variances(self, idata: xr.DataTree) -> dict[str, Any]:
         """Return each draw's variance of f, of each grouping's effects, and of the noise."""
         idata, table = _thinned(idata), self._typical_rows()
-        draws = idata["posterior"].to_dataset()
+        draws = self._draws(idata, table)
         f = self._f(idata, table)
         parts = {"f": f.var("row")}
         if "output" in f.dims:  # only the differences between outputs count
@@ -124,6 +118,10 @@ class Regression:
         for i, each in enumerate(self.groups.groupings):
             parts[f"group {each.name}"] = draws["group_sd"].isel(grouping=i, drop=True) ** 2
         return parts | {"rows": self.family.noise_variance(f + self._offset(table, draws), draws)}
+
+    def learned(self, idata: xr.DataTree, prob: float) -> Tables:
+        """Return what the family adds to a summary."""
+        return self.family.learned(self._draws(_thinned(idata), self._typical_rows()), prob)
 
     def _typical_rows(self) -> pd.DataFrame:
         """Return the table, with each row about as often as its weight says."""

@@ -13,7 +13,9 @@ from ._inputs import as_flags, as_numbers, read_column, read_table, refuse_rows
 type Mask = NDArray[np.bool_]
 
 _OF_NUMBERS = {
+    "auto": families.Transformed,
     "normal": families.Normal,
+    "heteroscedastic": families.Heteroscedastic,
     "student_t": families.StudentT,
     "poisson": families.Poisson,
     "negative_binomial": families.NegativeBinomial,
@@ -37,6 +39,8 @@ def read_numbers(name: str, y: Any, table: pd.DataFrame, is_kept: Mask) -> famil
         return family(values[is_kept].astype(np.int64))
     if not np.ptp(values[is_kept]):
         raise ValueError(f"y has the same value in all n_samples={is_kept.sum()} rows.")
+    if family is families.Transformed and len(np.unique(values[is_kept])) == 2:
+        family = families.Normal  # every increasing function of two values is a line
     return family(values[is_kept])
 
 

@@ -93,12 +93,14 @@ def find_problems(idata: xr.DataTree, selector: str, others: dict[str, Floats]) 
         return problems
     posterior = idata["posterior"]
     own = tuple(name[:-6] for name in map(str, posterior) if name.endswith("_forest"))
+    own += ("y_scores", "y_rest")  # 'y_transformation' stands for them
     names = [name for name in map(str, posterior) if not name.startswith(own)]
     quantities = {repr(name): posterior[name].to_numpy() for name in names} | others
-    rhats = {
-        name: float(np.max(array_stats.rhat(draws, chain_axis=0, draw_axis=1)))
-        for name, draws in quantities.items()
-    }
+    with np.errstate(all="ignore"):  # a transformation may be the identity in every draw
+        rhats = {
+            name: float(np.fmax.reduce(array_stats.rhat(draws, chain_axis=0, draw_axis=1), None))
+            for name, draws in quantities.items()
+        }
     if high := [f"{name} ({rhat:.2f})" for name, rhat in rhats.items() if rhat > _MOST_RHAT]:
         problems.append(f"R-hat is above {_MOST_RHAT} for {', '.join(high)}. Raise `draws`.")
     is_divergent = np.asarray(idata["sample_stats"].to_dataset().get("diverging", False))

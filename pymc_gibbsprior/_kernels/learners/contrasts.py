@@ -89,7 +89,7 @@ def find_contrasts(forest: Forest, contrasts: Contrasts, t: int) -> None:
 
 
 @inline
-def _evaluate_tree(state: Learner, t: int, place: int, start: int, stop: int) -> None:
+def evaluate_tree(state: Learner, t: int, place: int, start: int, stop: int) -> None:
     """Fill in the functions of a tree's splits on a chunk. The first has this place."""
     forest, contrasts = state.forest, state.contrasts
     chunk = contrasts.basis.shape[2]
@@ -168,7 +168,7 @@ def sum_up(state: Learner, quadratic: Quadratic, is_afresh: bool, old: Sums, out
         place = 1
         for t in range(spare_slot(forest)):
             if is_afresh or has_backup(forest, t):
-                _evaluate_tree(state, t, place, start, stop)
+                evaluate_tree(state, t, place, start, stop)
             place += forest.slots[t].size // 2
         for output in range(len(out)):
             curvature = quadratic.curvature[output][start:stop]
@@ -228,11 +228,33 @@ def draw_leaves(
     place = 1
     for t in range(len(noise)):
         find_contrasts(forest, contrasts, t)
-        own = forest.coefficients[t]
-        own[0, output].value = constants[t] * (noise[t] + constants[t] * excess)
-        for i in range(forest.slots[t].size):
-            if forest.nodes[t, i].column != LEAF:
-                above, right = own[i, output].value, forest.nodes[t, i + 1].end
-                own[i + 1, output].value = above + contrasts.nodes[i].left * values[place]
-                own[right, output].value = above + contrasts.nodes[i].right * values[place]
-                place += 1
+        root = forest.coefficients[t, 0, output]
+        root.value = constants[t] * (noise[t] + constants[t] * excess)
+        place = spread_to_leaves(forest, contrasts, t, output, values, place)
+
+
+@inner
+def spread_to_leaves(
+    forest: Forest, contrasts: Contrasts, t: int, output: int, values: Floats, place: int
+) -> int:
+    """Set a tree's leaves from the values of its root and its contrasts. Return the next place."""
+    own = forest.coefficients[t]
+    for i in range(forest.slots[t].size):
+        if forest.nodes[t, i].column != LEAF:
+            above, right = own[i, output].value, forest.nodes[t, i + 1].end
+            own[i + 1, output].value = above + contrasts.nodes[i].left * values[place]
+            own[right, output].value = above + contrasts.nodes[i].right * values[place]
+            place += 1
+    return place
+
+
+@inner
+def gather_leaves(forest: Forest, contrasts: Contrasts, t: int, output: int) -> None:
+    """Give each split of a tree the mean of its leaves, weighted by their tightness."""
+    own, nodes = forest.coefficients[t], contrasts.nodes
+    for i in range(forest.slots[t].size - 1, -1, -1):
+        if forest.nodes[t, i].column != LEAF:
+            right = forest.nodes[t, i + 1].end
+            total = nodes[i + 1].mass * own[i + 1, output].value
+            total += nodes[right].mass * own[right, output].value
+            own[i, output].value = total / nodes[i].mass

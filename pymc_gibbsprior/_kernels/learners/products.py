@@ -78,7 +78,8 @@ def _intercept_slot(forest: Forest) -> int:
 
 
 @inline
-def _coefficient(forest: Forest, slot: int, output: int) -> Record:
+def coefficient(forest: Forest, slot: int, output: int) -> Record:
+    """Return that of a product, or the intercept."""
     if slot == _intercept_slot(forest):
         return forest.intercepts[output]
     return forest.coefficients[slot, forest.slots[slot].size // 2, output]
@@ -182,7 +183,7 @@ def _suggest_last(state: Products, t: int, slot: int, rng: Generator) -> None:
         edge = state.edges[int(slot != t), output]
         z = edge[Z]
         scaled = sign * normal_excess(-sign * z, rng) if sign else z + rng.standard_normal()
-        _coefficient(state.forest, slot, output).trial = scaled / edge[state.last[0]]
+        coefficient(state.forest, slot, output).trial = scaled / edge[state.last[0]]
 
 
 @inner
@@ -193,14 +194,14 @@ def _suggest_before(state: Products, output: int, stop: int, rng: Generator) -> 
     for p in range(stop - 1, -1, -1):
         known = dot(factor[p][p + 1 : stop], block[p + 1 :])
         block[p] = (block[p] + rng.standard_normal() - known) / factor[p, p]
-        _coefficient(state.forest, state.order[p], output).trial = block[p]
+        coefficient(state.forest, state.order[p], output).trial = block[p]
 
 
 @inner
 def _keep_block(state: Products) -> None:
     for output in range(len(state.factor)):
         for slot in state.order[: state.last[0] + 1]:
-            own = _coefficient(state.forest, slot, output)
+            own = coefficient(state.forest, slot, output)
             own.value = own.trial
 
 
@@ -214,7 +215,7 @@ def _rebuild(state: Products) -> None:
 def _add_fit(state: Products, out: PaddedFit) -> None:
     for output in range(len(out)):
         for t in range(spare_slot(state.forest)):
-            add_rows(out[output], _coefficient(state.forest, t, output).value, state.basis[t])
+            add_rows(out[output], coefficient(state.forest, t, output).value, state.basis[t])
 
 
 @implements(learner.read_fit, Products)
@@ -233,7 +234,7 @@ def _begin_sweep(state: Products, quadratic: Quadratic) -> None:
     for t in range(spare_slot(forest)):
         if _sign(state, t):
             for output in range(len(state.factor)):
-                _hold(state, quadratic, output, t, _coefficient(forest, t, output).value)
+                _hold(state, quadratic, output, t, coefficient(forest, t, output).value)
         else:
             state.order[n_places] = t
             n_places += 1
@@ -253,7 +254,7 @@ def _detach(state: Products, quadratic: Quadratic, t: int) -> None:
         for output in range(len(state.factor)):
             edge = state.edges[OWN, output]
             _project(state, quadratic, output, t, state.last[0], edge)
-            _hold_last(state, quadratic, output, t, -_coefficient(state.forest, t, output).value)
+            _hold_last(state, quadratic, output, t, -coefficient(state.forest, t, output).value)
             linear = _linear(state, quadratic, output, t)
             finish_edge(state.factor[output], state.last[0], linear, edge)
     else:
@@ -300,7 +301,7 @@ def _suggest(state: Products, t: int, slot: int, correlation: float, rng: Genera
     _suggest_last(state, t, slot, rng)
     for output in range(len(state.factor)):
         edge = state.edges[int(slot != t), output]
-        value = _coefficient(state.forest, slot, output).trial
+        value = coefficient(state.forest, slot, output).trial
         for p in range(last):
             state.block[p] = state.factor[output, p, Z] - edge[p] * value
         _suggest_before(state, output, last, rng)
@@ -317,7 +318,7 @@ def _log_weight(state: Products, t: int, slot: int) -> float:
         edge = state.edges[int(slot != t), output]
         for p in range(last + 1):
             holder = state.order[p] if p < last else slot
-            own = _coefficient(state.forest, holder, output)
+            own = coefficient(state.forest, holder, output)
             block[p] = own.value if slot == t else own.trial
             twice -= _prior_precision(state.forest, holder, output) * block[p] * block[p]
         twice += edge[last] * block[last] * (edge[last] * block[last] - 2 * edge[Z])
@@ -332,9 +333,9 @@ def _add_change(state: Products, t: int, out: PaddedFit) -> None:
     spare = spare_slot(state.forest)
     for output in range(len(out)):
         for slot in state.order[: state.last[0] + 1]:
-            own = _coefficient(state.forest, slot, output)
+            own = coefficient(state.forest, slot, output)
             add_rows(out[output], (0.0 if slot == t else own.trial) - own.value, state.basis[slot])
-        add_rows(out[output], _coefficient(state.forest, spare, output).trial, state.basis[spare])
+        add_rows(out[output], coefficient(state.forest, spare, output).trial, state.basis[spare])
 
 
 @implements(learner.adopt, Products)
@@ -354,7 +355,7 @@ def _attach(state: Products, quadratic: Quadratic, t: int, keep_trial: bool) -> 
         _keep_block(state)
     if _sign(state, t):
         for output in range(len(state.factor)):
-            _hold_last(state, quadratic, output, t, _coefficient(state.forest, t, output).value)
+            _hold_last(state, quadratic, output, t, coefficient(state.forest, t, output).value)
         state.last[0] -= 1
     else:
         for output in range(len(state.factor)):

@@ -1,8 +1,8 @@
 """Each family's log-density, and the quadratic that its latent variables make of it.
 
-An observation depends on one entry u of the fit, through r = `offset` - `slope` u. For a Student-t
-and an asymmetric Laplace, r is the residual. For a probit and a logit, with two classes or more,
-a standard normal or logistic error lies between r and `upper` - `slope` u.
+An observation depends on one entry u of the fit, through r = `offset` - `slope` u. For a normal, a
+Student-t and an asymmetric Laplace, r is the residual. For a probit and a logit, with two classes
+or more, a standard normal or logistic error lies between r and `upper` - `slope` u.
 """
 
 import math
@@ -16,7 +16,7 @@ from ..compiler.jit import entry, inline, inner
 from ..structure.chance import log_normal_ratio
 from .variates import inverse_gaussian_reciprocal, polya_gamma, truncated_normal
 
-STUDENT, LAPLACE, PROBIT, LOGIT = range(4)
+NORMAL, STUDENT, LAPLACE, PROBIT, LOGIT = range(5)
 
 OBSERVATION = np.dtype(
     [
@@ -38,7 +38,8 @@ _NORMAL_PEAK = 1 / math.sqrt(2 * math.pi)
 
 
 @inline
-def _probit(lower: float, upper: float) -> Term:
+def probit(lower: float, upper: float) -> Term:
+    """Return the term of a standard normal that lies between two bounds."""
     sign = -1.0 if lower + upper > 0 else 1.0  # so that the chances are small, and precise
     low, high = (lower, upper) if sign > 0 else (-upper, -lower)
     if high > -30:
@@ -77,6 +78,8 @@ def _logit(lower: float, upper: float) -> Term:
 def _term(own: Record, u: float) -> Term:
     """Leave out what `_log_constant` gives."""
     r = own.offset - own.slope * u
+    if own.family == NORMAL:
+        return -r * r / (2 * own.scale * own.scale), r / (own.scale * own.scale)
     if own.family == STUDENT:
         width = own.shape * own.scale * own.scale
         power = own.shape + 1
@@ -85,12 +88,14 @@ def _term(own: Record, u: float) -> Term:
         rate = (own.shape if r > 0 else -1 / own.shape) / own.scale
         return -rate * r, rate
     if own.family == PROBIT:
-        return _probit(r, own.upper - own.slope * u)
+        return probit(r, own.upper - own.slope * u)
     return _logit(r, own.upper - own.slope * u)
 
 
 @inline
 def _log_constant(own: Record) -> float:
+    if own.family == NORMAL:
+        return math.log(_NORMAL_PEAK / own.scale)
     if own.family == STUDENT:
         gammas = math.lgamma((own.shape + 1) / 2) - math.lgamma(own.shape / 2)
         return gammas - math.log(own.shape * math.pi) / 2 - math.log(own.scale)
@@ -139,6 +144,8 @@ def _draw_latent(own: Record, u: float, rng: Generator) -> tuple[float, float]:
     """
     r = own.offset - own.slope * u
     upper = own.upper - own.slope * u
+    if own.family == NORMAL:
+        return 1 / (own.scale * own.scale), own.offset / (own.scale * own.scale)
     if own.family == STUDENT:
         rate = (own.shape * own.scale * own.scale + r * r) / 2
         precision = rng.standard_gamma((own.shape + 1) / 2) / rate
@@ -184,7 +191,7 @@ def add_typical_curvature(observations: Observations, curvature: Fit) -> None:
     """Add about the information that each observation has, which does not depend on the fit."""
     for own in observations:
         information = 0.5 if own.family == PROBIT else 0.2
-        if own.family == STUDENT or own.family == LAPLACE:
+        if own.family < PROBIT:
             share = (own.shape + 1) / (own.shape + 3) if own.family == STUDENT else 1.0
             information = share / (own.scale * own.scale)
         curvature[own.output, own.row] += own.slope * own.slope * information

@@ -1,7 +1,6 @@
 """One table of every column's effect."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from ..._validation import tail_of
 from ..checks import warn_of_faults
 from ..progress import with_progress
 from ..trace import find_ensemble
+from ..transformation import response_link
 from .curves import Curves
 from .grids import Grid, read_contrasts
 from .link import InverseLink
@@ -28,6 +28,7 @@ def effects(
     features: Label | Sequence[Label] | None = None,
     reference: Mapping[Label, Any] | None = None,
     ci_prob: float = 0.9,
+    transformed: bool = False,
 ) -> pd.DataFrame:
     """Return how much the outcome changes, on average over X, as a column goes from one value on.
 
@@ -50,6 +51,8 @@ def effects(
         For some columns, the value to start from.
     ci_prob : float
         The probability of the equal-tailed intervals.
+    transformed : bool
+        As for `partial_dependence`.
 
     Returns
     -------
@@ -65,7 +68,8 @@ def effects(
     """
     tail = tail_of(ci_prob)
     fitted = find_ensemble(idata, var_name)
-    curves = Curves(fitted, *fitted.read(X), inverse_link)
+    link = response_link(idata, fitted, inverse_link, transformed)
+    curves = Curves(fitted, *fitted.read(X), link)
     grids = read_contrasts(fitted, curves.codes, features, reference)
     outputs = fitted.schema.outputs or [0]
     rows = []
@@ -81,7 +85,7 @@ def effects(
 
 
 def _changes(on: Curves, grids: list[Grid]) -> list[Floats]:
-    """Return each grid's contrasts, as (chains, draws, ...).
+    """Return each grid's contrasts, for each draw.
 
     A link needs every row's curve. That is spared in the draws that do not use the column.
     """
@@ -92,10 +96,8 @@ def _changes(on: Curves, grids: list[Grid]) -> list[Floats]:
     is_used = np.array([np.isin(columns, forest.split_columns) for forest in fitted.forests()])
     results = []
     for grid, uses in with_progress(zip(grids, is_used.T, strict=True), len(grids), "Columns"):
-        changes = np.zeros((*fitted.shape, len(fitted.first.constant) * (grid.shape[0] - 1)))
-        for chain, draws in enumerate(map(np.flatnonzero, uses.reshape(fitted.shape))):
-            if len(draws):
-                part = replace(on, fitted=fitted.part(chain, draws)).means([grid])[grid.key]
-                changes[chain, draws] = part.to_numpy().reshape(len(draws), -1)
+        changes = np.zeros((len(uses), len(fitted.first.constant) * (grid.shape[0] - 1)))
+        for places, part in on.parts(uses):
+            changes[places] = part.means([grid])[grid.key].to_numpy().reshape(len(places), -1)
         results.append(changes)
     return results

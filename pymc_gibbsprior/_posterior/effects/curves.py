@@ -3,20 +3,21 @@
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import NDArray
 
 from ..._kernels.arrays import Codes, Floats
 from ..._kernels.stored.products import Columns, crossed, mean_curves, predict, products_of
 from ..._kernels.stored.vector import StoredForest
 from ..trace import Fitted
 from .grids import Axis, Grid, Key
-from .link import CHUNK, InverseLink, on_response_scale
+from .link import CHUNK, Link, adds_a_constant, on_response_scale
 
 type RowCurves = Annotated[Floats, "draws, outputs, rows, points of each axis"]
 
@@ -28,7 +29,7 @@ class Curves:
     fitted: Fitted
     codes: Codes
     rows: pd.Index
-    inverse_link: InverseLink | None
+    inverse_link: Link | None
 
     @cached_property
     def _columns(self) -> Columns:
@@ -40,12 +41,26 @@ class Curves:
 
     def means(self, grids: list[Grid]) -> dict[Key, xr.DataArray]:
         """Return, by key, each draw's mean over the rows."""
-        plain = [grid for grid in grids if len(grid.axes) == 1 and self.inverse_link is None]
+        is_plain = adds_a_constant(self.inverse_link, self.fitted)
+        plain = [grid for grid in grids if len(grid.axes) == 1 and is_plain.any()]
         known = dict(zip((grid.key for grid in plain), self._plain_means(plain), strict=True))
+        for grid in plain:
+            means = known[grid.key] = on_response_scale(
+                self.inverse_link, self.fitted, known[grid.key], grid.coords
+            )
+            for places, part in self.parts(~is_plain):
+                means[places] = part._mean(grid)
         return {
             grid.key: self._label(known[grid.key] if grid.key in known else self._mean(grid), grid)
             for grid in grids
         }
+
+    def parts(self, is_wanted: NDArray[np.bool_]) -> Iterator[tuple[NDArray[np.intp], Self]]:
+        """Yield some of the draws a chain at a time, each after their places among these."""
+        for chain, draws in enumerate(map(np.flatnonzero, is_wanted.reshape(self.fitted.shape))):
+            if len(draws):
+                part = replace(self, fitted=self.fitted.part(chain, draws))
+                yield chain * self.fitted.shape[1] + draws, part
 
     def accumulated(self, grid: Grid) -> xr.DataArray:
         """Add up the mean steps between neighbouring points, each over the rows that lie there."""

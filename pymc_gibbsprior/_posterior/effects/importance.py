@@ -12,7 +12,8 @@ from ..._kernels.arrays import Floats
 from ..._validation import tail_of
 from ..checks import warn_of_faults
 from ..trace import Fitted, find_ensemble
-from .link import InverseLink
+from ..transformation import response_link
+from .link import InverseLink, Link
 from .shares import Shares
 
 
@@ -24,6 +25,7 @@ def importance(
     groups: Mapping[Any, Any] | None = None,
     inverse_link: InverseLink | None = None,
     ci_prob: float = 0.9,
+    transformed: bool = False,
 ) -> pd.DataFrame:
     """Return each feature's share of the variance of f over the rows of X, largest first.
 
@@ -47,6 +49,8 @@ def importance(
         As for `partial_dependence`. The shares are then of the variance of the mean response.
     ci_prob : float
         The probability of the equal-tailed intervals.
+    transformed : bool
+        As for `partial_dependence`.
 
     Returns
     -------
@@ -63,7 +67,8 @@ def importance(
     ('dose', True)
     """
     fitted = find_ensemble(idata, var_name)
-    tables = measure(fitted, X, groups, inverse_link, ci_prob).tables
+    link = response_link(idata, fitted, inverse_link, transformed)
+    tables = measure(fitted, X, groups, link, ci_prob).tables
     warn_of_faults(idata, fitted)
     return fitted.by_output(
         [t.sort_values("total", ascending=False, kind="stable") for t in tables]
@@ -79,7 +84,7 @@ class Measured(NamedTuple):
 
 
 def measure(
-    fitted: Fitted, X: Any, groups: Any, inverse_link: InverseLink | None, ci_prob: float
+    fitted: Fitted, X: Any, groups: Any, inverse_link: Link | None, ci_prob: float
 ) -> Measured:
     """Check the arguments of `importance`, and summarise the shares of every draw."""
     tail = tail_of(ci_prob)

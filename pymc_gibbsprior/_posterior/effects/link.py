@@ -1,13 +1,15 @@
-"""Handing draws of f to the user's inverse link."""
+"""Taking draws of f to the mean of a transformed y, and handing them to the user's link."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 from scipy import special
 
 from ..._kernels.arrays import Floats
+from ..._kernels.likelihoods.transformation import fill_means
 from ..trace import Fitted
 
 type InverseLink = Callable[[xr.DataArray], Any]
@@ -15,10 +17,52 @@ type InverseLink = Callable[[xr.DataArray], Any]
 CHUNK = 2**21  # values of f that are held at once, on the way to a summary
 
 
+def is_identity(heights: Floats, knots: Floats) -> NDArray[np.bool_]:
+    """Say of each draw of g, whose last axis runs over the knots, whether it leaves y as it is."""
+    rounding = 1e-9 * np.ptp(knots) + 1e-13 * np.abs(knots).max()
+    return np.asarray((np.abs(heights - knots) < rounding).all(axis=-1))
+
+
+def to_means(values: Floats, sigmas: Floats, knots: Floats, heaps: Floats, heights: Floats) -> None:
+    """Replace each draw's locations of g(y) by the means of y. The draws are the first axis."""
+    is_bent = ~is_identity(heights, knots) | ~np.isnan(heaps).all()
+    for i in np.flatnonzero(is_bent):
+        fill_means(values[i], sigmas[i], knots, heaps, heights[i], values[i])
+
+
+class MeanOfY(NamedTuple):
+    """The inverse link of a `TransformedNormal`, for each draw of the whole trace."""
+
+    knots: Floats
+    heaps: Floats
+    heights: Floats  # (draws, knots)
+    rest: Floats  # (draws, 2): the mean and the sd of g(y) - f
+    then: InverseLink | None  # the user's
+
+    def of(self, part: Fitted, f: Floats) -> Floats:
+        """Return the mean of y, for a part's draws."""
+        rest, flat = self.rest[part.places], f.reshape(len(f), -1)
+        means = np.ascontiguousarray(flat + rest[:, :1])
+        to_means(means, rest[:, 1:], self.knots, self.heaps, self.heights[part.places])
+        return means.reshape(f.shape)
+
+
+type Link = InverseLink | MeanOfY
+
+
+def adds_a_constant(link: Link | None, part: Fitted) -> NDArray[np.bool_]:
+    """Say of each draw whether a link does no more, which spares going through the rows."""
+    if isinstance(link, MeanOfY) and link.then is None and np.isnan(link.heaps).all():
+        return is_identity(link.heights[part.places], link.knots)
+    return np.full(len(part.places), link is None)
+
+
 def on_response_scale(
-    inverse_link: InverseLink | None, part: Fitted, f: Floats, coords: dict[str, Any]
+    inverse_link: Link | None, part: Fitted, f: Floats, coords: dict[str, Any]
 ) -> Floats:
     """Apply an inverse link to f of a part's draws, which has the axes (draws, outputs, ...)."""
+    if isinstance(inverse_link, MeanOfY):
+        f, inverse_link = inverse_link.of(part, f), inverse_link.then
     if inverse_link is None:
         return f
     labelled = part.label_outputs(f, coords)

@@ -12,6 +12,7 @@ from ..._data.tables import Label
 from ..._validation import check_flags, tail_of
 from ..progress import with_progress
 from ..trace import find_ensemble
+from ..transformation import response_link
 from .curves import Curves
 from .grids import Key, read_grids
 from .link import CHUNK, InverseLink, on_response_scale
@@ -25,6 +26,7 @@ def predict(
     *,
     summary: Literal[False] = ...,
     inverse_link: InverseLink | None = ...,
+    transformed: bool = ...,
 ) -> xr.DataArray: ...
 @overload
 def predict(
@@ -35,6 +37,7 @@ def predict(
     summary: Literal[True],
     ci_prob: float = ...,
     inverse_link: InverseLink | None = ...,
+    transformed: bool = ...,
 ) -> pd.DataFrame: ...
 def predict(
     idata: xr.DataTree,
@@ -44,8 +47,9 @@ def predict(
     summary: bool = False,
     ci_prob: float = 0.9,
     inverse_link: InverseLink | None = None,
+    transformed: bool = False,
 ) -> xr.DataArray | pd.DataFrame:
-    """Evaluate f on new rows, from the trace alone.
+    """Evaluate f on new rows, from the trace alone. With a `TransformedNormal`, give the mean of y.
 
     Parameters
     ----------
@@ -62,6 +66,8 @@ def predict(
         The probability of the table's equal-tailed intervals. They are of f, without the noise.
     inverse_link : callable, optional
         Applied to the draws, as for `partial_dependence`.
+    transformed : bool
+        As for `partial_dependence`.
 
     Returns
     -------
@@ -79,12 +85,13 @@ def predict(
     check_flags(summary=summary)
     tail = tail_of(ci_prob)
     fitted = find_ensemble(idata, var_name)
-    curves = Curves(fitted, *fitted.read(X), inverse_link)
+    link = response_link(idata, fitted, inverse_link, transformed)
+    curves = Curves(fitted, *fitted.read(X), link)
     if summary:
         return _summary(curves, tail)
     coords = {"row": curves.rows.to_numpy()}
     f = fitted.for_each_draw(lambda forest: fitted.predict(forest, curves.codes))
-    return fitted.label_outputs(on_response_scale(inverse_link, fitted, f, coords), coords)
+    return fitted.label_outputs(on_response_scale(link, fitted, f, coords), coords)
 
 
 def _summary(on: Curves, tail: float) -> pd.DataFrame:
@@ -115,6 +122,7 @@ def partial_dependence(
     inverse_link: InverseLink | None = None,
     accumulated: bool = False,
     reference: Mapping[Label, Any] | None = None,
+    transformed: bool = False,
 ) -> dict[Key, xr.DataArray]:
     """Return the mean of f over the rows of X, as a column or two run over a grid.
 
@@ -125,7 +133,7 @@ def partial_dependence(
         The rows to average over, usually the training table.
     features : name or list, optional
         Columns, groups of them, or pairs of columns, as in ``["age", ("dose", "sex")]``.
-        By default, the keys of `reference` or `grid`, or else the median probability model.
+        By default, the keys of `reference` or `grid`, or else the features that `select` takes.
     var_name : str, optional
     grid : int or mapping
         The number of quantiles of X to use, or the values for each column. A categorical
@@ -142,6 +150,9 @@ def partial_dependence(
     reference : mapping, optional
         A value for each column. The result is then each draw's contrast with that value, after
         any `inverse_link`.
+    transformed : bool
+        Under a `TransformedNormal`, each row's f is first taken to the mean of y. Pass True to
+        leave it on the transformed scale.
 
     Returns
     -------
@@ -159,7 +170,8 @@ def partial_dependence(
     if accumulated and individual:
         raise ValueError("`accumulated` effects are means over rows, so none is `individual`.")
     fitted = find_ensemble(idata, var_name)
-    curves = Curves(fitted, *fitted.read(X), inverse_link)
+    link = response_link(idata, fitted, inverse_link, transformed)
+    curves = Curves(fitted, *fitted.read(X), link)
     grids = read_grids(fitted, curves.codes, features, grid, reference)
     if individual or accumulated:
         of_grid = curves.individual if individual else curves.accumulated

@@ -17,6 +17,7 @@ from ..._kernels.arrays import Floats, Integers
 from ..._kernels.stored.products import Columns, Products, products_of
 from ..._kernels.stored.vector import StoredForest
 from ..trace import find_ensemble
+from ..transformation import warn_if_transformed
 
 MOST_FEATURES_OF_A_LEAF = 16
 MOST_VALUES = 2**31
@@ -28,7 +29,8 @@ def contributions(
     """Return each feature's Shapley value, for each row and draw.
 
     The values of a row add up to its f, less the mean of f over `background`. A feature that is
-    left out takes its values from those rows, whatever its correlation with the others.
+    left out takes its values from those rows, whatever its correlation with the others. Under a
+    `TransformedNormal` they are on the transformed scale, and a warning says so.
 
     Parameters
     ----------
@@ -53,6 +55,7 @@ def contributions(
     True
     """
     fitted = find_ensemble(idata, var_name)
+    warn_if_transformed(idata, fitted, "`effects` and `importance` are of the mean.")
     codes, rows = fitted.read(X)
     features = fitted.schema.features
     shape = (len(fitted.first.constant), len(codes), len(features.names))

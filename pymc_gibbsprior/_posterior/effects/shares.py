@@ -16,7 +16,7 @@ from ..._kernels.arrays import Codes, Fit, Floats, Integers
 from ..._kernels.stored.products import Paths, Products, Steps, crossed, products_of
 from ..._kernels.stored.vector import StoredForest
 from ..trace import Fitted
-from .link import CHUNK, InverseLink, on_response_scale
+from .link import CHUNK, Link, adds_a_constant, on_response_scale
 
 type Effects = Annotated[Floats, "total and main, outputs"]
 type Respond = Callable[[Annotated[Floats, "outputs, rows, values"]], Floats]
@@ -35,7 +35,7 @@ class Shares:
         codes: Codes,
         rows: pd.Index,
         unit_of_column: Integers,
-        inverse_link: InverseLink | None,
+        inverse_link: Link | None,
     ) -> None:
         self._columns = np.ascontiguousarray(codes.T)
         self._rows = rows.to_numpy()
@@ -48,6 +48,7 @@ class Shares:
         self, fitted: Fitted
     ) -> Iterator[tuple[Integers, Annotated[Floats, "units, 2, outputs"]]]:
         """Yield the units that each draw uses, with their total and main shares."""
+        is_plain = adds_a_constant(self._inverse_link, fitted)
         for number, forest in enumerate(fitted.forests()):
             respond = self._responder(fitted, number)
             leaves = products_of(forest)
@@ -55,7 +56,7 @@ class Shares:
             units = np.unique(labels[labels >= 0])
             cases = [(labels == unit, self._donors(unit, number)) for unit in units.tolist()]
             f = leaves.total(self._columns) + forest.constant[:, None]
-            if self._inverse_link is None:
+            if is_plain[number]:
                 effects = [self._of_f(leaves, *case) for case in cases]
             else:
                 effects = list(self._of_response(leaves, cases, f, respond))

@@ -11,6 +11,7 @@ from pytensor.graph import Variable
 from ..._kernels.arrays import Fit
 from ..._mcmc.sampler import Report
 from ..forest_rv import is_forest
+from ..transformed_rv import is_scores
 from .conditional import Point
 from .graph import EvaluationError, evaluator, value_ancestors
 
@@ -51,7 +52,7 @@ class Priors:
     def __init__(self, model: pm.Model, start: Point) -> None:
         self._start = start
         self._graphs: dict[Variable, tuple[str, Variable, Variable]] = {}
-        free = [rv for rv in model.free_RVs if not is_forest(rv)]
+        free = [rv for rv in model.free_RVs if not is_forest(rv) and not is_scores(rv)]
         for rv, term in zip(free, model.logp(free, jacobian=False, sum=False), strict=True):
             value = model.rvs_to_values[rv]
             initial = start[value.name]

@@ -72,7 +72,7 @@ def settle(likelihood: Likelihood) -> dict[str, Settlement]:
     for name, ensemble in declared.items():
         centers = 0 * ensemble.center if ensemble.given.center is None else ensemble.center
         point[uses[name].f] = np.repeat(centers[:, None], len(uses[name].codes), axis=1)
-    tied = likelihood.through_latent_variables()
+    tied = likelihood.without_transformations().through_latent_variables()
     roles = {
         (name, output): read_role(tied, point, name, output)
         for name in declared

@@ -22,7 +22,10 @@ from ..._ensemble.prior import Ensemble
 from ..._kernels.arrays import Codes
 from ..forest_rv import declared_ensembles, is_forest
 from ..ops import Predict, is_on_training_rows
+from ..transformed_rv import parameters_of
 from .graph import data_value, operand_ancestors, scalar_op
+
+_CENSORED = 0.1  # of the rows
 
 
 class Use(NamedTuple):
@@ -70,6 +73,25 @@ class Likelihood(NamedTuple):
             return None
         sources = operand_ancestors([self.model.rvs_to_values[variable]])
         return {source for source in sources if source.owner is None}
+
+    def without_transformations(self) -> Self:
+        """Replace each `TransformedNormal` by the normal that it is under the identity.
+
+        That is censored if many rows are in a heap at a bound, since f then varies more than y.
+        """
+        terms = dict(self.terms)
+        for rv in self.model.observed_RVs:
+            if own := parameters_of(rv):
+                value = self.model.rvs_to_values[rv]
+                dist = pm.Normal.dist(*self.model.replace_rvs_by_values([own.mu, own.sigma]))
+                y = data_value(value, "observed")
+                if own.has_heaps and np.isin(y, own.heaps.get_value()[[0, -1]]).mean() > _CENSORED:
+                    dist = pm.Censored.dist(dist, y.min(), y.max())
+                graphs = [pm.logp(dist, value)]
+                for use in self.uses.values():
+                    graphs = use.substitute(graphs, use.f)
+                [terms[rv.name]] = without_dims(graphs)
+        return self._replace(terms=terms)
 
     def through_latent_variables(self) -> Self:
         """Replace each free variable that has an f in its location by that location."""

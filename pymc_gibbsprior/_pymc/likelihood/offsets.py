@@ -18,6 +18,7 @@ from ..._kernels.moves.scale import shift_prior
 from ..._kernels.stored.vector import read_forest, with_intercept_shifted
 from ..forest_rv import is_forest
 from ..ops import split_value
+from ..transformed_rv import is_scores
 from .conditional import Conditional, Point, compile_function
 
 
@@ -146,9 +147,9 @@ class OtherEnsemble(Offset):
 
 
 def is_continuous(variable: Variable) -> bool:
-    """Say whether a variable is real, and no ensemble of ours or of pymc-bart's."""
-    is_ensemble = is_forest(variable) or PGBART.competence(variable, False)
-    return bool(variable.dtype.startswith("float") and not is_ensemble)
+    """Say whether a variable is real, and no transformation or ensemble, also of pymc-bart's."""
+    has_own_step = is_scores(variable) or is_forest(variable) or PGBART.competence(variable, False)
+    return bool(variable.dtype.startswith("float") and not has_own_step)
 
 
 def movable_values(conditional: Conditional) -> list[Variable]:

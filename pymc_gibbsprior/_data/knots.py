@@ -1,0 +1,102 @@
+"""Where a transformation of a response may bend, and the shapes that its prior is made of."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from .response import Vector, find_wild
+
+_MOST_SEGMENTS = 24
+_ROWS_IN_SEGMENT = 4  # at least, on average
+_FEWEST_TIES = 5
+_HEAP_AT_BOUND = 0.02  # of the rows
+_HEAP_INSIDE = 0.1
+_POWER_SCALE, _TREND_SCALE, _WAVE_SCALE = 1.5, 0.75, 0.5  # of a log slope
+_WAVES = (2, 3, 4, 5)  # half periods over the range of the normal scores
+_FARTHEST = 6.0  # in sds, that the power's shape reaches
+_DIGITS = 6  # of the design, so that machines which round differently build the same model
+
+
+class Knots(NamedTuple):
+    """As `_kernels.likelihoods.transformation` takes them."""
+
+    knots: Vector
+    heaps: Vector  # the value that each segment stands for, or NaN if it is a range of values
+    shares: Vector
+    design: Vector
+
+
+def place_knots(y: Vector) -> Knots:
+    """Space the knots evenly in the normal scores of y, which must have at least three values."""
+    values, counts = np.unique(y, return_counts=True)
+    least = np.full(len(values), _HEAP_INSIDE * len(y))
+    least[[0, -1]] = _HEAP_AT_BOUND * len(y)
+    is_heap = counts >= np.maximum(least, _FEWEST_TIES)
+    edges = (values[:-1] + np.diff(values) / 2)[is_heap[:-1] | is_heap[1:]]
+    tame = y[~find_wild(y)]
+    reach = special.ndtri(0.5 / len(y))
+    n_segments = np.clip(len(y) // _ROWS_IN_SEGMENT, 2, _MOST_SEGMENTS)
+    levels = special.ndtr(np.linspace(reach, -reach, n_segments + 1)[1:-1])
+    inner = np.append(np.quantile(tame, levels, method="nearest"), [tame.min(), tame.max()])
+    inner = np.setdiff1d(inner, [*values[is_heap], values[0], values[-1]])
+    # So the rows at a knot belong to the segment that is nearer the middle.
+    inner = np.nextafter(inner, np.where(inner < np.median(y), -np.inf, np.inf))
+    knots = np.unique([values[0], *inner, *edges, values[-1]])
+    is_distinct = np.diff(knots, append=np.inf) > 1e-13 * np.abs(values).max()
+    knots = knots[is_distinct]
+    heaps = np.full(len(knots) - 1, np.nan)
+    heaps[locate(values[is_heap], knots)[0]] = values[is_heap]
+    segments, fractions = locate(tame, knots)
+    shares = np.bincount(np.r_[segments, segments + 1], np.r_[1 - fractions, fractions], len(knots))
+    in_segments = np.bincount(locate(y, knots)[0], minlength=len(heaps))
+    design = _design(knots, heaps, in_segments, (tame.min(), tame.max()))
+    return Knots(knots, heaps, shares / len(tame), design.round(_DIGITS) + 0.0)
+
+
+def locate(y: Vector, knots: Vector) -> tuple[NDArray[np.intp], Vector]:
+    """Return each value's segment, and the share of it that lies below the value."""
+    segments = np.searchsorted(knots[1:-1], y)
+    return segments, (y - knots[segments]) / np.diff(knots)[segments]
+
+
+def _design(
+    knots: Vector, heaps: Vector, counts: NDArray[np.intp], tame: tuple[float, float]
+) -> Vector:
+    """Return the shapes of the log slope, as (segments, shapes).
+
+    They are that of a power, where y keeps one sign, and then a trend and waves in the normal
+    scores. Each is made orthogonal to those before it, so that the data can tell them apart. A
+    heap among the other values, and a gap before wild ones, also get a slope of their own.
+    """
+    widths = np.diff(knots)
+    scores = special.ndtri((counts.cumsum() - counts / 2) / counts.sum())
+    is_heap = ~np.isnan(heaps)
+    is_inside = np.r_[False, np.ones(len(heaps) - 2, bool), False][: len(heaps)]
+    weights = np.where(is_heap & ~is_inside, 1, counts)  # the slope at a bound has no effect
+    weights = weights / weights.sum()
+
+    def standardised(shape: Vector) -> Vector:
+        shape = shape - weights @ shape
+        return np.asarray(shape / (np.sqrt(weights @ shape**2) or 1.0))
+
+    angles = np.pi * (scores - scores[0]) / (np.ptp(scores) or 1.0)
+    shapes = [standardised(scores), *(standardised(np.cos(j * angles)) for j in _WAVES)]
+    scales = [_POWER_SCALE] + [_WAVE_SCALE] * len(_WAVES)
+    if knots[0] >= 0 or knots[-1] <= 0:
+        near = np.minimum(np.abs(knots[:-1]), np.abs(knots[1:]))
+        middles = widths / np.log1p(widths / np.where(near > 0, near, widths / 6))
+        shapes.insert(0, standardised(np.log(middles)).clip(-_FARTHEST, _FARTHEST))
+        scales.insert(1, _TREND_SCALE)
+    columns: list[Vector] = []
+    for shape in shapes:
+        for earlier in columns:
+            shape = shape - earlier * (weights @ (shape * earlier)) / (weights @ earlier**2 + 1e-9)
+        columns.append(shape)
+    crowding = np.log(np.maximum(counts, 1) / widths)
+    is_gap = (knots[1:] <= tame[0]) | (knots[:-1] >= tame[1])
+    is_own = (is_heap & is_inside) | (is_gap & ~is_heap)
+    neighbours = np.pad(crowding, 1, "reflect")
+    oddness = np.maximum(np.abs(crowding - (neighbours[:-2] + neighbours[2:]) / 2), _WAVE_SCALE)
+    return np.column_stack([np.transpose(columns) * scales, np.diag(oddness)[:, is_own]])

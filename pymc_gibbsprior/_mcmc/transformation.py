@@ -1,0 +1,190 @@
+"""Updating a transformation g of the response, together with f.
+
+Given f, the data pin g down, since any change to it would leave f behind. So a change d in the
+heights of g takes the coefficients of f along by A d, where A is their regression on those heights
+given the splits. A depends on nothing that the move changes, so the move is a shear, whose Jacobian
+is 1. Slice steps on the posterior along it are then exact for any A, and as good as those with the
+coefficients integrated out where the likelihood is normal.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from scipy import linalg, sparse
+from threadpoolctl import ThreadpoolController
+
+from .._data.knots import Knots, locate
+from .._kernels.arrays import Floats, Integers
+from .._kernels.learners import linear
+from .._kernels.likelihoods.transformation import HEAPED, find_heights, update_scores
+from .._kernels.moves.intercept import draw_precision
+from .chain import Chain
+
+_MOST_VALUES = 2**24  # of the coefficients' functions on the rows, which are held at once
+_MANY_SPLITS = 170  # above which the chance that f moves too falls with their square
+_SWEEPS = 3  # over the scores, unless heaps make them costly
+_RIDGE = 1e-10  # as a share of a coefficient's information
+
+
+class Noise(NamedTuple):
+    """For each observation, the normal law of g(y) and the power that its density is raised to."""
+
+    location: Floats
+    sigma: Floats
+    weight: Floats
+
+
+class Lines(NamedTuple):
+    """How the locations depend on one output of f."""
+
+    output: int
+    rows: Integers
+    slopes: Floats
+
+
+class Response:
+    """The observations, as weights on the heights of g."""
+
+    def __init__(self, y: Floats, knots: Knots) -> None:
+        self.knots = knots
+        n_segments = len(knots.heaps)
+        self._segments, fractions = locate(y, knots.knots)
+        is_heaped = ~np.isnan(knots.heaps[self._segments])
+        self._heaped = np.flatnonzero(is_heaped)
+        # A row in a heap at a bound is to follow that heap's inner edge.
+        fractions[is_heaped & (self._segments == 0)] = 1.0
+        fractions[is_heaped & (self._segments == n_segments - 1)] = 0.0
+        self._is_exact = ~is_heaped
+        self._fractions = fractions
+        places = np.c_[self._segments, self._segments + 1].ravel()
+        parts = (np.c_[1 - fractions, fractions].ravel(), places, 2 * np.arange(len(y) + 1))
+        self._hats = sparse.csr_array(parts, (len(y), n_segments + 1))
+        self._hats_by_knot = self._hats.T.tocsr()
+        self._heaped_hats = self._hats[self._heaped].toarray()
+
+    def update(
+        self,
+        scores: Floats,
+        noise: Noise,
+        rng: Generator,
+        chain: Chain | None = None,
+        lines: Lines | None = None,
+    ) -> Floats:
+        """Return new scores. A chain moves with them, if its f is in no other term."""
+        knots, _, shares, design = self.knots
+        scores = scores.astype(np.float64)
+        precision = noise.weight / noise.sigma**2
+        residuals = self._hats @ find_heights(scores, design, knots, shares) - noise.location
+        gradient = precision * residuals * self._is_exact
+        pull = -(self._hats_by_knot @ gradient)
+        stiffness = self._hats_squared(precision)
+        follows = np.zeros(self._heaped_hats.shape)
+        with _blas().limit(limits=1):  # so that the draws do not depend on the cores
+            shear = (
+                chain and lines and _Shear.find(chain, lines, precision, self._hats_by_knot, rng)
+            )
+            if shear:
+                pull += shear.pull(gradient)
+                stiffness += shear.stiffness
+                follows = shear.follows(self._heaped)
+            # The rows in heaps only stood in as normal ones, to find A.
+            misses = self._heaped_hats - follows
+            stiffness -= (misses.T * precision[self._heaped]) @ misses
+        heaped = np.empty(len(self._heaped), HEAPED)
+        for name, values in zip(HEAPED.names or (), (self._segments, *noise), strict=True):
+            heaped[name] = values[self._heaped]
+        counts = np.bincount(self._segments, noise.weight * self._is_exact, len(design))
+        terms = (pull, stiffness, counts, heaped, follows, 1 if len(heaped) else _SWEEPS)
+        change = update_scores(scores, design, knots, shares, *terms, rng)
+        if shear:
+            shear.apply(change)
+        return scores
+
+    def _hats_squared(self, precision: Floats) -> Floats:
+        n, upper = len(self.knots.design), precision * self._fractions
+        first, second, third = (
+            np.bincount(self._segments, x, n) for x in (precision, upper, upper * self._fractions)
+        )
+        out = np.zeros((n + 1, n + 1))
+        out.flat[: -1 : n + 2] = first - 2 * second + third
+        out.flat[n + 2 :: n + 2] += third
+        out.flat[1 :: n + 2] = out.flat[n + 1 :: n + 2] = second - third
+        return out
+
+
+class _Shear(NamedTuple):
+    """A, for the coefficients of `linear` and then for a shift of f."""
+
+    chain: Chain
+    output: int
+    values: Floats  # the coefficients, but for the shift
+    functions: Floats  # (coefficients, observations)
+    prior_slopes: Floats
+    matrix: Floats  # (coefficients, knots)
+    stiffness: Floats  # what it adds to that of the heights
+
+    @classmethod
+    def find(
+        cls, chain: Chain, lines: Lines, precision: Floats, hats: Any, rng: Generator
+    ) -> "_Shear | None":
+        """Return it, or None by a chance that depends on the splits alone."""
+        output, state = lines.output, chain.pinned.state
+        n_splits = int(chain.urn.totals["n_splits"][0])
+        is_small = n_splits * max(chain.n_rows, len(precision)) <= _MOST_VALUES
+        if not is_small or rng.random() >= (_MANY_SPLITS / (n_splits + 1)) ** 2:
+            return None
+        draw_precision(chain.forest, rng)
+        values = np.empty(n_splits)
+        size = linear.read_coefficients(state, output, values) * (not chain.is_null)
+        values = values[:size]
+        functions = np.ones((size + 1, chain.n_rows))
+        if size:
+            linear.evaluate_functions(state, functions[:size])
+        functions = functions.take(lines.rows, axis=1)
+        functions *= lines.slopes
+        own = float(chain.forest.outputs["precision"][output])
+        shift_slope, shift_precision = chain.shift_prior(output)
+        if not shift_precision:  # nothing can carry a constant
+            functions[-1], shift_precision = 0.0, 1.0
+        weighted = functions * np.sqrt(precision)
+        information = weighted @ weighted.T
+        information.flat[:: size + 2] += np.append(np.full(size, own), shift_precision)
+        cross = (hats @ (functions * precision).T).T
+        steady = information + np.diag(_RIDGE * information.diagonal())
+        _, matrix, has_failed = linalg.lapack.dposv(steady, cross)
+        if has_failed or not np.isfinite(matrix).all():
+            return None
+        mixed = cross.T @ matrix
+        stiffness = matrix.T @ (information @ matrix) - mixed - mixed.T
+        prior_slopes = np.append(-own * values, shift_slope)
+        return cls(chain, output, values, functions, prior_slopes, matrix, stiffness)
+
+    def pull(self, gradient: Floats) -> Floats:
+        """Return what it adds to the slope in the heights, given that in the locations."""
+        return np.asarray((self.functions @ gradient + self.prior_slopes) @ self.matrix)
+
+    def follows(self, observations: Integers) -> Floats:
+        """Return how the locations of some observations change with the heights."""
+        return np.asarray(self.functions[:, observations].T @ self.matrix)
+
+    def apply(self, change: Floats) -> None:
+        """Move the chain, for a change in the heights."""
+        if change.any():
+            *steps, shift = (self.matrix * change).sum(axis=1)
+            if steps:
+                linear.write_coefficients(self.chain.pinned.state, self.output, self.values + steps)
+            self.chain.shift(self.output, shift)
+            self.chain.refresh_fit()
+
+
+def load_kernels(chain: Chain) -> None:
+    """Call each kernel that a shear will, on a chain that is about to be dropped."""
+    values = np.zeros(chain.ensemble.max_splits)
+    size = linear.read_coefficients(chain.pinned.state, 0, values)
+    linear.evaluate_functions(chain.pinned.state, np.zeros((size, chain.n_rows)))
+    linear.write_coefficients(chain.pinned.state, 0, values)
+
+
+_blas = functools.cache(ThreadpoolController)

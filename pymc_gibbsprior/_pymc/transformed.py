@@ -1,0 +1,166 @@
+"""`TransformedNormal`."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.scalar as ps
+import pytensor.tensor as pt
+from pymc.distributions.shape_utils import convert_dims, shape_from_dims
+from pytensor.graph import Variable, ancestors, graph_replace
+from pytensor.tensor.elemwise import DimShuffle
+from pytensor.tensor.subtensor import AdvancedSubtensor
+
+from .._data import tables
+from .._data.knots import place_knots
+from .._kernels.arrays import Floats
+from .._validation import name_id
+from .data import add_data
+from .forest_rv import declared_ensembles, is_forest
+from .likelihood.graph import data_value, scalar_op
+from .ops import strip_views
+from .transformed_rv import ScoresRV, TransformedNormalRV, heights_of
+
+
+class TransformedNormal:
+    """A likelihood under which g(y) is normal about `mu`, for an increasing g that is learned.
+
+    Take it in place of `pm.Normal` for a response that may be skewed, or whose noise may grow with
+    its mean. g is the identity unless the data ask for more, and g(y) keeps the mean and the sd of
+    y, so your priors keep the units of y. A value that many rows share, such as a zero at the
+    bottom, is taken as rounded or censored.
+
+    The log-likelihood and the predictive draws are of y itself. `predict`, `effects`,
+    `partial_dependence`, `importance` and their plots are of the mean of y, and
+    [`transformation`][pymc_gibbsprior.transformation] has the rest.
+
+    Parameters
+    ----------
+    name : str
+        It also adds ``{name}_scores`` (the parameters of g), ``{name}_transformation`` (g at its
+        knots) and ``{name}_rest`` (the mean and sd of g(y) - f).
+    mu : tensor
+        The mean of g(y): an ensemble, plus any other terms.
+    sigma : tensor, optional
+        The sd of g(y) about `mu`. By default it is ``{name}_sigma``, which is half-normal with the
+        sd of y as its scale.
+    observed : array-like or pm.Data
+        Finite numbers, with at least three distinct values. The knots of g are placed by the
+        values that it has now.
+    weights : array-like or pm.Data, optional
+        Each row's log-likelihood is multiplied by its weight, so these count cases. Scale sampling
+        weights first, as ``w * w.sum() / (w**2).sum()``.
+    shape, dims : optional
+        As for PyMC's distributions.
+
+    Examples
+    --------
+    >>> with pm.Model():
+    ...     _ = pgp.TransformedNormal("y", pgp.GibbsBART("mu", X), observed=np.exp(y))
+    ...     skewed = pm.sample(quiet=True)
+    >>> "dose" in pgp.select(skewed)
+    True
+    """
+
+    def __new__(
+        cls,
+        name: str,
+        mu: Any,
+        sigma: Any = None,
+        *,
+        observed: Any,
+        weights: Any = None,
+        shape: Any = None,
+        dims: Any = None,
+    ) -> Any:
+        model = pm.modelcontext(None)
+        y = _read(observed, "observed")
+        if len(np.unique(y)) < 3:
+            raise ValueError(
+                f"`observed` has only the values {np.unique(y).tolist()}, and a transformation "
+                "needs at least three. For two classes, take pm.Bernoulli."
+            )
+        weights = 1.0 if weights is None else _read_weights(weights, y.shape)
+        mu = pt.as_tensor(mu, allow_xtensor_conversion=True)
+        if sigma is None:
+            sigma = pm.HalfNormal(f"{name}_sigma", y.std())
+        sigma = pt.as_tensor(sigma, allow_xtensor_conversion=True)
+        placed = place_knots(y.ravel())
+        knot = f"{model.name_for(name)}_knot"
+        model.add_coord(knot, length=len(placed.knots))
+        model.add_coord("moment", ["mean", "sd"])
+        knots, heaps, shares, design = (
+            add_data(model, f"{name}_{part}", values) for part, values in placed._asdict().items()
+        )
+        size = design.shape[1:]
+        _, scores = ScoresRV()(0.0, 1.0, size=size, rng=_new_rng(), return_next_rng=True)
+        scores = model.register_rv(scores, f"{name}_scores")
+        heights = heights_of(scores, design, knots, shares)
+        heights = pm.Deterministic(f"{name}_transformation", heights, dims=knot)
+        _record_location(model, name, mu, sigma)
+        if np.isnan(placed.heaps).all():
+            heaps = pt.constant(np.zeros(0))
+        observed = observed if isinstance(observed, Variable) else y
+        if shape is None:
+            shape = shape_from_dims(convert_dims(dims), model) if dims else tuple(observed.shape)
+        variable = TransformedNormalRV.rv_op(mu, sigma, weights, heights, knots, heaps, size=shape)
+        return model.register_rv(variable, name, observed=observed, dims=convert_dims(dims))
+
+
+def _new_rng() -> Variable:
+    return pt.random.shared_rng(seed=None)
+
+
+def _read(values: Any, what: str) -> Floats:
+    """Return finite numbers, in their own shape."""
+    values = data_value(values, what) if isinstance(values, Variable) else values
+    shape = np.shape(values)
+    table = tables.read_table(values if len(shape) == 1 else np.ravel(values), what)
+    [column] = (c.astype(object) if c.dtype == "category" else c for _, c in table.items())
+    if tables.dtype_of(column) != "number":
+        raise ValueError(f"`{what}` must hold numbers.")
+    numbers = tables.to_floats(column, "number")
+    if (bad := np.flatnonzero(~np.isfinite(numbers))).size:
+        raise ValueError(
+            f"`{what}` is missing or infinite in {len(bad)} of {len(numbers)} rows, such as row "
+            f"{tables.as_label(table.index[bad[0]])!r}. Drop such rows."
+        )
+    return np.reshape(numbers, shape)
+
+
+def _read_weights(weights: Any, shape: tuple[int, ...]) -> Any:
+    values = _read(weights, "weights")
+    if values.shape != shape or values.min() < 0:
+        raise ValueError(f"`weights` must have the shape {shape} of `observed`, and none below 0.")
+    return weights if isinstance(weights, Variable) else values
+
+
+def _record_location(model: pm.Model, name: str, mu: Variable, sigma: Variable) -> None:
+    """Leave in the trace which ensembles are in `mu`, and what takes one of them to the mean of y.
+
+    That needs `mu` to be one f plus other terms, and no ensemble in `sigma`. The ensemble's number
+    is then positive.
+    """
+    sources = set(ancestors([mu]))
+    inside = [each for each in declared_ensembles(model) if model.named_vars[each] in sources]
+    f = model.named_vars[inside[0]] if len(inside) == 1 else None
+    is_term = f is not None and f.ndim == 1 and _is_term(f, mu)
+    is_term &= not any(map(is_forest, ancestors([sigma])))
+    numbers = [name_id(each) * (1 if is_term else -1) for each in inside]
+    add_data(model, f"{name}_ensembles", np.array(numbers or [0], np.int64))
+    if is_term:
+        rest = pt.zeros(()) if mu is f else graph_replace(mu, {f: pt.zeros_like(f)})
+        moments = [rest.mean(), pt.sqrt(rest.var() + pt.sqr(sigma).mean())]
+        pm.Deterministic(f"{name}_rest", pt.stack(moments), dims="moment")
+
+
+def _is_term(f: Variable, total: Variable) -> bool:
+    """Say whether a sum has f, or entries of it, as one of its terms and nowhere else."""
+    if strip_views(total) is strip_views(f):
+        return True
+    node = strip_views(total).owner
+    sources = [x for x in node.inputs if f in ancestors([x])]
+    is_first = len(sources) == 1 and sources[0] is node.inputs[0]
+    keeps_first = isinstance(scalar_op(node), ps.Sub | DimShuffle | AdvancedSubtensor)
+    is_added = len(sources) == 1 and isinstance(scalar_op(node), ps.Add)
+    return (is_added or (is_first and keeps_first)) and _is_term(f, sources[0])

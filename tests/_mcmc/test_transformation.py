@@ -1,0 +1,163 @@
+"""The transformation's updates, against importance sampling and by calibration."""
+
+import numpy as np
+import pymc as pm
+import pytest
+from helpers import EVERY_LEARNER, chain_from_prior, sample
+from oracle import assert_agree, transformation_draws, transformed_loglik
+from scipy import stats
+from small_problem import Y, compare, ensemble, oracle_for, run
+
+import pymc_gibbsprior as pgp
+from pymc_gibbsprior._data.knots import place_knots
+from pymc_gibbsprior._ensemble.prior_draw import draw_stored
+from pymc_gibbsprior._kernels.learners import linear
+from pymc_gibbsprior._kernels.stored.products import predict
+from pymc_gibbsprior._kernels.stored.vector import read_forest
+from pymc_gibbsprior._mcmc.adaptation import Adaptation
+from pymc_gibbsprior._mcmc.density import Conditioned, QuadraticDensity
+from pymc_gibbsprior._mcmc.plans import new_plans
+from pymc_gibbsprior._mcmc.sampler import Sampler
+from pymc_gibbsprior._mcmc.transformation import Lines, Noise, Response
+from pymc_gibbsprior._pymc import transformation_step
+
+ROWS = np.arange(24) % 8
+SKEWED = np.exp(0.8 * Y[ROWS] + 0.5 * np.cos(np.arange(24))) - 1.3
+# Ties at the bottom, in the middle and at the top, with other values between them.
+TIED = np.r_[[-1.0] * 5, -0.8, -0.6, -0.5, -0.3, [0.0] * 5, 0.3, 0.4, 0.7, 0.8, 1.1, [1.5] * 5]
+TIED = TIED[np.argsort(np.argsort(SKEWED))]
+SIGMA = np.linspace(0.8, 1.2, 24)
+WEIGHTS = np.resize([0.3, 1.5, 0.8], 24)
+CASES = {  # the response, its weights, the path, the ensemble, and the oracle's form of that
+    "soft": (SKEWED, None, "gaussian", {"basis": "soft"}, {"basis": "soft"}),
+    "weights": (SKEWED, WEIGHTS, "gaussian", {}, {}),
+    "monotone": (
+        SKEWED,
+        None,
+        "gaussian",
+        {"basis": "mixed", "monotone": {0: 1}},
+        {"basis": "mixed", "monotone": {0: 1}},
+    ),
+    "null model": (
+        SKEWED,
+        None,
+        "gaussian",
+        {"prior": pgp.GibbsPrior(p_empty=0.8)},
+        {"p_empty": 0.8},
+    ),
+    "heaps": (TIED, None, "latent", {}, {}),
+    "weighted heaps": (TIED, WEIGHTS, "general", {}, {}),
+}
+
+
+def prior_of_g(model, size):
+    parts = (model[f"y_{part}"].get_value() for part in ("knots", "shares", "design"))
+    return transformation_draws(np.random.default_rng(2), *parts, size)
+
+
+@pytest.mark.slow_but("soft")
+@pytest.mark.parametrize("case", CASES)
+def test_the_transformation_and_f_have_their_joint_posterior(case, monkeypatch):
+    y, weights, path, options, oracle_options = CASES[case]
+    update = transformation_step.JointTransformation._update
+
+    def lean_on_it(*arguments):
+        for _ in range(3):
+            update(*arguments)
+
+    monkeypatch.setattr(transformation_step.JointTransformation, "update", lean_on_it)
+    with pm.Model() as model:
+        f = ensemble(**options)
+        pgp.TransformedNormal("y", 0.8 * f[ROWS] + 0.1, SIGMA, observed=y, weights=weights)
+        pm.Deterministic("product", pm.math.tanh(f[-1] * model["y_transformation"][-2]))
+        idata = run(expect=path, sweeps=4)
+    oracle = oracle_for(size=600_000, **oracle_options)
+    scores, heights = prior_of_g(model, len(oracle.f))
+    knots, heaps = model["y_knots"].get_value(), model["y_heaps"].get_value()
+    terms = transformed_loglik(y, 0.8 * oracle.f[:, ROWS] + 0.1, SIGMA, knots, heaps, heights)
+    loglik = terms @ (np.ones(24) if weights is None else weights)
+    product = np.tanh(oracle.f[:, -1] * heights[:, -2])
+    compare(idata, oracle, loglik, y_scores=scores, y_transformation=heights, product=product)
+
+
+@pytest.mark.slow_but("skewed")
+@pytest.mark.parametrize("y", [SKEWED, TIED], ids=["skewed", "tied"])
+def test_a_model_with_no_ensemble_has_its_posterior(y):
+    with pm.Model() as model:
+        pgp.TransformedNormal("y", pm.Normal("slope") * Y[ROWS], 0.6, observed=y)
+        draws = sample(3000, tune=100, chains=1).posterior.isel(chain=0)
+    scores, heights = prior_of_g(model, 300_000)
+    slope = np.random.default_rng(3).normal(size=(len(scores), 1))
+    knots, heaps = model["y_knots"].get_value(), model["y_heaps"].get_value()
+    loglik = transformed_loglik(y, slope * Y[ROWS], 0.6, knots, heaps, heights).sum(1)
+    expected = {"slope": slope, "y_scores": scores, "y_transformation": heights}
+    sampled = {name: draws[name].to_numpy().reshape(3000, -1) for name in expected}
+    assert_agree(sampled, expected, loglik)
+
+
+@pytest.mark.parametrize("learner", EVERY_LEARNER)
+def test_the_coefficients_times_their_functions_are_the_change_in_f(learner):
+    rng = np.random.default_rng(0)
+    X = rng.random((1500, 3))  # more than a chunk
+    chain, _ = chain_from_prior(learner, X, m=8, beta=1.0, shape=(2, 1500))
+    state, values, before = chain.pinned.state, np.zeros(200), chain.fit.copy()
+    size = linear.read_coefficients(state, 1, values)
+    functions, steps = np.zeros((size, 1500)), rng.normal(size=size)
+    linear.evaluate_functions(state, functions)
+    linear.write_coefficients(state, 1, values[:size] + steps)
+    chain.refresh_fit()
+    assert size > 4
+    np.testing.assert_allclose(chain.fit - before, [0 * X[:, 0], steps @ functions], atol=1e-12)
+
+
+@pytest.mark.slow
+def test_a_truth_from_the_prior_has_a_uniform_rank():
+    rng = np.random.default_rng(0)
+    X, sigma = rng.random((40, 4)), np.full(40, 0.5)
+    with pm.Model() as model:
+        pgp.GibbsBART("mu", X, m=5, scale=1.0)
+    prior = model["mu_forest"].owner.op.ensemble
+    plans = new_plans(prior, 40, "gaussian", False, 1.0, 6)
+    sampler = Sampler(prior, X, {True: plans, False: plans})
+    placed = place_knots(rng.normal(size=40))
+    knots, lines = placed.knots, Lines(0, np.arange(40), np.ones(40))
+    of_g = {"knots": knots, "shares": placed.shares, "design": placed.design}
+
+    def along(x, xs, ys):
+        k = np.searchsorted(xs[1:-1], x)
+        return ys[k] + (x - xs[k]) * np.diff(ys)[k] / np.diff(xs)[k]
+
+    ranks = []
+    for _ in range(200):
+        [scores], [heights] = transformation_draws(rng, size=1, **of_g)
+        f = predict(read_forest(draw_stored(prior, rng)), X)[0]
+        y = along(rng.normal(f, sigma), heights, knots)
+        draws, response = [(*scores[:3], heights[4], f[0], f.std())], Response(y, placed)
+        sampler.reset(Adaptation(20))
+        chain, scores = sampler.resume(prior.start()), 0 * scores
+        for i in range(-20, 90):
+            noise = Noise(chain.fit[0], sigma, np.ones(40))
+            scores = response.update(scores, noise, rng, chain, lines) if i > -20 else scores
+            [heights] = transformation_draws(None, scores=scores[None], **of_g)[1]
+            density = QuadraticDensity(0.0, along(y, knots, heights)[None] * 4, sigma[None] ** -2)
+            sampler.draw(chain, Conditioned(density, density), i < 0, rng)
+            if i >= 0 and i % 10 == 9:
+                draws.append((*scores[:3], heights[4], chain.fit[0, 0], chain.fit.std()))
+        jittered = np.array(draws) + 1e-9 * rng.standard_normal((10, 6))
+        ranks.append((jittered[1:] < jittered[0]).sum(0))
+    counts = [np.bincount(column, minlength=10) for column in np.transpose(ranks)]
+    assert stats.chisquare(counts, axis=1).pvalue.min() > 0.001 / 6
+
+
+@pytest.mark.compiled
+@pytest.mark.slow
+def test_the_transformation_mixes_where_f_alone_would_hold_it():
+    """With one column and little noise, any smooth g has an f that fits, but no f fits two."""
+    rng = np.random.default_rng(0)
+    x = rng.random((300, 1))
+    y = np.exp(rng.normal(3 * x[:, 0], 0.05))
+    with pm.Model():
+        pgp.TransformedNormal("y", pgp.GibbsBART("mu", x), observed=y)
+        power = pgp.transformation(sample(500, tune=300)).power
+    assert abs(power.mean()) < 3 * power.std() < 0.25
+    assert np.ptp(power.mean("draw").to_numpy()) < power.std()
