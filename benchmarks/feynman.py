@@ -8,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import arguments, regression, saved_rows, timed_sample
+from common import arguments, saved_rows
 
 import pymc_gibbsprior as pgp
+from pymc_gibbsprior.estimators import GibbsRegressor
 
 ROWS = 500
 IRRELEVANT = 50
@@ -27,13 +28,12 @@ def simulate(formula, ranges, snr, rng):
     return X.reshape(ROWS, -1)[:, order], y, set(np.flatnonzero(order < len(names)).tolist())
 
 
-def measure(equation, snr, chains, draws, equations):
+def measure(equation, snr, family, chains, draws, equations):
     number = equations.index.get_loc(equation)
     rng = np.random.default_rng([number, int(min(10 * snr, 1000))])
     X, y, truth = simulate(*equations.loc[equation], snr, rng)
-    idata, _ = timed_sample(
-        regression("soft", X, y), 0, False, chains=chains, draws=draws, tune=draws
-    )
+    fit = GibbsRegressor(family=family, chains=chains, draws=draws, tune=draws, random_state=0)
+    idata = fit.fit(X, y).idata_
     row = {}
     for by in ("relevance", "prob"):
         selected = set(pgp.select(idata, by=by))
@@ -48,13 +48,14 @@ if __name__ == "__main__":
         __doc__,
         data=".",
         snrs=[0.5, 2.0, 10.0, np.inf],
+        family="auto",
         chains=4,
         draws=1000,
         results="build/feynman.jsonl",
     )
     equations = pd.read_csv(Path(options.data, "feynman_equations.csv"), index_col="equation")
     theirs = pd.read_csv(Path(options.data, "feynman_f1.csv")).query("n == @ROWS")
-    settings = {"chains": options.chains, "draws": options.draws}
+    settings = {"family": options.family, "chains": options.chains, "draws": options.draws}
     cases = [{"equation": e, "snr": s, **settings} for e in equations.index for s in options.snrs]
     ours = saved_rows(options.results, cases, measure, equations=equations)
     means = ours.drop(columns=["equation", *settings]).groupby("snr").mean()

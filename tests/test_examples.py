@@ -21,7 +21,8 @@ PLAUSIBLE = {
     "weights": ([0.24, 0.52], [0.35, 0.65]),  # the raw shares are 0.28 and 0.58
     "exposure": (0.5, 0.75),  # a Poisson regression gives 0.58
     "ordinal": ([0.15, 0.3], [0.35, 0.55]),  # at the ages of 25 and 75
-    "outliers": ([0.5, 12], [4, 45]),  # sigma before the impact, and after it
+    "outliers": ([4.8, 12], [7, 45]),  # sigma before the impact, near its floor, and after it
+    "quantile": (0.87, 0.93),  # of the rows are below it
     # A linear mixed model gives f 22% of the variance and the schools 5%, and sigma is 6.
     "schools": ([0.18, 0.03, 18], [0.28, 0.08, 22]),
     "job_training": ([500, 0.2], [2500, 0.7]),  # the raw difference is -635

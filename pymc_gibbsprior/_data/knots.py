@@ -12,7 +12,8 @@ _MOST_SEGMENTS = 24
 _ROWS_IN_SEGMENT = 4  # at least, on average
 _FEWEST_TIES = 5
 _HEAP_AT_BOUND = 0.02  # of the rows
-_HEAP_INSIDE = 0.1
+_HEAP_INSIDE = 0.2
+_SPIKE = 0.1  # beyond the rows of a neighbouring value, which also makes a heap
 _POWER_SCALE, _TREND_SCALE, _WAVE_SCALE = 1.5, 0.75, 0.5  # of a log slope
 _WAVES = (2, 3, 4, 5)  # half periods over the range of the normal scores
 _FARTHEST = 6.0  # in sds, that the power's shape reaches
@@ -31,8 +32,9 @@ class Knots(NamedTuple):
 def place_knots(y: Vector) -> Knots:
     """Space the knots evenly in the normal scores of y, which must have at least three values."""
     values, counts = np.unique(y, return_counts=True)
-    least = np.full(len(values), _HEAP_INSIDE * len(y))
-    least[[0, -1]] = _HEAP_AT_BOUND * len(y)
+    least = np.full(len(values), _HEAP_AT_BOUND * len(y))
+    beside = np.maximum(counts[:-2], counts[2:])
+    least[1:-1] = np.minimum(_HEAP_INSIDE * len(y), beside + _SPIKE * len(y))
     is_heap = counts >= np.maximum(least, _FEWEST_TIES)
     edges = (values[:-1] + np.diff(values) / 2)[is_heap[:-1] | is_heap[1:]]
     tame = y[~find_wild(y)]
@@ -73,7 +75,7 @@ def _design(
     widths = np.diff(knots)
     scores = special.ndtri((counts.cumsum() - counts / 2) / counts.sum())
     is_heap = ~np.isnan(heaps)
-    is_inside = np.r_[False, np.ones(len(heaps) - 2, bool), False][: len(heaps)]
+    is_inside = (knots[:-1] > knots[0]) & (knots[1:] < knots[-1])
     weights = np.where(is_heap & ~is_inside, 1, counts)  # the slope at a bound has no effect
     weights = weights / weights.sum()
 

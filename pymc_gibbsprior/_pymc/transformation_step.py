@@ -14,6 +14,7 @@ from pytensor.graph import Variable, ancestors
 
 from .._data.knots import Knots
 from .._kernels.arrays import Fit
+from .._kernels.likelihoods.transformation import THRESHOLD
 from .._mcmc.chain import Chain
 from .._mcmc.transformation import Lines, Noise, Response, load_kernels
 from .forest_rv import is_forest
@@ -122,7 +123,7 @@ class TransformationStep(BlockedStep):  # type: ignore[misc]
 
     name = "transformation"
     default_blocked = False
-    stats_dtypes_shapes: dict[str, Any] = {}  # noqa: RUF012
+    stats_dtypes_shapes: dict[str, Any] = {"is_transformed": (bool, [])}  # noqa: RUF012
 
     def __init__(
         self,
@@ -166,12 +167,12 @@ class TransformationStep(BlockedStep):  # type: ignore[misc]
 
     def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
         """Update the scores given the rest of the model."""
-        if self._evaluate is None:
-            return point, []
         [name], term = self.var_names, self._term
-        noise = term.noise(self._evaluate(*(point[each] for each in self._names)))
-        scores = term.response.update(point[name], noise, self.rng)
-        return {**point, name: scores.astype(term.scores.dtype)}, []
+        if self._evaluate is not None:
+            noise = term.noise(self._evaluate(*(point[each] for each in self._names)))
+            scores = term.response.update(point[name], noise, self.rng)
+            point = {**point, name: scores.astype(term.scores.dtype)}
+        return point, [{"is_transformed": np.abs(point[name]).max() > THRESHOLD}]
 
 
 STEP_METHODS.append(TransformationStep)

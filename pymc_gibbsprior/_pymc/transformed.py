@@ -148,8 +148,8 @@ def _record_location(model: pm.Model, name: str, mu: Variable, sigma: Variable) 
     is_term &= not any(map(is_forest, ancestors([sigma])))
     numbers = [name_id(each) * (1 if is_term else -1) for each in inside]
     add_data(model, f"{name}_ensembles", np.array(numbers or [0], np.int64))
-    if is_term:
-        rest = pt.zeros(()) if mu is f else graph_replace(mu, {f: pt.zeros_like(f)})
+    if f is not None and is_term:
+        rest = pt.zeros(()) if mu is f else graph_replace(mu, {f: 0 * f})
         moments = [rest.mean(), pt.sqrt(rest.var() + pt.sqr(sigma).mean())]
         pm.Deterministic(f"{name}_rest", pt.stack(moments), dims="moment")
 

@@ -15,7 +15,7 @@ from pymc_gibbsprior._kernels.stored.products import predict
 from pymc_gibbsprior._kernels.stored.shuffle import Shuffled, shuffle
 from pymc_gibbsprior._kernels.stored.vector import read_forest
 from pymc_gibbsprior._mcmc.density import QuadraticDensity
-from pymc_gibbsprior._mcmc.relevance import LEAST_NOISE, scores
+from pymc_gibbsprior._mcmc.relevance import THRESHOLD, scores
 
 pytestmark = pytest.mark.filterwarnings("ignore:The chains disagree")
 
@@ -86,13 +86,33 @@ def test_an_effect_on_few_rows_needs_a_larger_z_score_unless_the_column_names_th
     assert spike == pytest.approx(z_squared * 20 / n)
 
 
-def test_the_noise_counts_as_at_least_a_share_of_the_variance_of_f():
-    n = 1000
-    x, rest = np.arange(n) % 2.0, np.linspace(-50, 50, n)
-    least = np.sqrt(LEAST_NOISE * (rest + x).var())
-    at_least = score_of(x, np.positive, normal(n, least), rest)
-    assert score_of(x, np.positive, normal(n, 1e-6), rest) == pytest.approx(at_least)
-    assert score_of(x, np.positive, normal(n, 2 * least), rest) == pytest.approx(at_least / 4)
+@pytest.mark.parametrize(
+    ("rows", "size", "rest", "is_relevant"),
+    [
+        (500, 1, 1000, True),  # a tiny share of f, in many rows
+        (20, 1, 1000, False),
+        (20, 10, 30, True),  # a small share, in some rows
+        (5, 10, 30, False),
+        (5, 1000, 30, True),  # most of f, in a few
+    ],
+)
+def test_with_little_noise_an_effect_needs_many_rows_or_a_large_share(
+    rows, size, rest, is_relevant
+):
+    x = np.arange(1000.0)
+    others = rest * np.cos(x)
+    score = score_of(x, lambda x: size * (x < rows), normal(1000, 1e-3), others)
+    assert (score > THRESHOLD) == is_relevant
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", ["beside a huge effect", "a skewed column"])
+def test_just_the_true_columns_are_selected(case):
+    rng = np.random.default_rng(1)
+    X = rng.random((400, 6))
+    X[:, 0] = np.exp(1.3 * rng.normal(size=400)) if "skewed" in case else 1000 * (X[:, 0] < 0.5)
+    y = rng.normal(X[:, 0] + 2 * X[:, 1], 0.5)
+    assert set(pgp.select(fit(X, y, draws=300, m=50))) == {0, 1}
 
 
 @pytest.mark.parametrize("learner", EVERY_LEARNER)

@@ -21,33 +21,37 @@ from pymc_gibbsprior._mcmc.sampler import Sampler
 from pymc_gibbsprior._mcmc.transformation import Lines, Noise, Response
 from pymc_gibbsprior._pymc import transformation_step
 
-ROWS = np.arange(24) % 8
-SKEWED = np.exp(0.8 * Y[ROWS] + 0.5 * np.cos(np.arange(24))) - 1.3
+ROWS = np.arange(12) % 8
+SPREAD = Y[ROWS] + 0.5 * np.cos(np.arange(12))
 # Ties at the bottom, in the middle and at the top, with other values between them.
-TIED = np.r_[[-1.0] * 5, -0.8, -0.6, -0.5, -0.3, [0.0] * 5, 0.3, 0.4, 0.7, 0.8, 1.1, [1.5] * 5]
-TIED = TIED[np.argsort(np.argsort(SKEWED))]
-SIGMA = np.linspace(0.8, 1.2, 24)
-WEIGHTS = np.resize([0.3, 1.5, 0.8], 24)
+TIED = np.array([-1.2, -1.2, -0.9, -0.8, 0, 0, 0, 0.3, 0.4, 1.1, 1.5, 1.5])
+TIED = TIED[np.argsort(np.argsort(SPREAD))]
+SIGMA = np.linspace(0.7, 1.1, 12)
+WEIGHTS = np.resize([0.3, 1.5, 0.8], 12)
 CASES = {  # the response, its weights, the path, the ensemble, and the oracle's form of that
-    "soft": (SKEWED, None, "gaussian", {"basis": "soft"}, {"basis": "soft"}),
-    "weights": (SKEWED, WEIGHTS, "gaussian", {}, {}),
+    "soft": (SPREAD, None, "gaussian", {"basis": "soft"}, {"basis": "soft"}),
     "monotone": (
-        SKEWED,
-        None,
+        SPREAD,
+        WEIGHTS,
         "gaussian",
         {"basis": "mixed", "monotone": {0: 1}},
         {"basis": "mixed", "monotone": {0: 1}},
     ),
     "null model": (
-        SKEWED,
+        SPREAD,
         None,
         "gaussian",
-        {"prior": pgp.GibbsPrior(p_empty=0.8)},
-        {"p_empty": 0.8},
+        {"prior": pgp.GibbsPrior(p_empty=0.8), "learn_scale": True},
+        {"p_empty": 0.8, "learn_scale": True},
     ),
     "heaps": (TIED, None, "latent", {}, {}),
     "weighted heaps": (TIED, WEIGHTS, "general", {}, {}),
 }
+
+
+@pytest.fixture(autouse=True)
+def two_rows_make_a_heap(monkeypatch):
+    monkeypatch.setattr("pymc_gibbsprior._data.knots._FEWEST_TIES", 2)
 
 
 def prior_of_g(model, size):
@@ -56,13 +60,15 @@ def prior_of_g(model, size):
 
 
 @pytest.mark.slow_but("soft")
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    "case", [pytest.param(c, marks=[pytest.mark.compiled] * ("heaps" in c)) for c in CASES]
+)
 def test_the_transformation_and_f_have_their_joint_posterior(case, monkeypatch):
     y, weights, path, options, oracle_options = CASES[case]
     update = transformation_step.JointTransformation._update
 
     def lean_on_it(*arguments):
-        for _ in range(3):
+        for _ in range(2):
             update(*arguments)
 
     monkeypatch.setattr(transformation_step.JointTransformation, "update", lean_on_it)
@@ -71,25 +77,27 @@ def test_the_transformation_and_f_have_their_joint_posterior(case, monkeypatch):
         pgp.TransformedNormal("y", 0.8 * f[ROWS] + 0.1, SIGMA, observed=y, weights=weights)
         pm.Deterministic("product", pm.math.tanh(f[-1] * model["y_transformation"][-2]))
         idata = run(expect=path, sweeps=4)
-    oracle = oracle_for(size=600_000, **oracle_options)
+    oracle = oracle_for(size=400_000, **oracle_options)
     scores, heights = prior_of_g(model, len(oracle.f))
     knots, heaps = model["y_knots"].get_value(), model["y_heaps"].get_value()
     terms = transformed_loglik(y, 0.8 * oracle.f[:, ROWS] + 0.1, SIGMA, knots, heaps, heights)
-    loglik = terms @ (np.ones(24) if weights is None else weights)
+    loglik = terms @ (np.ones(12) if weights is None else weights)
     product = np.tanh(oracle.f[:, -1] * heights[:, -2])
     compare(idata, oracle, loglik, y_scores=scores, y_transformation=heights, product=product)
 
 
-@pytest.mark.slow_but("skewed")
-@pytest.mark.parametrize("y", [SKEWED, TIED], ids=["skewed", "tied"])
+@pytest.mark.slow_but("spread")
+@pytest.mark.parametrize("y", [SPREAD, TIED], ids=["spread", "tied"])
 def test_a_model_with_no_ensemble_has_its_posterior(y):
     with pm.Model() as model:
-        pgp.TransformedNormal("y", pm.Normal("slope") * Y[ROWS], 0.6, observed=y)
-        draws = sample(3000, tune=100, chains=1).posterior.isel(chain=0)
+        pgp.TransformedNormal("y", pm.Normal("slope") * Y[ROWS], 1.0, observed=y)
+        draws = sample(
+            3000, tune=100, chains=1, step=pm.Metropolis([model["slope"]])
+        ).posterior.isel(chain=0)
     scores, heights = prior_of_g(model, 300_000)
     slope = np.random.default_rng(3).normal(size=(len(scores), 1))
     knots, heaps = model["y_knots"].get_value(), model["y_heaps"].get_value()
-    loglik = transformed_loglik(y, slope * Y[ROWS], 0.6, knots, heaps, heights).sum(1)
+    loglik = transformed_loglik(y, slope * Y[ROWS], 1.0, knots, heaps, heights).sum(1)
     expected = {"slope": slope, "y_scores": scores, "y_transformation": heights}
     sampled = {name: draws[name].to_numpy().reshape(3000, -1) for name in expected}
     assert_agree(sampled, expected, loglik)

@@ -30,6 +30,8 @@ def table(seed, n=N):
 
 TRUTHS = {  # the distribution of y, given f and the years
     "normal": lambda f, years: stats.norm(5e6 + 1e4 * f, 5e3),
+    "auto": lambda f, years: stats.lognorm(0.4, loc=-3e-4, scale=1e-3 * np.exp(f)),
+    "heteroscedastic": lambda f, years: stats.norm(100 * f, years / 60),
     "student_t": lambda f, years: stats.t(3, 1e-4 * f, 3e-5),
     "poisson": lambda f, years: stats.poisson(years * np.exp(f - 4)),
     "negative_binomial": lambda f, years: stats.nbinom(4, 1 / (1 + years * np.exp(f - 4) / 4)),
@@ -175,7 +177,7 @@ class TestGroups:
     def test_the_outcome_names_the_axis(self, grouped):
         fit, X, *_ = grouped
         plot = pgp.plot_partial_dependence(fit.idata_, X, "site")
-        assert plot.viz["figure"].item().axes[0].get_ylabel() == "mu, for score"
+        assert plot.viz["figure"].item().axes[0].get_ylabel() == "expected score"
 
 
 @pytest.mark.filterwarnings("ignore:Folds? .* did not converge")

@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pymc as pm
 import pytest
+from sklearn.base import clone
 
 from pymc_gibbsprior._pymc.likelihood.defaults import settle
 from pymc_gibbsprior._pymc.likelihood.description import describe
@@ -42,6 +43,7 @@ def with_gap(values, gap=np.nan):
 
 REFUSED = {
     "`family` must be one of": (GibbsRegressor(family="gamma"), X, y),
+    "`weights_are` must be": (GibbsRegressor(weights_are="cases"), X, y),
     "`learner` must be": (GibbsRegressor(learner="forest"), X, y),
     "Trees cannot": (GibbsRegressor(learner="trees", monotone={"dose": 1}), X, y),
     "chains == 0": (GibbsRegressor(chains=0), X, y),
@@ -133,7 +135,7 @@ def test_groups_that_are_spelled_almost_alike_are_named():
 
 def test_the_model_lists_every_dimension_and_no_other():
     dims = model_of(GibbsRegressor(), X, y).dim_lengths
-    assert set(dims) == {"row", "mu_column", "mu_forest_dim_0", "split_kind"}
+    assert set(dims) == {"row", "mu_column", "mu_forest_dim_0", "split_kind", "y_knot", "moment"}
 
 
 def test_a_slash_nests_labels_that_recur():
@@ -143,7 +145,9 @@ def test_a_slash_nests_labels_that_recur():
 
 
 FAMILIES = {
-    "normal": (GibbsRegressor(), y),
+    "auto": (GibbsRegressor(), y),
+    "auto, with zeros": (GibbsRegressor(), np.maximum(y, 0)),
+    "normal": (GibbsRegressor(family="normal"), y),
     "student_t": (GibbsRegressor(family="student_t"), y),
     "negative_binomial": (GibbsRegressor(family="negative_binomial", exposure="years"), counts),
     "survival": (GibbsRegressor(family="survival"), np.c_[np.exp(y), flags]),
@@ -153,9 +157,9 @@ FAMILIES = {
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_a_whole_weight_multiplies_the_rows_term_and_leaves_the_prior_of_f(family):
+def test_a_count_multiplies_the_rows_term_and_leaves_the_prior_of_f(family):
     estimator, response = FAMILIES[family]
-    weights = 1 + np.arange(N) % 3
+    estimator, weights = clone(estimator).set_params(weights_are="counts"), 1 + np.arange(N) % 3
     plain, weighted = (model_of(estimator, X, response, w) for w in (None, weights))
     point = plain.initial_point()
     terms = [m.compile_logp([m["y"]], sum=False)(point)[0] for m in (plain, weighted)]
@@ -165,10 +169,20 @@ def test_a_whole_weight_multiplies_the_rows_term_and_leaves_the_prior_of_f(famil
     assert pm.draw(weighted["y"]).shape == (N,)
 
 
-def test_other_weights_are_relative_and_large_whole_ones_are_questioned():
-    shares = (1 + np.arange(N) % 3) / 60
-    np.testing.assert_allclose(
-        model_of(GibbsRegressor(), X, y, shares)["weight"].eval(), shares * N
-    )
-    with pytest.warns(UserWarning, match="count as 60,000 cases"):
-        model_of(GibbsRegressor(), X, y, 1000 * (1 + np.arange(N) % 3))
+@pytest.mark.parametrize("unit", [1, 1000, 1e-200, 1e200])
+def test_relative_weights_add_up_to_the_rows_that_they_are_worth(unit):
+    weights = 1 + np.arange(N) % 3
+    scaled = model_of(GibbsRegressor(), X, y, unit * weights)["weight"].eval()
+    np.testing.assert_allclose(scaled, weights * 6 / 14)
+    assert "weight" not in model_of(GibbsClassifier(), X, flags, np.full(N, 7.0 * unit)).named_vars
+
+
+def test_two_values_need_no_transformation():
+    assert model_of(GibbsRegressor(), X, 5.0 * flags)["y"].owner.op.name == "normal"
+
+
+@pytest.mark.parametrize("weights", [None, 1 + flags])
+def test_counts_in_the_billions_are_kept(weights):
+    large = 10**10 + counts
+    model = model_of(GibbsRegressor(family="poisson"), X, large, weights)
+    np.testing.assert_array_equal(model.rvs_to_values[model["y"]].eval(), large)
