@@ -21,6 +21,9 @@ for path in ("auto", "general"):
     with pm.Model():
         pm.Bernoulli("y", logit_p=pgp.GibbsBART("mu", X), observed=X[:, 0] > 0.5)
         idata = pm.sample(20, tune=20, chains=1, quiet=True, pgbart_gibbs={"path": path})
+with pm.Model():
+    pgp.TransformedNormal("y", pgp.GibbsBART("mu", X), observed=np.maximum(X[:, 0], 0.3))
+    idata = pm.sample(20, tune=20, chains=1, quiet=True)
 pgp.predict(idata, X)
 pgp.inclusion(idata)
 """

@@ -4,6 +4,7 @@ nav:
   - index.md
   - estimators.md
   - selection.md
+  - responses.md
   - paper.md
   - models.md
   - effects.md

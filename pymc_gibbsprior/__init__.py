@@ -23,7 +23,7 @@ from ._refit.kfold import KFoldError, kfold
 if TYPE_CHECKING:
     from ._plots.bridge import to_pymc_bart
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "GibbsBART",

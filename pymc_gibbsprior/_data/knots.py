@@ -63,6 +63,14 @@ def locate(y: Vector, knots: Vector) -> tuple[NDArray[np.intp], Vector]:
     return segments, (y - knots[segments]) / np.diff(knots)[segments]
 
 
+def beyond_bounds(y: Vector, heaps: Vector) -> Vector:
+    """Return how far each value would lie beyond its heap at a bound, if y went on as a normal."""
+    scores = special.ndtri((y.argsort(kind="stable").argsort() + 0.5) / len(y))
+    seen = ~np.isin(y, heaps[[0, -1]])
+    slope = max(y[seen].std() / (scores[seen].std() or 1.0), y.std())
+    return np.asarray(slope * (scores - scores.clip(scores[seen].min(), scores[seen].max())))
+
+
 def _design(
     knots: Vector, heaps: Vector, counts: NDArray[np.intp], tame: tuple[float, float]
 ) -> Vector:

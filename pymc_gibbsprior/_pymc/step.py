@@ -40,6 +40,7 @@ from .likelihood.description import describe
 from .likelihood.fingerprint import with_fingerprint
 from .likelihood.mixtures import Mixtures
 from .likelihood.new_rows import check_column_order, remember_data
+from .likelihood.observations import refuse_wrapped_counts
 from .likelihood.remedies import kinds_of, monotone_message, noise_message, units_of
 from .likelihood.shifts import LocationShifts
 from .ops import split_value
@@ -282,6 +283,7 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         model = self._pymc_model
         name = self.ensemble.name
         check_column_order(model, self.ensemble)
+        refuse_wrapped_counts(model)
         likelihood = describe(model)
         codes = likelihood.uses[name].codes
         _refuse_new_gaps(self.ensemble, codes)

@@ -17,8 +17,8 @@ from ._summary import intervals
 type Tables = dict[str, tuple[str, pd.DataFrame]]
 
 _NOISE_LEARNERS = 20
-# In sds of y. Without bounds a second ensemble singles out the outliers, and takes the noise to 0 in
-# the other rows.
+# In sds of y. Without bounds a second ensemble singles out the outliers, and takes the noise to 0
+# in the other rows.
 _LEAST_NOISE, _NOISE_RANGE = 0.1, 2.0
 
 

@@ -13,6 +13,8 @@ from sklearn.utils import check_array, column_or_1d
 
 type Floats = NDArray[np.float64]
 
+_MUCH_LESS = 0.5  # information, than the same rows have with equal weights
+
 
 def read_table(X: Any) -> pd.DataFrame:
     """Return a table with its dtypes as they are. An array's columns are 0, 1, ..."""
@@ -154,7 +156,15 @@ def read_weights(weights: Any, table: pd.DataFrame, weights_are: str) -> Floats:
     if weights_are == "counts":
         return values
     values = values / values.max()
-    return np.asarray(values * (values.sum() / (values @ values)))
+    values *= values.sum() / (values @ values)
+    if values.sum() < _MUCH_LESS * np.count_nonzero(values):
+        warnings.warn(
+            f"`sample_weight` is so uneven that the {np.count_nonzero(values):,} rows carry the "
+            f"information of {values.sum():,.0f}, so weak effects may be missed. If the weights "
+            "are counts of cases, pass weights_are='counts'.",
+            stacklevel=4,
+        )
+    return values
 
 
 def as_list(names: Any) -> Sequence[Any]:

@@ -89,8 +89,8 @@ class GibbsRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
     Parameters
     ----------
     family : str
-        "auto" learns a transformation under which y is normal, as `TransformedNormal` does. The
-        others are "normal", "heteroscedastic" (as "auto", with an sd that follows a second ensemble),
+        "auto" learns a transformation under which y is normal, as `TransformedNormal` does, and
+        "heteroscedastic" adds a second ensemble for the sd of the noise. The others are "normal",
         "student_t", "poisson", "negative_binomial" and "survival". The last is a log-normal time
         with right censoring. Its y has two columns, in either order: the time, and whether it
         ended in an event.

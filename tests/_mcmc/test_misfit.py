@@ -71,6 +71,13 @@ def test_the_noise_is_checked(case):
     assert expected is None or pd.Series(said).str.contains(expected).all(), said
 
 
+def test_counts_that_pymc_has_wrapped_are_refused():
+    with pm.Model():
+        pm.Poisson("y", pm.math.exp(pgp.GibbsBART("mu", X)), observed=10**8 * COUNTS)
+        with pytest.raises(ValueError, match=r"y.astype\(float\)"):
+            pgp.PGBARTGibbs()
+
+
 @pytest.mark.slow
 def test_a_table_of_cases_is_not_taken_for_raw_weights():
     cells = X[:40].round(1).drop_duplicates()

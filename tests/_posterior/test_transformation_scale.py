@@ -1,4 +1,4 @@
-"""Results from the trace of a `TransformedNormal` are on the scale of y, or say that they are not."""
+"""The results of a `TransformedNormal` are on the scale of y, or say that they are not."""
 
 from pathlib import Path
 

@@ -71,7 +71,7 @@ def test_at_the_identity_it_is_the_normal_model():
     np.testing.assert_allclose(*([p.center, p.scale, p.cap] for p in priors))
 
 
-def test_ties_that_count_are_found_and_many_at_a_bound_lift_the_cap():
+def test_ties_that_count_are_found_and_the_prior_sees_beyond_a_bound():
     heaps = {name: place_knots(y).heaps for name, y in RESPONSES.items()}
     assert {name: own[~np.isnan(own)].tolist() for name, own in heaps.items()} == {
         "skewed": [],
@@ -80,8 +80,9 @@ def test_ties_that_count_are_found_and_many_at_a_bound_lift_the_cap():
         "a spike": [0],
         "a wild value": [],
     }
-    assert np.isinf(prior_of(model_of(RESPONSES["zeros"])).cap)
-    assert np.isfinite(prior_of(model_of(RESPONSES["a spike"])).cap)
+    censored = prior_of(model_of(np.maximum(Z, 0.3)))
+    assert np.maximum(Z, 0.3).std() < 0.4 * Z.std()
+    assert censored.scale == pytest.approx(Z.std(), rel=0.25)
 
 
 VALUES = st.floats(-1e3, 1e3).map(lambda x: round(x, 3)) | st.sampled_from([0.0, 1.0, 1e9])

@@ -55,6 +55,18 @@ def test_a_binary_outcome_gives_changes_in_risk():
     assert fit.p_constant_ > 0.3
 
 
+@pytest.mark.compiled
+@pytest.mark.slow
+def test_a_small_and_noisy_arm_has_its_own_sigma_and_no_modifier():
+    X, prognosis, _, rng = study(500)
+    treated = rng.random(500) < 0.12
+    fit = GibbsCausal(**SHORT).fit(X, rng.normal(prognosis + treated, 1 + 2 * treated), treated)
+    sigma = fit.idata_.posterior["sigma"].sel(arm=["untreated", "treated"], chain=0)
+    assert (np.abs(sigma.mean("draw") - [1, 3]) < 3 * sigma.std("draw")).all()
+    assert not fit.get_support().any()
+    assert fit.p_constant_ > 0.3
+
+
 @pytest.mark.slow
 def test_an_average_over_rows_with_no_counterpart_is_named():
     X, prognosis, _, rng = study(200)

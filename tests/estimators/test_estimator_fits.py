@@ -70,6 +70,42 @@ def test_a_regression_finds_the_truth(family):
     assert fit.score(X, y) > 0.4
 
 
+@pytest.mark.compiled
+@pytest.mark.slow
+def test_the_default_family_has_honest_intervals_for_overdispersed_counts():
+    (X, f, rng), (new, new_f, _) = table(0), table(1, 200)
+    fit = GibbsRegressor(**SHORT).fit(
+        X, stats.nbinom(2, 1 / (1 + 2 * np.exp(f))).rvs(random_state=rng)
+    )
+    truth, (low, high) = stats.nbinom(2, 1 / (1 + 2 * np.exp(new_f))), fit.predict_interval(new).T
+    coverage = pd.Series(truth.cdf(high) - truth.cdf(np.ceil(low) - 1))
+    assert coverage.groupby(pd.qcut(new_f, 4), observed=True).mean().between(0.85, 0.97).all()
+    assert np.std(fit.predict(new) - truth.mean()) < 0.2 * truth.mean().std()
+    assert fit.get_support().tolist() == [True, False, True, False]
+    summary = fit.summary()
+    assert "Its ties at 0" in summary.captions["noise"]
+    assert summary["noise"]["mean"].is_monotonic_increasing
+
+
+@pytest.mark.compiled
+@pytest.mark.slow
+def test_sampling_weights_select_no_noise():
+    X, f, rng = table(0)
+    with pytest.warns(UserWarning, match="so uneven"):
+        fit = GibbsRegressor(**SHORT).fit(X, rng.normal(f), 100 * rng.lognormal(size=N))
+    assert fit.get_support().tolist() == [True, False, True, False]
+
+
+@pytest.mark.compiled
+@pytest.mark.slow
+def test_counts_in_the_billions_are_fitted():
+    X, f, rng = table(0)
+    mean = 1e10 * np.exp(f)
+    fit = GibbsRegressor(family="negative_binomial", **SHORT)
+    fit.fit(X, rng.poisson(mean * rng.gamma(5, 0.2, N)))
+    assert np.abs(np.log(fit.predict(X) / mean)).mean() < 0.1
+
+
 ORDER = ["low", "middle", "high"]
 CHANCES = {
     "binary": lambda f: special.expit(np.outer(f, [-2, 2])),

@@ -177,6 +177,11 @@ def test_relative_weights_add_up_to_the_rows_that_they_are_worth(unit):
     assert "weight" not in model_of(GibbsClassifier(), X, flags, np.full(N, 7.0 * unit)).named_vars
 
 
+def test_weights_that_waste_most_rows_are_named():
+    with pytest.warns(UserWarning, match="the 30 rows carry the information of 2"):
+        model_of(GibbsRegressor(), X, y, np.r_[100, np.ones(N - 1)])
+
+
 def test_two_values_need_no_transformation():
     assert model_of(GibbsRegressor(), X, 5.0 * flags)["y"].owner.op.name == "normal"
 

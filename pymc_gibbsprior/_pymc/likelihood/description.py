@@ -18,14 +18,13 @@ from pytensor.graph.traversal import toposort
 from pytensor.xtensor.type import XTensorVariable
 
 from ..._data.encoding import check_finite
+from ..._data.knots import beyond_bounds
 from ..._ensemble.prior import Ensemble
 from ..._kernels.arrays import Codes
 from ..forest_rv import declared_ensembles, is_forest
 from ..ops import Predict, is_on_training_rows
 from ..transformed_rv import parameters_of
 from .graph import data_value, operand_ancestors, scalar_op
-
-_CENSORED = 0.1  # of the rows
 
 
 class Use(NamedTuple):
@@ -77,16 +76,16 @@ class Likelihood(NamedTuple):
     def without_transformations(self) -> Self:
         """Replace each `TransformedNormal` by the normal that it is under the identity.
 
-        That is censored if many rows are in a heap at a bound, since f then varies more than y.
+        Its ties at a bound are spread out beyond it, since f varies more than they show.
         """
         terms = dict(self.terms)
         for rv in self.model.observed_RVs:
             if own := parameters_of(rv):
                 value = self.model.rvs_to_values[rv]
                 dist = pm.Normal.dist(*self.model.replace_rvs_by_values([own.mu, own.sigma]))
-                y = data_value(value, "observed")
-                if own.has_heaps and np.isin(y, own.heaps.get_value()[[0, -1]]).mean() > _CENSORED:
-                    dist = pm.Censored.dist(dist, y.min(), y.max())
+                if own.has_heaps:
+                    y = data_value(value, "observed")
+                    value += beyond_bounds(y.ravel(), own.heaps.get_value()).reshape(y.shape)
                 graphs = [pm.logp(dist, value)]
                 for use in self.uses.values():
                     graphs = use.substitute(graphs, use.f)

@@ -11,6 +11,9 @@ from pymc.logprob import conditional_logp
 from pytensor.graph import Variable, graph_replace
 
 from .description import describe
+from .graph import evaluator
+
+_WRAPPED = -1e8  # no count is below this
 
 
 def log_likelihood(idata: xr.DataTree, model: pm.Model, var_name: str) -> xr.DataArray:
@@ -42,6 +45,18 @@ def missing_rows(model: pm.Model, name: str) -> NDArray[np.bool_]:
         },
     )
     return np.asarray(pm.draw(marked, mode="FAST_COMPILE") == 1)
+
+
+def refuse_wrapped_counts(model: pm.Model) -> None:
+    """PyMC puts whole numbers in 32 bits, so that counts in the billions come out negative."""
+    for variable in model.observed_RVs:
+        value = model.rvs_to_values[variable]
+        is_whole = "int" in variable.dtype and isinstance(value, pt.TensorVariable)
+        if is_whole and evaluator({})(value).min(initial=0) < _WRAPPED:
+            raise ValueError(
+                f"{variable.name!r} has counts above 2,147,483,647, which PyMC has turned into "
+                "other numbers. Give them as floats: observed=y.astype(float)."
+            )
 
 
 def _siblings(model: pm.Model, variable: Variable) -> list[Variable]:
