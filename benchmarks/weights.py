@@ -53,13 +53,14 @@ def quantile(X, f, rng, seed, **sampling):
 CASES = {each.__name__: each for each in (sampling_weights, class_weights, noisy_arm, quantile)}
 
 
-def measure(case, seed, chains):
+def measure(case, seed, chains, draws):
     rng = np.random.default_rng(seed)
     X = pd.DataFrame(rng.random((500, COLUMNS)))
     f = SHAPES[seed // 2 % len(SHAPES)](X.to_numpy())
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        idata, name, truth = CASES[case](X, f - f.mean(), rng, seed, chains=chains)
+        sampling = {"chains": chains, "draws": draws, "tune": draws}
+        idata, name, truth = CASES[case](X, f - f.mean(), rng, seed, **sampling)
         caught.clear()
         selected = pgp.select(idata, name)
     fitted = pgp.predict(idata, X, name, summary=True)
@@ -73,12 +74,14 @@ def measure(case, seed, chains):
 
 if __name__ == "__main__":
     options = arguments(
-        __doc__, cases=list(CASES), seeds=20, chains=4, results="build/weights.jsonl"
+        __doc__, cases=list(CASES), seeds=20, chains=4, draws=1000, results="build/weights.jsonl"
     )
     cases = [
-        {"case": case, "seed": seed, "chains": options.chains}
+        {"case": case, "seed": seed, "chains": options.chains, "draws": options.draws}
         for seed in range(options.seeds)
         for case in options.cases
     ]
     rows = saved_rows(options.results, cases, measure)
-    print(rows.drop(columns=["seed", "chains"]).groupby("case", sort=False).mean().round(3))
+    print(
+        rows.drop(columns=["seed", "chains", "draws"]).groupby("case", sort=False).mean().round(3)
+    )

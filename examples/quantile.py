@@ -9,7 +9,8 @@ from pymc_gibbsprior.estimators import GibbsRegressor
 
 
 def fit_quantile(X, y, q, **sampling):
-    pilot = GibbsRegressor(family="heteroscedastic", chains=1, draws=300, random_state=0).fit(X, y)
+    pilot = GibbsRegressor(family="heteroscedastic", chains=1, draws=200, tune=400, random_state=0)
+    pilot.fit(X, y)
     mean, width = pilot.predict(X), np.ptp(pilot.predict_interval(X), axis=1)
     step = min(q, 1 - q) / 2
     low, high = np.quantile((y - mean) / width, [q - step, q + step])

@@ -11,21 +11,13 @@ from helpers import fit, step_data
 import pymc_gibbsprior as pgp
 
 FIXTURES = Path(__file__).parent / "fixtures"
-RELEASED = json.loads((FIXTURES / "api_bc3765c.json").read_text())
+RELEASED = json.loads((FIXTURES / "api_2cf6e8d.json").read_text())
 NO_DEFAULT = "type"  # that of `inspect.Parameter.empty`
-# The defaults that CHANGELOG.md gives an upgrade step for
-CHANGED = {"soft": "True", "cores": "None"}
-REMOVED = {"robust", "held_out_ratio", "accept_particle"}  # and the names
 
 
 @pytest.mark.parametrize("name", RELEASED["signatures"])
 def test_every_released_call_still_binds_in_the_same_way(name):
     old, new = RELEASED["signatures"][name], describe()["signatures"][name]
-    old = [
-        [argument, kind, CHANGED.get(argument, default)]
-        for argument, kind, default in old
-        if argument not in REMOVED
-    ]
     positional = [parameter for parameter in old if parameter[1].startswith("POSITIONAL")]
     assert new[: len(positional)] == positional
     assert all(parameter in new for parameter in old)
@@ -34,7 +26,7 @@ def test_every_released_call_still_binds_in_the_same_way(name):
 
 
 def test_the_released_statistics_variables_and_columns_remain():
-    assert set(RELEASED["statistics"]) - REMOVED <= set(describe()["statistics"])
+    assert set(RELEASED["statistics"]) <= set(describe()["statistics"])
     idata = fit(*step_data())
     assert {"mu", "mu_forest", "mu_size", "mu_scale"} <= set(idata.posterior.data_vars)
     assert {"mu_X", "mu_key", "mu_schema"} <= set(idata.constant_data.data_vars)

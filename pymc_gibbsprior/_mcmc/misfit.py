@@ -27,7 +27,7 @@ _LEAST_LEFT = 0.1  # of the noise, that f is taken to leave
 _LINK_UNITS = 1.5  # in the scale of f, where that is a logit or a log
 _UNEVEN = 3.0  # a variance in one part of the rows, over that in the rest
 _CHANCE = 0.01  # of a finding under the model, at most, in each of three kinds of comparison
-_MOST_VALUES = 2**22  # of X, that are looked at
+_MOST_VALUES, _MOST_COLUMNS = 2**22, 5000  # of X, that are looked at
 _FEWEST_ROWS = 10  # in a part
 _LEAST_TREND = 4.0  # a z-score
 
@@ -102,7 +102,7 @@ def _curvature(chain: Chain, target: Target, seed: int) -> Fit:
 
 def _parts(codes: Codes) -> Iterator[tuple[int, NDArray[np.bool_]]]:
     """Yield the rows at each end of each column: a quarter of them, as far as ties allow."""
-    for j, column in enumerate(codes.T[: max(_MOST_VALUES // len(codes), 1)]):
+    for j, column in enumerate(codes.T):
         if len(known := column[~np.isnan(column)]):
             least, low, high, most = np.quantile(known, [0, 0.25, 0.75, 1])
             yield j, column <= low if low < most else column < low
@@ -116,7 +116,8 @@ def _judge(moments: Floats, slopes: Floats, codes: Codes, scale: float) -> Findi
     overall = whole[0].sum() / whole[1].sum()
     if not 0 < overall < np.inf:
         return Finding()
-    n_parts = 2 * min(codes.shape[1], max(_MOST_VALUES // len(codes), 1))
+    codes = codes[:, : np.clip(_MOST_VALUES // len(codes), 1, _MOST_COLUMNS)]
+    n_parts = 2 * codes.shape[1]
     by_f = [_compare(WITH_F, end, whole, scale, 2) for end in ends]
     by_column = [_compare(j, whole * rows, whole, scale, n_parts) for j, rows in _parts(codes)]
     for candidates in (by_f, by_column):

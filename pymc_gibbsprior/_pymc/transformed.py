@@ -88,12 +88,11 @@ class TransformedNormal:
         placed = place_knots(y.ravel())
         knot = f"{model.name_for(name)}_knot"
         model.add_coord(knot, length=len(placed.knots))
-        model.add_coord("moment", ["mean", "sd"])
         knots, heaps, shares, design = (
             add_data(model, f"{name}_{part}", values) for part, values in placed._asdict().items()
         )
-        size = design.shape[1:]
-        _, scores = ScoresRV()(0.0, 1.0, size=size, rng=_new_rng(), return_next_rng=True)
+        size, rng = design.shape[1:], pt.random.shared_rng(seed=None)
+        _, scores = ScoresRV()(0.0, 1.0, size=size, rng=rng, return_next_rng=True)
         scores = model.register_rv(scores, f"{name}_scores")
         heights = heights_of(scores, design, knots, shares)
         heights = pm.Deterministic(f"{name}_transformation", heights, dims=knot)
@@ -105,10 +104,6 @@ class TransformedNormal:
             shape = shape_from_dims(convert_dims(dims), model) if dims else tuple(observed.shape)
         variable = TransformedNormalRV.rv_op(mu, sigma, weights, heights, knots, heaps, size=shape)
         return model.register_rv(variable, name, observed=observed, dims=convert_dims(dims))
-
-
-def _new_rng() -> Variable:
-    return pt.random.shared_rng(seed=None)
 
 
 def _read(values: Any, what: str) -> Floats:
@@ -151,7 +146,8 @@ def _record_location(model: pm.Model, name: str, mu: Variable, sigma: Variable) 
     if f is not None and is_term:
         rest = pt.zeros(()) if mu is f else graph_replace(mu, {f: 0 * f})
         moments = [rest.mean(), pt.sqrt(rest.var() + pt.sqr(sigma).mean())]
-        pm.Deterministic(f"{name}_rest", pt.stack(moments), dims="moment")
+        model.add_coord(dim := f"{model.name_for(name)}_moment", ["mean", "sd"])
+        pm.Deterministic(f"{name}_rest", pt.stack(moments), dims=dim)
 
 
 def _is_term(f: Variable, total: Variable) -> bool:

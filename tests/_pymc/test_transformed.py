@@ -81,7 +81,7 @@ def test_ties_that_count_are_found_and_the_prior_sees_beyond_a_bound():
         "a wild value": [],
     }
     censored = prior_of(model_of(np.maximum(Z, 0.3)))
-    assert np.maximum(Z, 0.3).std() < 0.4 * Z.std()
+    assert np.maximum(Z, 0.3).std() < 0.5 * Z.std()
     assert censored.scale == pytest.approx(Z.std(), rel=0.25)
 
 

@@ -135,7 +135,7 @@ def test_groups_that_are_spelled_almost_alike_are_named():
 
 def test_the_model_lists_every_dimension_and_no_other():
     dims = model_of(GibbsRegressor(), X, y).dim_lengths
-    assert set(dims) == {"row", "mu_column", "mu_forest_dim_0", "split_kind", "y_knot", "moment"}
+    assert set(dims) == {"row", "mu_column", "mu_forest_dim_0", "split_kind", "y_knot", "y_moment"}
 
 
 def test_a_slash_nests_labels_that_recur():
