@@ -6,7 +6,7 @@ import pandas as pd
 import pymc as pm
 import pymc.dims as pmd
 import pytest
-from helpers import prior_of, sample
+from helpers import messages, prior_of, sample
 from hypothesis import given
 from hypothesis import strategies as st
 from oracle import transformation_draws, transformed_loglik
@@ -83,6 +83,15 @@ def test_ties_that_count_are_found_and_the_prior_sees_beyond_a_bound():
     censored = prior_of(model_of(np.maximum(Z, 0.3)))
     assert np.maximum(Z, 0.3).std() < 0.5 * Z.std()
     assert censored.scale == pytest.approx(Z.std(), rel=0.25)
+
+
+def test_ties_are_not_taken_for_repeated_rows_and_a_leak_is_still_named():
+    counts = np.random.default_rng(0).poisson(np.exp(Z + 1))
+    for column, expected in [(X[:, 1] > 0.5, []), (counts, ["X has Y itself"])]:
+        with pm.Model(), messages() as said:
+            pgp.TransformedNormal("y", pgp.GibbsBART("mu", np.c_[X, column]), observed=counts)
+            pgp.PGBARTGibbs()
+        assert [text[:14] for text in said] == expected
 
 
 VALUES = st.floats(-1e3, 1e3).map(lambda x: round(x, 3)) | st.sampled_from([0.0, 1.0, 1e9])

@@ -79,7 +79,8 @@ def test_the_default_family_has_honest_intervals_for_overdispersed_counts():
     )
     truth, (low, high) = stats.nbinom(2, 1 / (1 + 2 * np.exp(new_f))), fit.predict_interval(new).T
     coverage = pd.Series(truth.cdf(high) - truth.cdf(np.ceil(low) - 1))
-    assert coverage.groupby(pd.qcut(new_f, 4), observed=True).mean().between(0.85, 0.97).all()
+    assert coverage.groupby(pd.qcut(new_f, 4), observed=True).mean().min() > 0.85
+    assert np.mean(high - low) < 1.15 * np.mean(truth.ppf(0.95) - truth.ppf(0.05))
     assert np.std(fit.predict(new) - truth.mean()) < 0.2 * truth.mean().std()
     assert fit.get_support().tolist() == [True, False, True, False]
     summary = fit.summary()

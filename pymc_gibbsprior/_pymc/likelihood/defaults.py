@@ -72,7 +72,8 @@ def settle(likelihood: Likelihood) -> dict[str, Settlement]:
     for name, ensemble in declared.items():
         centers = 0 * ensemble.center if ensemble.given.center is None else ensemble.center
         point[uses[name].f] = np.repeat(centers[:, None], len(uses[name].codes), axis=1)
-    tied = likelihood.without_transformations().through_latent_variables()
+    as_given = likelihood.without_transformations().through_latent_variables()
+    tied = as_given.spread_beyond_bounds()
     roles = {
         (name, output): read_role(tied, point, name, output)
         for name in declared
@@ -88,6 +89,8 @@ def settle(likelihood: Likelihood) -> dict[str, Settlement]:
             defaults[name][output] = _from_role(role, at_constant)
         if declared[name].given.center is None:
             point[uses[name].f][output] = defaults[name][output].center
+    if tied is not as_given:  # the search for leaks needs the ties
+        roles = {key: read_role(as_given, point, *key) for key in roles}
     return {
         name: Settlement(
             _with_defaults(ensemble, defaults[name]),

@@ -74,23 +74,29 @@ class Likelihood(NamedTuple):
         return {source for source in sources if source.owner is None}
 
     def without_transformations(self) -> Self:
-        """Replace each `TransformedNormal` by the normal that it is under the identity.
-
-        Its ties at a bound are spread out beyond it, since f varies more than they show.
-        """
+        """Replace each `TransformedNormal` by the normal that it is under the identity."""
         terms = dict(self.terms)
         for rv in self.model.observed_RVs:
             if own := parameters_of(rv):
                 value = self.model.rvs_to_values[rv]
                 dist = pm.Normal.dist(*self.model.replace_rvs_by_values([own.mu, own.sigma]))
-                if own.has_heaps:
-                    y = data_value(value, "observed")
-                    value += beyond_bounds(y.ravel(), own.heaps.get_value()).reshape(y.shape)
                 graphs = [pm.logp(dist, value)]
                 for use in self.uses.values():
                     graphs = use.substitute(graphs, use.f)
                 [terms[rv.name]] = without_dims(graphs)
         return self._replace(terms=terms)
+
+    def spread_beyond_bounds(self) -> Self:
+        """Spread out a transformed y's ties at a bound, since f varies more than they show."""
+        result = self
+        for rv in self.model.observed_RVs:
+            if (own := parameters_of(rv)) and own.has_heaps:
+                value = self.model.rvs_to_values[rv]
+                y = data_value(value, "observed")
+                spread = value + beyond_bounds(y.ravel(), own.heaps.get_value()).reshape(y.shape)
+                term = graph_replace(self.terms[rv.name], {value: spread.astype(value.dtype)})
+                result = result._replace(terms=result.terms | {rv.name: term})
+        return result
 
     def through_latent_variables(self) -> Self:
         """Replace each free variable that has an f in its location by that location."""
