@@ -125,7 +125,8 @@ def transformation(idata: xr.DataTree, var_name: str | None = None) -> Transform
         np.array(idata["constant_data"][f"{name}_{part}"], np.float64)
         for part in ("knots", "heaps", "shares")
     )
-    heights = _draws_of(idata, f"{name}_transformation").rename({f"{name}_knot": "knot"})
+    heights = _draws_of(idata, f"{name}_transformation")
+    heights = heights.rename({heights.dims[-1]: "knot"})  # a Zarr trace has its own name for it
     return Transformation(name, knots, heaps, shares, heights.drop_vars("knot", errors="ignore"))
 
 

@@ -71,7 +71,7 @@ class Runner(CompoundStep):  # type: ignore[misc]
             model=self._recipe.model,
             initvals=self._initvals,
             random_seed=bookmark.seed,
-            trace=pm.backends.zarr.ZarrTrace() if self._recipe.is_zarr else self._trace,
+            trace=pm.backends.ZarrTrace() if self._recipe.is_zarr else self._trace,
             idata_kwargs={"include_transformed": True},
             quiet=True,
             compute_convergence_checks=False,

@@ -10,6 +10,7 @@ from helpers import messages, prior_of, sample
 from hypothesis import given
 from hypothesis import strategies as st
 from oracle import transformation_draws, transformed_loglik
+from pymc.backends.zarr import ZarrTrace
 from scipy import stats
 
 import pymc_gibbsprior as pgp
@@ -171,7 +172,7 @@ def test_it_is_compared_with_a_normal_and_extended_and_predicts_new_rows(name, p
 def test_a_seed_gives_the_same_draws_in_other_processes_and_in_a_zarr_trace():
     model = model_of(RESPONSES["skewed"])
     first = sample(model=model)
-    for options in ({"cores": 2}, {"trace": pm.backends.zarr.ZarrTrace()}):
+    for options in ({"cores": 2}, {"trace": ZarrTrace()}):
         other = sample(model=model, **options)
         np.testing.assert_array_equal(other.posterior["y_scores"], first.posterior["y_scores"])
         np.testing.assert_array_equal(pgp.predict(other, X), pgp.predict(first, X))
