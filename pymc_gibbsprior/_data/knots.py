@@ -1,5 +1,6 @@
 """Where a transformation of a response may bend, and the shapes that its prior is made of."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ _FEWEST_TIES = 5
 _HEAP_AT_BOUND = 0.02  # of the rows
 _HEAP_INSIDE = 0.2
 _SPIKE = 0.1  # beyond the rows of a neighbouring value, which also makes a heap
+_TAIL = 0.1  # of the rows, whose slope g takes beyond the data
 _POWER_SCALE, _TREND_SCALE, _WAVE_SCALE = 1.5, 0.75, 0.5  # of a log slope
 _WAVES = (2, 3, 4, 5)  # half periods over the range of the normal scores
 _FARTHEST = 6.0  # in sds, that the power's shape reaches
@@ -54,7 +56,24 @@ def place_knots(y: Vector) -> Knots:
     shares = np.bincount(np.r_[segments, segments + 1], np.r_[1 - fractions, fractions], len(knots))
     in_segments = np.bincount(locate(y, knots)[0], minlength=len(heaps))
     design = _design(knots, heaps, in_segments, (tame.min(), tame.max()))
-    return Knots(knots, heaps, shares / len(tame), design.round(_DIGITS) + 0.0)
+    return _with_tails(Knots(knots, heaps, shares / len(tame), design), np.sort(y))
+
+
+def _with_tails(placed: Knots, ordered: Vector) -> Knots:
+    """Add a segment beyond each end that is no heap, with the mean log slope of the outer rows.
+
+    An end segment's own slope rests on a row or two. Were it to go on, a slope near 0 would take a
+    prediction that is just outside the data to an absurd y.
+    """
+    knots, heaps, shares, design = placed
+    by_row, outer = design[locate(ordered, knots)[0]], math.ceil(_TAIL * len(ordered))
+    design = np.vstack([by_row[:outer].mean(axis=0), design, by_row[-outer:].mean(axis=0)])
+    has_low, has_high = np.isnan(heaps[[0, -1]]).tolist()
+    least, reach = np.nextafter(knots[0], -np.inf) if has_low else knots[0], np.ptp(knots)
+    knots = np.r_[least - reach, least, knots[1:], knots[-1] + reach]
+    kept = slice(0 if has_low else 1, None if has_high else -1)
+    heaps, shares = np.pad(heaps, 1, constant_values=np.nan), np.pad(shares, 1)
+    return Knots(knots[kept], heaps[kept], shares[kept], design[kept].round(_DIGITS) + 0.0)
 
 
 def locate(y: Vector, knots: Vector) -> tuple[NDArray[np.intp], Vector]:

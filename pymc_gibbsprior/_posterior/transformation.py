@@ -46,13 +46,15 @@ class Transformation:
     @property
     def power(self) -> xr.DataArray:
         """The power of y that each draw is nearest to, where 0 is the log. NaN if a y is < 0."""
-        weights = (self.shares[:-1] + self.shares[1:]) * (self.knots[:-1] > 0)
+        first, last = np.flatnonzero(self.shares)[[0, -1]]  # which leaves out the tails
+        knots, shares = self.knots[first : last + 1], self.shares[first : last + 1]
+        heights = self.heights.to_numpy()[..., first : last + 1]
+        weights = (shares[:-1] + shares[1:]) * (knots[:-1] > 0)
+        has_one_sign = knots[0] >= np.nextafter(0, -1)
         with np.errstate(all="ignore"):
-            logs = np.nan_to_num(
-                np.log(np.diff(self.knots) / np.diff(np.log(self.knots))), neginf=0
-            )
-            logs = (logs - weights @ logs / weights.sum()) * (1 if self.knots[0] >= 0 else np.nan)
-            slopes = np.log(np.diff(self.heights) / np.diff(self.knots))
+            logs = np.nan_to_num(np.log(np.diff(knots) / np.diff(np.log(knots))), neginf=0)
+            logs = (logs - weights @ logs / weights.sum()) * (1 if has_one_sign else np.nan)
+            slopes = np.log(np.diff(heights) / np.diff(knots))
             powers = 1 + slopes @ (weights * logs) / (weights @ logs**2)
         return self.heights.isel(knot=0).copy(data=powers).rename("power")
 

@@ -95,6 +95,14 @@ def test_ties_are_not_taken_for_repeated_rows_and_a_leak_is_still_named():
         assert [text[:14] for text in said] == expected
 
 
+def test_a_flat_end_of_g_does_not_go_on_beyond_the_data():
+    knots, _, shares, design = place_knots(np.r_[-9.0, -8.9, Z])
+    worst = 1.2 * np.sign(design[1]) + design[1] / (design[1] @ design[1]) * 3
+    slopes = np.diff(find_heights(-worst, design, knots, shares)) / np.diff(knots)
+    assert knots[1] == pytest.approx(-9)
+    assert slopes[0] > 3 * slopes[1]
+
+
 VALUES = st.floats(-1e3, 1e3).map(lambda x: round(x, 3)) | st.sampled_from([0.0, 1.0, 1e9])
 
 
