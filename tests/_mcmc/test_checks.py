@@ -199,7 +199,7 @@ def test_chains_that_stay_apart_are_told_to_add_chains():
     idata = split_chains(covariates, rng.normal(4 * covariates.sum(axis=1)), 1.0)
     with pytest.warns(UserWarning, match="whether to select") as caught:
         pgp.inclusion(idata)
-    [warning] = caught
+    [warning] = (each for each in caught if "The noise is" not in str(each.message))
     advice = r"stay apart.*extend\(idata, model, chains=16\), which takes up to 8 times.* \d+ min"
     assert re.search(advice, str(warning.message))
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pymc as pm
 import pytest
-from helpers import EVERY_LEARNER, chain_from_prior, sample
+from helpers import EVERY_LEARNER, chain_from_prior, hard_trees, sample
 from oracle import assert_agree, transformation_draws, transformed_loglik
 from scipy import stats
 from small_problem import Y, compare, ensemble, oracle_for, run
@@ -14,6 +14,8 @@ from pymc_gibbsprior._ensemble.prior_draw import draw_stored
 from pymc_gibbsprior._kernels.learners import linear
 from pymc_gibbsprior._kernels.stored.products import predict
 from pymc_gibbsprior._kernels.stored.vector import read_forest
+from pymc_gibbsprior._kernels.structure.gates import LEAF
+from pymc_gibbsprior._mcmc import transformation
 from pymc_gibbsprior._mcmc.adaptation import Adaptation
 from pymc_gibbsprior._mcmc.density import Conditioned, QuadraticDensity
 from pymc_gibbsprior._mcmc.plans import new_plans
@@ -116,6 +118,39 @@ def test_the_coefficients_times_their_functions_are_the_change_in_f(learner):
     chain.refresh_fit()
     assert size > 4
     np.testing.assert_allclose(chain.fit - before, [0 * X[:, 0], steps @ functions], atol=1e-12)
+
+
+def test_the_slice_sees_the_change_in_the_posterior_that_the_shear_makes(monkeypatch):
+    """The oracle above barely sees the prior of the leaves, so this adds it up by hand."""
+    rng = np.random.default_rng(0)
+    X, sigma = rng.random((60, 3)), np.linspace(0.5, 1, 60)
+    chain, _ = chain_from_prior(hard_trees, X, m=8, scale=1.0)
+    y, update, seen = np.exp(rng.normal(chain.fit[0] / 2, 0.4)), transformation.update_scores, []
+    placed = place_knots(y)
+
+    def log_posterior(scores):
+        heights = transformation_draws(None, placed.knots, *placed[2:], scores=scores[None])[1]
+        terms = transformed_loglik(y, 0.7 * chain.fit, sigma, placed.knots, placed.heaps, heights)
+        forest = chain.forest
+        leaves = [
+            forest.coefficients["value"][t, :size, 0][forest.nodes["column"][t, :size] == LEAF]
+            for t, size in enumerate(forest.slots["size"][:8])
+        ]
+        squares = sum(each @ each for each in leaves)
+        return terms.sum() - forest.outputs["precision"][0] * squares / 2, heights[0]
+
+    monkeypatch.setattr(transformation, "update_scores", lambda *a: seen.append(a) or update(*a))
+    start, fit = np.full(placed.design.shape[1], 1.4), chain.fit.copy()
+    before, old = log_posterior(start)
+    noise, lines = (
+        Noise(0.7 * fit[0], sigma, np.ones(60)),
+        Lines(0, np.arange(60), np.full(60, 0.7)),
+    )
+    after, new = log_posterior(Response(y, placed).update(start, noise, rng, chain, lines))
+    (pull, stiffness, counts), change = seen[0][4:7], new - old
+    rises = counts @ np.log(np.diff(new) / np.diff(old))
+    assert not np.allclose(chain.fit, fit)
+    assert pull @ change - change @ stiffness @ change / 2 + rises == pytest.approx(after - before)
 
 
 @pytest.mark.slow
