@@ -278,7 +278,7 @@ def test_columns_that_cannot_be_used_have_probability_zero(learner):
     table = pd.DataFrame(X, columns=list("abc")).assign(one=1.0, none=np.nan, same="s")
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        warnings.filterwarnings("ignore", "The noise is larger")  # since y follows "a"
+        warnings.filterwarnings("ignore", "The noise is")  # since y follows "a"
         idata = fit(table, y, learner, prior=pgp.GibbsPrior.uniform(), split_prior={"a": 0})
     assert [str(w.message).split(": ")[-1] for w in caught] == ["'one', 'none', 'same'."]
     prob = pgp.inclusion(idata)["prob"]
