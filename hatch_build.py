@@ -5,7 +5,6 @@ failure here: the kernels are then compiled at their first use.
 """
 
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -30,16 +29,17 @@ pgp.inclusion(idata)
 
 
 class CompileKernels(BuildHookInterface):
+    """It writes nothing to the checkout, which may be read-only."""
+
     def initialize(self, version, build_data):
-        prebuilt = Path(self.root, PREBUILT)
-        shutil.rmtree(prebuilt, ignore_errors=True)
-        prebuilt.mkdir()
-        with tempfile.TemporaryDirectory() as folder:
-            settings = {
-                "NUMBA_CACHE_DIR": folder,
-                "PYTENSOR_FLAGS": f"mode=FAST_COMPILE,base_compiledir='{folder}'",
-            }
-            subprocess.run([sys.executable, "-c", FITS], cwd=self.root, env=os.environ | settings)
-            for path in Path(folder).rglob("pymc_gibbsprior.*.nb?"):
-                shutil.copy(path, prebuilt)
-        build_data["artifacts"].append(PREBUILT)
+        self._scratch = tempfile.TemporaryDirectory()
+        folder = self._scratch.name
+        settings = {"PYTENSOR_FLAGS": f"mode=FAST_COMPILE,base_compiledir='{folder}/graphs'"}
+        if version != "editable":  # an editable install finds them in its usual cache
+            settings["NUMBA_CACHE_DIR"] = f"{folder}/kernels"
+        subprocess.run([sys.executable, "-B", "-c", FITS], cwd=self.root, env=os.environ | settings)
+        for path in Path(folder, "kernels").glob("compiler_*/*.nbc"):
+            build_data["force_include"][str(path)] = f"{PREBUILT}/{path.name}"
+
+    def finalize(self, version, build_data, artifact_path):
+        self._scratch.cleanup()

@@ -56,6 +56,6 @@ def name_id(name: str) -> int:
     return zlib.crc32(name.encode())
 
 
-def warn(message: str) -> None:
-    """Issue a UserWarning from the nearest line outside this package."""
-    warnings.warn(message, UserWarning, skip_file_prefixes=(str(Path(__file__).parent),))
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Issue a warning from the nearest line outside this package."""
+    warnings.warn(message, category, skip_file_prefixes=(str(Path(__file__).parent),))

@@ -1,33 +1,36 @@
-"""Likelihoods of the small problem: how to observe each, and its log-density on each row."""
+"""Likelihoods of the small problem: how to observe each, and its log-density on each row.
+
+Those leave out their constants.
+"""
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from scipy import special, stats
-from small_problem import COUNTS, Y
+from scipy import special
+from small_problem import COUNTS, Y, normal_terms, student_terms
 
 CLASSES = np.array([0, 0, 1, 0, 1, 2, 1, 2])
 CUTS = np.array([-0.5, 0.7])
+BOUNDS = np.r_[-np.inf, CUTS, np.inf]
 TOP = np.minimum(Y, 0.5)
 
 
 def ordinal_loglik(eta, cdf):
-    bounds = np.r_[-np.inf, CUTS, np.inf]
-    return np.log(cdf(bounds[CLASSES + 1] - eta) - cdf(bounds[CLASSES] - eta) + 1e-300)
+    return np.log(cdf(BOUNDS[CLASSES + 1] - eta) - cdf(BOUNDS[CLASSES] - eta) + 1e-300)
 
 
 def censored_loglik(eta):
-    return np.where(TOP < 0.5, stats.norm.logpdf(TOP, eta, 0.8), stats.norm.logsf(0.5, eta, 0.8))
+    return np.where(TOP < 0.5, normal_terms(TOP, eta, 0.8), special.log_ndtr((eta - 0.5) / 0.8))
 
 
 FAMILIES = {
     "student": (
         lambda eta: pm.StudentT("y", nu=2, mu=eta, sigma=0.6, observed=Y),
-        lambda eta: stats.t.logpdf(Y, 2, eta, 0.6),
+        lambda eta: student_terms(eta, 2),
     ),
     "quantile": (
         lambda eta: pm.AsymmetricLaplace("y", mu=eta, b=1.2, kappa=2, observed=Y),
-        lambda eta: stats.laplace_asymmetric.logpdf(Y, 2, eta, 1 / 1.2),
+        lambda eta: -1.2 * np.maximum(2 * (Y - eta), (eta - Y) / 2),
     ),
     "probit": (
         lambda eta: pm.Bernoulli("y", pm.math.invprobit(eta), observed=Y > 0),
@@ -39,11 +42,11 @@ FAMILIES = {
     ),
     "binomial": (
         lambda eta: pm.Binomial("y", 5, pm.math.sigmoid(eta), observed=COUNTS),
-        lambda eta: stats.binom.logpmf(COUNTS, 5, special.expit(eta)),
+        lambda eta: COUNTS * eta + 5 * special.log_expit(-eta),
     ),
     "negative binomial": (
         lambda eta: pm.NegativeBinomial("y", pt.exp(eta), 3, observed=COUNTS),
-        lambda eta: stats.nbinom.logpmf(COUNTS, 3, 3 / (3 + np.exp(eta))),
+        lambda eta: COUNTS * eta - (COUNTS + 3) * np.logaddexp(np.log(3), eta),
     ),
     "ordered logit": (
         lambda eta: pm.OrderedLogistic("y", eta, CUTS, observed=CLASSES, compute_p=False),

@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 import pymc as pm
+import xarray as xr
 from distributed import Client, LocalCluster
 
 import pymc_gibbsprior as pgp
@@ -12,7 +13,9 @@ from pymc_gibbsprior._data.grid import read_rows
 from pymc_gibbsprior._ensemble.prior_draw import draw_stored
 from pymc_gibbsprior._kernels.stored.vector import read_forest, write_forest
 from pymc_gibbsprior._mcmc.chain import Chain
-from pymc_gibbsprior._mcmc.plans import Plans
+from pymc_gibbsprior._mcmc.paths.gaussian import GaussianPath, QuadraticDensity
+from pymc_gibbsprior._mcmc.plans import Work
+from pymc_gibbsprior._mcmc.sampler import Sampler
 from pymc_gibbsprior._pymc.likelihood.defaults import settle
 from pymc_gibbsprior._pymc.likelihood.description import describe
 
@@ -52,6 +55,15 @@ def regression(X, y, learner=pgp.GibbsBART, **kwargs):
 
 def fit(X, y, learner=pgp.GibbsBART, draws=20, **kwargs):
     return sample(draws, tune=draws, model=regression(X, y, learner, **kwargs))
+
+
+def as_trace(model, vectors):
+    """Return the trace of one chain with these stored vectors."""
+    data = {
+        v.name: ([f"{v.name}_{i}" for i in range(v.ndim)], v.get_value()) for v in model.data_vars
+    }
+    draws = xr.Dataset({"mu_forest": (("chain", "draw", "slot"), vectors[None])})
+    return xr.DataTree.from_dict({"posterior": draws, "constant_data": xr.Dataset(data)})
 
 
 def prior_of(model, name="mu"):
@@ -96,21 +108,32 @@ def with_second_chain(first, second):
 
 def replan(step, **changes):
     """Change the work of every kind of draw that a step makes."""
-    plans = step._sampler.plans
-    for tuning, both in plans.items():
-        plans[tuning] = Plans(*(plan._replace(**changes) for plan in both))
+    for path in step._sampler.paths:
+        for plans in (path.plans, getattr(path, "single_plans", {})):
+            plans |= {tuning: plan._replace(**changes) for tuning, plan in plans.items()}
 
 
 def without_surrogate(step):
     """Have a step of the general path make single proposals alone."""
-    reset = step._sampler.reset
+    general = step._sampler.paths[-1]
+    reset = general.reset
 
-    def reset_without(adaptation, starts_apart):
-        adaptation.surrogate.n_seen = 1  # past the draw at which it would begin
-        reset(adaptation, starts_apart)
+    def reset_without():
+        reset()
+        general.learned.surrogate.n_seen = 1  # past the draw at which it would begin
 
-    step._sampler.reset = reset_without
+    general.reset = reset_without
     return step
+
+
+def normal_sampler(prior, X, sweeps):
+    """Return a sampler whose point has `y` and `precision`, each as (outputs, rows)."""
+
+    def given(point):
+        return QuadraticDensity(0.0, point["y"] * point["precision"], point["precision"])
+
+    work = Work(prior, len(X), sweeps=(sweeps, sweeps))
+    return Sampler(prior, X, [GaussianPath(given, np.ones((len(prior.center), len(X))), work)])
 
 
 def chain_from_prior(variable, X, seed=0, observed=None, **kwargs):

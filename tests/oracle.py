@@ -8,6 +8,7 @@ out, and learners are grown on sets of rows, where the sampler routes bins.
 
 import itertools
 from dataclasses import dataclass
+from functools import cached_property
 
 import numba
 import numpy as np
@@ -55,14 +56,17 @@ def set_reweighting(used, weights):
 
 
 @numba.njit(cache=True)
-def _indicator(x, categorical, p_missing):
-    """Return a random indicator, or an empty array if the rule is to be a cut or a hinge."""
+def _indicator(x, categorical, p_missing, gate):
+    """Make the gate a random indicator, or return False if the rule is to be a cut or a hinge."""
     if categorical:
         sides = np.random.random(int(np.nanmax(x)) + 2) < 0.5
-        return np.array([sides[-1] if np.isnan(v) else sides[int(v)] for v in x])
+        for i, v in enumerate(x):
+            gate[i] = sides[-1] if np.isnan(v) else sides[int(v)]
+        return True
     if np.random.random() < p_missing:
-        return np.isnan(x) == (np.random.random() < 0.5)
-    return np.zeros(0, np.bool_)
+        gate[:] = np.isnan(x) == (np.random.random() < 0.5)
+        return True
+    return False
 
 
 def ramp_guides(X):
@@ -86,80 +90,121 @@ def ramp_guides(X):
     return guides
 
 
+def hinge_guides(X):
+    """Return for each column its values between two fences, those in order, and its unit."""
+    guides = numba.typed.List()
+    for x in X.T:
+        seen = np.sort(x[~np.isnan(x)])
+        median = np.median(seen)
+        away = np.sort(np.abs(seen - median)[seen != median])
+        fence = 5 * away[int(0.9 * (len(away) - 1))]
+        unit = np.sqrt(2) * seen[np.abs(seen - median) <= fence].std()
+        fences = median - fence, median + fence
+        guides.append(
+            (np.nan_to_num(x, nan=median).clip(*fences), seen.clip(*fences), unit, median)
+        )
+    return guides
+
+
 @numba.njit(cache=True)
-def _ramp(x, cut, in_ranks, guide, narrowest):
-    """Return a ramp of random width about a cut, and NaN for missing values."""
+def _interpolated(x, places, values):
+    """Return `np.interp` of one number, which Numba takes far longer over."""
+    if x <= places[0]:
+        return values[0]
+    for i in range(1, len(places)):
+        if x < places[i]:
+            share = (x - places[i - 1]) / (places[i] - places[i - 1])
+            return values[i - 1] + share * (values[i] - values[i - 1])
+    return values[-1]
+
+
+@numba.njit(cache=True)
+def _ramp(x, cut, in_ranks, guide, narrowest, gate):
+    """Make the gate a ramp of random width about a cut. The caller sees to missing values."""
     places, values, unit, n_cuts, _ = guide
     width = narrowest * (1.5 / narrowest) ** np.random.random()
     middle = (np.floor(cut * n_cuts) + 0.5) / n_cuts
-    if in_ranks:
-        points = np.interp(middle + width * np.linspace(-0.5, 0.5, 5), places, values)
-        return np.interp(x, points, np.linspace(1.0, 0.0, 5))
-    return np.clip(0.5 - (x - np.interp(middle, places, values)) / (width * unit), 0, 1)
+    points = [_interpolated(middle + width * (i - 2) / 4, places, values) for i in range(5)]
+    for i, v in enumerate(x):
+        if in_ranks:
+            gate[i] = _interpolated(v, points, (1.0, 0.75, 0.5, 0.25, 0.0))
+        else:
+            gate[i] = min(max(0.5 - (v - points[2]) / (width * unit), 0), 1)
 
 
 @numba.njit(cache=True)
-def _hinge(x, sign):
-    """Return a random hinge, which sees x between two fences."""
-    seen = np.sort(x[~np.isnan(x)])
-    median = np.median(seen)
-    x = np.where(np.isnan(x), median, x)
-    away = np.sort(np.abs(seen - median)[seen != median])
-    fence = 5 * away[int(0.9 * (len(away) - 1))]
-    unit = np.sqrt(2) * seen[np.abs(seen - median) <= fence].std()
-    x, seen = x.clip(median - fence, median + fence), seen.clip(median - fence, median + fence)
-    knot = np.quantile(seen, np.random.random())
-    return np.maximum(0, sign * (x - knot) / unit)
+def _hinge(guide, sign, gate):
+    """Make the gate a hinge at a random quantile."""
+    x, in_order, unit, _ = guide
+    place = np.random.random() * (len(in_order) - 1)
+    low, high = in_order[int(place)], in_order[int(place) + 1]
+    for i, v in enumerate(x):
+        gate[i] = max(0, sign * (v - low - place % 1 * (high - low)) / unit)
 
 
 @numba.njit(cache=True)
 def _trees(seed, cumulative, shares, X, ranks, guides, categorical, p_missing, m, k, alpha, beta):
+    """X and its ranks have a row for each column. Nodes to be grown are on a stack."""
     np.random.seed(seed)
     uniform = np.random.random
-    size, (n, p) = len(cumulative), X.shape
-    f, counts = np.zeros((size, k, n)), np.zeros((size, p))
+    size, (p, n) = len(cumulative), X.shape
+    f, counts, gate = np.zeros((size, k, n)), np.zeros((size, p)), np.zeros(n)
+    chances = alpha * (1.0 + np.arange(99)) ** -beta
+    depth, only_ramps = np.zeros(99, np.int64), np.zeros(99, np.bool_)
+    weight, low, high = np.zeros((99, n)), np.zeros((99, p)), np.zeros((99, p))
     for s in range(size):
         for _ in range(m):
-            todo = [(0, np.ones(n), np.zeros(p), np.ones(p), True)]
-            while todo:
-                depth, weight, low, high, only_ramps = todo.pop()
-                if uniform() >= alpha * (1.0 + depth) ** -beta:
+            top, depth[0], weight[0], low[0], high[0], only_ramps[0] = 0, 0, 1, 0, 1, True
+            while top >= 0:
+                if uniform() >= chances[depth[top]]:
+                    sd = 3.0 if only_ramps[top] and depth[top] else 1.0
                     for o in range(k):
-                        sd = 3.0 if only_ramps and depth else 1.0
-                        f[s, o] += weight * sd * np.random.normal() / np.sqrt(m)
+                        value = sd * np.random.normal() / np.sqrt(m)
+                        for i in range(n):
+                            f[s, o, i] += weight[top, i] * value
+                    top -= 1
                     continue
                 j = min(np.searchsorted(cumulative[s], uniform()), p - 1)
                 counts[s, j] += 1
-                x = X[:, j].copy()
-                gate = _indicator(x, categorical[j], p_missing[j]) * 1.0
-                left_high, right_low = high.copy(), low.copy()
-                is_ramp = False
-                if len(gate) == 0:
-                    cut = low[j] + uniform() * (high[j] - low[j])
-                    left_high[j] = right_low[j] = cut
-                    gate, kind = (ranks[:, j] <= cut) * 1.0, uniform()
+                left, right, x, is_ramp = top, top + 1, X[j], False
+                for c in range(p):
+                    low[right, c], high[right, c] = low[left, c], high[left, c]
+                if not _indicator(x, categorical[j], p_missing[j], gate):
+                    cut = low[top, j] + uniform() * (high[top, j] - low[top, j])
+                    high[left, j] = low[right, j] = cut
+                    kind = uniform()
                     is_ramp = kind > shares[s, 0] and guides[j][3] > 1
                     if is_ramp:
-                        gate = _ramp(x, cut, kind < shares[s, 0] + shares[s, 1], guides[j], 0.4)
-                    gate = np.where(np.isnan(x), 1.0 * (uniform() < 0.5), gate)
-                only_ramps &= is_ramp
-                todo.append((depth + 1, weight * gate, low, left_high, only_ramps))
-                todo.append((depth + 1, weight * (1 - gate), right_low, high, only_ramps))
+                        _ramp(x, cut, kind < shares[s, 0] + shares[s, 1], guides[j], 0.4, gate)
+                    side = 1.0 * (uniform() < 0.5)
+                    for i in range(n):
+                        if np.isnan(x[i]):
+                            gate[i] = side
+                        elif not is_ramp:
+                            gate[i] = ranks[j, i] <= cut
+                for i in range(n):
+                    weight[right, i] = weight[left, i] * (1 - gate[i])
+                    weight[left, i] *= gate[i]
+                only_ramps[left] = only_ramps[right] = only_ramps[top] and is_ramp
+                depth[left] = depth[right] = depth[top] + 1
+                top = right
     return f, counts
 
 
 @numba.njit(cache=True)
-def _factor(x, ranks, guide, shares, sign):
-    """Return a random step, ramp or hinge that rises or falls. Two values are never a ramp."""
+def _factor(x, ranks, guide, hinge_guide, shares, sign, gate):
+    """Make the gate a step, ramp or hinge that rises or falls. Two values are never a ramp."""
     kind, cut = np.random.random(), np.random.random()
     if shares[2] == 1 or (kind < shares[2] and guide[3] > 1):
-        return _hinge(x, sign)
-    falling = (ranks <= cut) * 1.0
-    if kind < shares[2] + shares[1] and guide[3] > 1:
-        falling = _ramp(x, cut, np.random.random() < shares[3], guide, 0.1)
-    median_is_low = np.nanmedian(x) <= guide[4][int(cut * guide[3])]
-    falling = np.where(np.isnan(x), 1.0 * median_is_low, falling)
-    return falling if sign < 0 else 1 - falling
+        _hinge(hinge_guide, sign, gate)
+        return
+    is_ramp = kind < shares[2] + shares[1] and guide[3] > 1
+    if is_ramp:
+        _ramp(x, cut, np.random.random() < shares[3], guide, 0.1, gate)
+    median_is_low = hinge_guide[3] <= guide[4][int(cut * guide[3])]
+    for i, v in enumerate(x):
+        falling = 1.0 * median_is_low if np.isnan(v) else gate[i] if is_ramp else ranks[i] <= cut
+        gate[i] = falling if sign < 0 else 1 - falling
 
 
 @numba.njit(cache=True)
@@ -176,13 +221,14 @@ def _products(
     k,
     alpha,
     beta,
+    hinges,
     p_rise,
     monotone,
 ):
     np.random.seed(seed)
     uniform = np.random.random
-    size, (n, p) = len(cumulative), X.shape
-    f, counts = np.zeros((size, k, n)), np.zeros((size, p))
+    size, (p, n) = len(cumulative), X.shape
+    f, counts, gate = np.zeros((size, k, n)), np.zeros((size, p)), np.zeros(n)
     for s in range(size):
         first_alpha = alpha * uniform() if monotone.any() else alpha
         for _ in range(m):
@@ -191,16 +237,16 @@ def _products(
                 j = min(np.searchsorted(cumulative[s], uniform()), p - 1)
                 counts[s, j] += 1
                 depth += 1
-                x = X[:, j].copy()
-                gate = _indicator(x, categorical[j], p_missing[j]) * 1.0
-                if len(gate) == 0:
+                if not _indicator(X[j], categorical[j], p_missing[j], gate):
                     sign = own_sign * monotone[j] if monotone[j] else np.sign(p_rise - uniform())
                     is_tied |= monotone[j] != 0
-                    gate = _factor(x, ranks[:, j].copy(), guides[j], shares[s], sign)
+                    _factor(X[j], ranks[j], guides[j], hinges[j], shares[s], sign, gate)
                 product *= gate
             for o in range(k):
                 value = np.random.normal()
-                f[s, o] += product * (own_sign * abs(value) if is_tied else value) / np.sqrt(m)
+                value = (own_sign * abs(value) if is_tied else value) / np.sqrt(m)
+                for i in range(n):
+                    f[s, o, i] += product[i] * value
     return f, counts
 
 
@@ -212,6 +258,10 @@ class Draws:
     active: np.ndarray  # D
     log_weight: np.ndarray
     shares: np.ndarray  # of the kinds of cut
+
+    @cached_property
+    def statistics(self):
+        return statistics(self.f, self.counts, self.scale)
 
 
 def prior_draws(
@@ -246,7 +296,7 @@ def prior_draws(
     shares = rng.dirichlet(np.ones(3), size) if basis == "soft" else np.tile([1.0, 0, 0], (size, 1))
     seed, cumulative = rng.integers(2**31), np.cumsum(p @ (members / members.sum(0)).T, axis=1)
     is_categorical = np.isin(np.arange(X.shape[1]), categorical)
-    table = X, ranks, ramp_guides(X), is_categorical, 0.2 * np.isnan(X).any(0)
+    table = X.T.copy(), ranks.T.copy(), ramp_guides(X), is_categorical, 0.2 * np.isnan(X).any(0)
     shape = m, outputs or 1, alpha, beta
     if basis in ("trees", "soft"):
         f, counts = _trees(seed, cumulative, shares, *table, *shape)
@@ -257,7 +307,8 @@ def prior_draws(
         with_ranks = np.c_[shares, rng.beta(0.5, 0.5, size)]  # the ramps' share that is in ranks
         signs = np.array([(monotone or {}).get(j, 0.0) for j in range(X.shape[1])], float)
         p_rise = 1.0 if basis == "hinges" else 0.5
-        f, counts = _products(seed, cumulative, with_ranks, *table, *shape, p_rise, signs)
+        factors = hinge_guides(X), p_rise, signs
+        f, counts = _products(seed, cumulative, with_ranks, *table, *shape, *factors)
         # As if each factor halved a product's square.
         more = alpha * (1.0 + np.arange(200)) ** -beta
         f *= (2 if monotone else 1) / np.sqrt((1 - more) @ np.cumprod(np.r_[1, more[:-1] / 2]))
@@ -326,11 +377,12 @@ def statistics(f, counts, scale=None, **extra):
 
 def weighted_mean(x, log_weight):
     """Return the self-normalised estimate and its standard error."""
-    w = np.exp(log_weight - log_weight.max())
+    w = np.nan_to_num(np.exp(log_weight - np.nanmax(log_weight)))
     w /= w.sum()
     assert 1 / (w @ w) > 1500, "the oracle has too few effective draws to be trusted"
     mean = w @ x
-    return mean, np.sqrt(w**2 @ (x - mean) ** 2)
+    deviations = x - mean
+    return mean, np.sqrt(w**2 @ np.square(deviations, out=deviations))
 
 
 def chain_mean(x, batches=60):

@@ -3,10 +3,11 @@
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from direct import drive
 from helpers import flat, replan, sample, without_surrogate
 from oracle import assert_agree, prior_draws, statistics
 from pytensor.compile.ops import wrap_py
-from scipy import special, stats
+from scipy import special
 
 import pymc_gibbsprior as pgp
 from pymc_gibbsprior._kernels.moves.table import NUMBER_OF
@@ -40,40 +41,67 @@ def normal(f):
     pm.Normal("y", f, 0.8, observed=Y)
 
 
+def normal_terms(y, mean, sigma):
+    """Return each row's log-density, up to a constant."""
+    return -(((y - mean) / sigma) ** 2) / 2 - np.log(sigma)
+
+
 def normal_loglik(f):
-    return stats.norm.logpdf(Y, f, 0.8).sum(-1)
+    return normal_terms(Y, f, 0.8).sum(-1)
 
 
-def run(path="auto", expect=None, moves=None, draws=3000, surrogate=None, **options):
+def poisson_terms(eta):
+    return COUNTS * eta - np.exp(np.minimum(eta, 30))
+
+
+def new_step(path="auto", expect=None, moves=None, surrogate=None, plan=None, **options):
     """Unless asked, a general path that is forced has no surrogate, and one that is chosen has."""
     step = pgp.PGBARTGibbs(path=path, **{"sweeps": 12} | options)
     if not (path == "auto" if surrogate is None else surrogate):
         without_surrogate(step)
-    if expect is not None:
-        assert step.path == expect
+    assert expect in (None, step.path)
     if moves is not None:
         chosen = np.array([NUMBER_OF[move] for move in moves if move != "slide"])
         replan(step, moves=chosen, tries=1, slides=float("slide" in moves), transfers=0)
         replan(step, joint_effort=0.0)
-    return sample(draws, tune=100, chains=1, step=step)
+    replan(step, **plan or {})
+    return step
 
 
-def compare(idata, oracle, loglik=0.0, name="mu", group="posterior", **extra):
-    draws = idata[group]
-    scale = flat(draws[f"{name}_scale"]) if f"{name}_scale" in draws else None
-    if f"{name}_kinds" in draws:
-        extra[f"{name}_kinds"] = oracle.shares
-    ours = {key: flat(draws[key]) for key in extra}
-    sampled = statistics(flat(draws[name]), flat(pgp.split_counts(idata, name)), scale, **ours)
-    expected = statistics(oracle.f, oracle.counts, oracle.scale, **extra)
+def run(*arguments, draws=3000, terms=None, others=None, thinning=25, **options):
+    """Return draws of the model in context, straight from the sampler. `drive` has the rest."""
+    return drive(new_step(*arguments, **options), draws, terms, others or {}, thinning)
+
+
+def run_in_pymc(*arguments, draws=3000, **options):
+    """Return them from a trace of `pm.sample`."""
+    return read_trace(sample(draws, tune=100, chains=1, step=new_step(*arguments, **options)))
+
+
+def read_trace(idata, name="mu", group="posterior"):
+    draws = {key: flat(values) for key, values in idata[group].data_vars.items()}
+    own = {"f": draws[name], "counts": flat(pgp.split_counts(idata, name))}
+    return draws | own | {key: draws.get(f"{name}_{key}") for key in ("scale", "kinds")}
+
+
+def prior_predictive(draws):
+    fast = {"mode": "FAST_COMPILE"}
+    idata = pm.sample_prior_predictive(draws, random_seed=1, compile_kwargs=fast)
+    return read_trace(idata, group="prior")
+
+
+def compare(draws, oracle, loglik=0.0, **extra):
+    if draws["kinds"] is not None:
+        extra["kinds"] = oracle.shares
+    ours = {key: draws[key] for key in extra}
+    sampled = statistics(draws["f"], draws["counts"], draws["scale"], **ours)
+    expected = oracle.statistics | {key: x.reshape(len(x), -1) for key, x in extra.items()}
     assert_agree(sampled, expected, oracle.log_weight + loglik)
 
 
 def compare_prior_and_both_paths(oracle, sweeps):
     """Check the model in context, whose likelihood is `normal`. `sweeps` are the Gaussian ones."""
-    fast = {"mode": "FAST_COMPILE"}
-    prior = pm.sample_prior_predictive(3000, random_seed=1, compile_kwargs=fast)
-    compare(prior, oracle, group="prior")
+    compare(prior_predictive(3000), oracle)
     compare(run(expect="gaussian", sweeps=sweeps), oracle, normal_loglik(oracle.f))
     compare(run("general"), oracle, normal_loglik(oracle.f))
 
@@ -97,35 +125,43 @@ def black_box(f):
     return np.asarray(-np.abs(Y - f).sum())
 
 
-def quantile_loglik(f, q=0.8):
-    return -((Y - f) * (q - (f > Y))).sum(-1) / np.sqrt(q * (1 - q))
+def student_terms(eta, nu):
+    return -(nu + 1) / 2 * np.log1p(((Y - eta) / 0.6) ** 2 / nu)
 
 
-LIKELIHOODS = {
-    "poisson": (
-        lambda f: pm.Poisson("y", pt.exp(f), observed=COUNTS),
-        lambda f: stats.poisson.logpmf(COUNTS, np.exp(f)).sum(-1),
-    ),
+def _centred(f):
+    return normal_terms(Y, f - f.mean(-1, keepdims=True), 0.8)
+
+
+def _bounded(f):
+    with np.errstate(all="ignore"):
+        return np.log(f + 1) + np.where(f < 1.5, 0, -np.inf)
+
+
+_centred.gradient = lambda f: (Y - Y.mean() - f + f.mean()) / 0.8**2
+LIKELIHOODS = {  # how to observe each, and its log-density on each row
+    "poisson": (lambda f: pm.Poisson("y", pt.exp(f), observed=COUNTS), poisson_terms),
     "logit": (
         lambda f: pm.Bernoulli("y", logit_p=2 * f, observed=Y > 0),
-        lambda f: special.log_expit(2 * f * np.sign(Y)).sum(-1),
+        lambda f: special.log_expit(2 * f * np.sign(Y)),
     ),
     "student": (
         lambda f: pm.StudentT("y", nu=3, mu=f, sigma=0.6, observed=Y),
-        lambda f: stats.t.logpdf(Y, 3, f, 0.6).sum(-1),
+        lambda f: student_terms(f, 3),
     ),
     "quantile": (
         lambda f: pm.AsymmetricLaplace("y", mu=f, b=1, q=0.8, observed=Y),
-        quantile_loglik,
+        lambda f: -(Y - f) * (0.8 - (f > Y)) / 0.4,
     ),
-    "coupled": (lambda f: normal(f - f.mean()), lambda f: normal_loglik(f - f.mean(1)[:, None])),
+    "coupled": (lambda f: normal(f - f.mean()), _centred),
     "clipped": (
         lambda f: normal(pt.clip(f, -0.5, 0.5)),
-        lambda f: normal_loglik(f.clip(-0.5, 0.5)),
+        lambda f: normal_terms(Y, np.minimum(np.maximum(f, -0.5), 0.5), 0.8),
     ),
-    "no gradient": (lambda f: pm.Potential("y", black_box(f)), lambda f: -np.abs(Y - f).sum(-1)),
+    "no gradient": (lambda f: pm.Potential("y", black_box(f)), lambda f: -np.abs(Y - f)),
     "NaN and minus infinity": (
         lambda f: pm.Potential("y", pt.log(f + 1).sum() + pt.switch(f.max() < 1.5, 0, -np.inf)),
-        lambda f: np.log(np.maximum(f + 1, 1e-300)).sum(-1) - 1e3 * (f.max(1) >= 1.5),
+        _bounded,
     ),
 }
+LIKELIHOODS["no gradient"][1].gradient = np.zeros_like

@@ -29,14 +29,14 @@ pytestmark = pytest.mark.filterwarnings(
 
 
 @pytest.fixture
-def traces(monkeypatch, tmp_path):
+def traces(monkeypatch, tmp_path, cheap_draws):
     """Make every fit short, and keep what it returns."""
     sample, kept = pm.sample, []
 
     def briefly(**options):
         if "trace" in options:  # a round of `extend`
             return sample(**options)
-        brief = {"draws": 20, "tune": min(options.get("tune", 20), 20), "chains": 2, "cores": 1}
+        brief = {"draws": 15, "tune": min(options.get("tune", 5), 5), "chains": 2, "cores": 1}
         kept.append(sample(**options | brief | {"quiet": True, "random_seed": 0}))
         return kept[-1]
 
@@ -46,13 +46,7 @@ def traces(monkeypatch, tmp_path):
     plt.close("all")
 
 
-# NUTS takes many steps on these pages' group effects, which is too slow in Python.
-MARKS = dict.fromkeys(["estimators.md", "hierarchical.md"], pytest.mark.compiled)
-
-
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=MARKS.get(name, ())) for name, code in PAGES.items() if code]
-)
+@pytest.mark.parametrize("name", [name for name, code in PAGES.items() if code])
 @pytest.mark.slow_but("README.md")
 def test_the_code_of_a_page_runs(name, traces):
     names = {}

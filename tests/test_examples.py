@@ -29,8 +29,9 @@ PLAUSIBLE = {
     "mortgages": ([0.2, 0.5], [0.32, 0.9]),  # the base rate has a log loss of 0.37
     "slopes": ([0.06, 0.22], [0.18, 0.4]),  # a linear mixed model has the sds 0.12 and 0.29
 }
-# The width of the schools' interval has a standard error of 1 with 100 draws, and 0.25 with these.
-OPTIONS = {"comparison": {"k": 2}, "schools": {"draws": 1600}}
+# The width of the schools' interval has a standard error of 1 with 100 draws, and 0.35 with these.
+# With less tuning, NUTS takes ten times the steps there.
+OPTIONS = {"comparison": {"k": 2}, "schools": {"draws": 800, "tune": 250}}
 
 
 @pytest.mark.compiled

@@ -18,6 +18,7 @@ ROOT = Path(__file__).parents[1]
 
 FIRST_FIT = """
 import numpy as np, pandas as pd, pymc as pm, pymc_gibbsprior as pgp
+pgp._kernels.compiler.cache.Cache.save_overload = None  # so that compiling a kernel fails
 X = pd.DataFrame({"a": np.arange(30.0), "b": list("xyz") * 10})
 y = X["a"] + np.cos(X["a"])
 with pm.Model():
@@ -27,25 +28,38 @@ print(pgp.__file__, pgp.predict(idata, X).shape, pgp.select(idata))
 """
 
 
+def with_nowhere_to_write(package):
+    """Return an environment. A file where each cache folder would go stops root too."""
+    for source in list(package.rglob("__init__.py")):
+        (source.parent / "__pycache__").touch()
+    (home := package.parent / "home").touch()
+    return {"HOME": str(home), "PATH": os.environ["PATH"]}
+
+
+def contents(folder):
+    return {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
+
+
 @pytest.mark.slow
-def test_the_wheel_runs_outside_the_checkout_and_compiles_no_kernel(tmp_path):
+def test_the_wheel_is_built_without_writing_and_runs_from_a_read_only_install(tmp_path):
     """It is built as pip builds it, where only its dependencies are installed."""
-    pins = tmp_path / "pins.txt"
+    source, pins = tmp_path / "source", tmp_path / "pins.txt"
+    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "__pycache__", "build"))
     pins.write_text(f"numba=={version('numba')}\nllvmlite=={version('llvmlite')}")
-    build = [sys.executable, "-m", "build", "--outdir", tmp_path, ROOT]
-    subprocess.run(build, env=os.environ | {"PIP_CONSTRAINT": str(pins)}, check=True)
+    before, env = contents(source), {"UV_CONSTRAINT": str(pins), "PYTHONDONTWRITEBYTECODE": "1"}
+    build = ["build", "--wheel", "--installer", "uv", "--outdir", tmp_path, source]
+    subprocess.run([sys.executable, "-m", *build], env=os.environ | env, check=True)
+    assert contents(source) == before
     [wheel] = tmp_path.glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(tmp_path)
         assert {"py.typed", "LICENSE"} <= {Path(name).name for name in archive.namelist()}
-    cache = tmp_path / "cache"
-    env = os.environ | {"NUMBA_CACHE_DIR": str(cache), "PYTENSOR_FLAGS": "mode=FAST_COMPILE"}
+    env = with_nowhere_to_write(tmp_path / "pymc_gibbsprior")
+    env["PYTENSOR_FLAGS"] = f"mode=FAST_COMPILE,base_compiledir={tmp_path / 'graphs'}"
     command = [sys.executable, "-c", FIRST_FIT]
     result = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
     expected = f"{tmp_path / 'pymc_gibbsprior' / '__init__.py'} (1, 20, 30) ['a']"
     assert result.stdout.strip() == expected, result.stderr
-    assert cache.exists()
-    assert not list(cache.rglob("*.nbc"))
 
 
 def test_every_import_is_a_declared_dependency():
@@ -76,13 +90,9 @@ print(p.__file__, p.GibbsPrior().size_distribution(1, 3))
 
 @pytest.mark.slow
 def test_the_import_needs_no_folder_to_write_to_and_leaves_no_filter(tmp_path):
-    """A file where each cache folder would go stops root as well as other users."""
     package = tmp_path / "pymc_gibbsprior"
     shutil.copytree(ROOT / package.name, package, ignore=shutil.ignore_patterns("__pycache__"))
-    for source in list(package.rglob("__init__.py")):
-        (source.parent / "__pycache__").touch()
-    (tmp_path / "home").touch()
-    env = {"HOME": str(tmp_path / "home"), "PATH": os.environ["PATH"]}
+    env = with_nowhere_to_write(package)
     command = [sys.executable, "-c", WITH_NOWHERE_TO_WRITE]
     result = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
     assert result.stdout.strip() == f"{package / '__init__.py'} [0. 1.]", result.stderr
@@ -104,3 +114,16 @@ def test_python_is_found_under_pyenv_or_its_absence_takes_one_line(tmp_path):
     python.parent.mkdir(parents=True)
     python.symlink_to(Path(sys.executable).resolve())
     assert f'"{python}" -m venv' in plan_demo().stdout
+
+
+def test_each_package_that_users_install_has_a_floor_for_the_oldest_suite():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = re.findall(r"--extra (\w+)", (ROOT / "Makefile").read_text())
+    assert set(project["optional-dependencies"]) - set(extras) == {"benchmarks", "peers", "dev"}
+    listed = project["dependencies"] + [
+        x for e in extras for x in project["optional-dependencies"][e]
+    ]
+    assert {line for line in listed if ">=" not in line} == {
+        "llvmlite",
+        "pymc_gibbsprior[estimators]",
+    }

@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -43,6 +43,11 @@ class Encoding:
     """The columns of the training table."""
 
     columns: tuple[Column, ...]
+
+    @classmethod
+    def of_numbers(cls, names: Iterable[Any]) -> "Encoding":
+        """Return that of plain numbers, which is enough to match columns by."""
+        return cls(tuple(Column(tables.as_label(name), "number") for name in names))
 
     @cached_property
     def names(self) -> list[Label]:
@@ -97,10 +102,8 @@ class Encoding:
 
     def read(self, X: Any) -> tuple[Matrix, pd.Index]:
         """Return new rows as a matrix with the fitted columns, and the rows' labels."""
-        if isinstance(X, pd.Series) and self._is_one_row(X):
-            X = X.to_frame().T.infer_objects()
-        table = tables.read_table(X)
-        return self.encode(self._align(table, tables.is_labelled(X))), table.index
+        table = self.align(X)
+        return self.encode(table), table.index
 
     def encode(self, table: pd.DataFrame) -> Matrix:
         """Return a table of these columns as a C-ordered matrix, which may share its memory."""
@@ -129,24 +132,29 @@ class Encoding:
             return len(series) == len(self.columns) or self.names[0] in series.index
         return isinstance(self.names[0], str) and self.names[0] in series.index
 
-    def _align(self, table: pd.DataFrame, is_labelled: bool) -> pd.DataFrame:
+    def align(self, X: Any, spare: Collection[Label] = ()) -> pd.DataFrame:
+        """Read new rows as a table of the fitted columns. One with names may lack the `spare`."""
+        if isinstance(X, pd.Series) and self._is_one_row(X):
+            X = X.to_frame().T.infer_objects()
+        table = tables.read_table(X)
         is_named = tables.has_names(table)
         # The labels 0, 1, ... are names beside fitted names like them, and else pandas' default.
-        if is_labelled and not is_named:
+        if tables.is_labelled(X) and not is_named:
             is_named = any(label in self._positions for label in table.columns) and self.has_names
         if is_named and (self.has_names or self.is_named_by(table.columns)):
-            if absent := [name for name in self.names if name not in table.columns]:
+            needed = [name for name in self.names if name not in spare]
+            if absent := [name for name in needed if name not in table.columns]:
                 others = [name for name in table.columns if name not in self._positions]
                 hint = f" It has {listing(others)}, which were not fitted." * bool(others)
                 raise ValueError(f"X lacks the columns {listing(absent)}.{hint}")
-            return table if list(table.columns) == self.names else table.loc[:, self.names]
+            return table if list(table.columns) == needed else table.loc[:, needed]
         if table.shape[1] != len(self.columns):
             raise ValueError(
                 f"X has {table.shape[1]} columns, but {len(self.columns)} were fitted."
             )
         if is_named and len(self.columns) > 1:
             warn(
-                "The ensemble was fitted without column names, so the columns of X are matched by "
+                "The fit had no column names, so the columns of X are matched by "
                 "position. `pm.Data` drops a table's names, unless they are the coords of its "
                 "second dimension. If the order is right, pass an array to say so."
             )
@@ -201,8 +209,9 @@ def encode_column(column: Column, values: pd.Series) -> tuple[Matrix, list[Label
     if isinstance(values.dtype, pd.CategoricalDtype):
         values = values.astype(object)
     if (dtype := tables.dtype_of(values)) != column.dtype:
+        cell = f": {tables.first_non_number(values)}" if column.dtype == "number" else ""
         raise ValueError(
-            f"Column {column.name!r} was fitted as a {column.dtype}, but is a {dtype}."
+            f"Column {column.name!r} was fitted as a {column.dtype}, but is a {dtype}{cell}."
         )
     return tables.to_floats(values, dtype), []
 
@@ -225,7 +234,7 @@ def _encode_labels(column: Column, values: pd.Series) -> tuple[Matrix, list[Labe
 
 def learn_encoding(table: pd.DataFrame, split_rules: Any = None) -> Encoding:
     """Work out how to read each column of the training table."""
-    plain = Encoding(tuple(Column(tables.as_label(name), "number") for name in table.columns))
+    plain = Encoding.of_numbers(table.columns)
     if split_rules is None and _is_plain_floats(table):
         return plain
     rules = _read_split_rules(split_rules, plain)

@@ -23,7 +23,7 @@ _DIGITS = 6  # of the design, so that machines which round differently build the
 
 
 class Knots(NamedTuple):
-    """As `_kernels.likelihoods.transformation` takes them."""
+    """As `_kernels.transformation` takes them."""
 
     knots: Vector
     heaps: Vector  # the value that each segment stands for, or NaN if it is a range of values

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from .._kernels.stored.vector import Settled
 from . import tables
+from .columns import Rows, as_numbers
 from .survey import BULK, FENCE
 
 type Vector = NDArray[np.float64]
@@ -59,35 +59,15 @@ class Given(NamedTuple):
         return center if self.center is None else self.center, settled
 
 
-def read_response(Y: Any, X: Any, n_rows: int, n_outputs: int) -> Vector:
+def read_response(Y: Any, rows: Rows, n_outputs: int) -> Vector:
     """Return Y as (1, rows) or (outputs, rows), checked against X."""
     table = tables.read_table(Y, "Y")
-    if table.shape[1] == n_rows and len(table) in (1, n_outputs) and table.shape != (1, 1):
-        table = table.T
-    if len(table) != n_rows:
-        raise ValueError(f"X has {n_rows} rows, but Y has {len(table)}. The lengths must match.")
+    if table.shape[1] == len(rows.labels) > 1 and len(table) in (1, n_outputs):
+        table, Y = table.T, None
+    rows.check(Rows.of(Y, table), "Y")
     if table.shape[1] not in (1, n_outputs):
         raise ValueError(f"Y has {table.shape[1]} columns. Give one, or one for each output.")
-    indexed = all(isinstance(data, pd.Series | pd.DataFrame) for data in (X, Y))
-    if indexed and not X.index.equals(table.index):
-        raise ValueError(
-            "The index of Y disagrees with the index of X, so their rows may not match. "
-            "Align them, or pass `Y.to_numpy()` if the order is right."
-        )
-    columns = [
-        column.astype(object) if column.dtype == "category" else column
-        for _, column in table.items()
-    ]
-    if any(tables.dtype_of(column) != "number" for column in columns):
-        raise ValueError("Y must hold numbers or booleans. It only sets defaults, and is optional.")
-    values = np.array([tables.to_floats(column, "number") for column in columns])
-    if (bad := np.argwhere(~np.isfinite(values))).size:
-        raise ValueError(
-            f"Y must be finite, but is {values[tuple(bad[0])]} in row "
-            f"{tables.as_label(table.index[bad[0, 1]])!r}. Drop such rows, or leave Y out and "
-            "give `center` and `scale`."
-        )
-    return values
+    return np.array([as_numbers(column, "Y") for _, column in table.items()])
 
 
 def read_given(Y: Vector | None, center: Any, scale: Any, n_outputs: int) -> Given:

@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 from pandas.api import types
+from scipy import sparse
 
 from .._validation import MAX_COLUMNS, MAX_ROWS, listing
 
@@ -21,6 +22,8 @@ _OBJECT_NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boo
 
 def read_table(X: Any, what: str = "X") -> pd.DataFrame:
     """Return a table, array or column as a DataFrame. An array's columns are 0, 1, ..."""
+    if sparse.issparse(X):
+        raise TypeError(f"{what} is sparse. Pass `{what}.toarray()`.")
     if hasattr(X, "shape"):
         _check_shape(tuple(X.shape), what)
     table = _to_pandas(X, what)
@@ -79,7 +82,8 @@ def _to_pandas(X: Any, what: str) -> pd.DataFrame:
     if isinstance(X, xr.Dataset):
         if len(X.dims) != 1:
             raise ValueError(f"{what} is a Dataset, so it must have one dimension: the rows.")
-        return pd.DataFrame({name: column.to_numpy() for name, column in X.data_vars.items()})
+        columns = {name: column.to_numpy() for name, column in X.data_vars.items()}
+        return pd.DataFrame(columns, X.get_index(*X.dims))
     if isinstance(X, xr.DataArray):
         X = X.to_pandas()
     if isinstance(X, Mapping) and X and not any(map(types.is_list_like, X.values())):
@@ -95,8 +99,6 @@ def _to_pandas(X: Any, what: str) -> pd.DataFrame:
         return pd.DataFrame({native.name or 0: _foreign_column(native)})
     if isinstance(native, nw.DataFrame):
         return pd.DataFrame({c.name: _foreign_column(c) for c in native.iter_columns()})
-    if hasattr(X, "toarray"):
-        raise TypeError(f"{what} is sparse. Pass `{what}.toarray()`.")
     if not hasattr(X, "dtype"):
         X = np.array(X, dtype=object)
         _check_shape(X.shape, what)
@@ -168,6 +170,25 @@ def to_labels(column: pd.Series) -> tuple[NDArray[np.intp], list[Label]]:
     labels = [tidy_label(value) for value in uniques]
     blank = [place for place, label in enumerate(labels) if label == ""]
     return np.where(np.isin(places, blank), -1, places), labels
+
+
+def as_labels(column: pd.Series) -> pd.Series:
+    """Return each row's label as `to_labels` reads it, or None if it is missing."""
+    places, labels = to_labels(column)
+    return pd.Series(np.array([*labels, None], object)[places], column.index, object, column.name)
+
+
+def first_cell(column: pd.Series, is_odd: Any) -> str:
+    """Name the first of some cells, for a message."""
+    place = int(np.argmax(is_odd))
+    return f"row {as_label(column.index[place])!r} is {as_label(column.iloc[place])!r}"
+
+
+def first_non_number(column: pd.Series) -> str:
+    """Name a cell that keeps a column from being numbers: if there is one, that is like none."""
+    is_odd = column.notna() & ~column.map(types.is_number)
+    is_unlike = is_odd & pd.to_numeric(column.astype(str), errors="coerce").isna()
+    return first_cell(column, is_unlike if is_unlike.any() else is_odd)
 
 
 def tidy_label(value: Any) -> Label:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 from .._validation import listing, warn
-from .tables import Label
+from .tables import Label, first_cell
 
 _NUMBER = r"[-+−(]?[$€£]?\s?[-+−]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s?[%$€£)]?"  # noqa: RUF001
 _DATE = r"\d{1,4}[-/]\d{1,2}[-/]\d{1,4}([T\s].*)?"
@@ -38,7 +38,7 @@ _QUANTITY = rf"({_SIGN})\s?{_AMOUNT}\D{{0,12}}|({_AMOUNT}\s?({_UNIT})\D{{0,12}})
 
 _FEW_DATES = 5  # so few can well be the waves of a study
 _FEW_AMOUNTS = 10  # or its doses
-_FIX = "Convert it or drop it. If these are categories, give it a categorical dtype."
+_IF_CATEGORIES = "If these are categories, give it a categorical dtype."
 
 
 def check_text(column: pd.Series) -> None:
@@ -48,18 +48,19 @@ def check_text(column: pd.Series) -> None:
     for pattern, meaning in ((_NUMBER, "numbers"), (_DATE, "dates")):
         matches = text[text.str.fullmatch(pattern)]
         if len(matches) > len(text) / 2 or matches.nunique() > max(text.nunique() / 2, _FEW_DATES):
-            raise _looks_like(column, meaning, matches.iloc[0])
+            raise _looks_like(text, meaning, matches.tolist())
     distinct = list(text.unique())
     dates = _matching("|".join(_OTHER_DATES), distinct)
     if len(dates) > max(len(distinct) / 2, _FEW_DATES):
-        raise _looks_like(column, "dates or times", dates[0])
+        raise _looks_like(text, "dates or times", dates)
     quantities = _matching(_QUANTITY, distinct)
     amounts = {tuple(re.findall(_AMOUNT, quantity)) for quantity in quantities}
     if len(quantities) > len(distinct) / 2 and len(amounts) > _FEW_AMOUNTS:
-        raise _looks_like(column, "numbers with a unit", quantities[0])
+        raise _looks_like(text, "numbers with a unit", quantities)
     if len(text) > max(1, len(column) / 2) and text.is_unique:
         raise ValueError(
-            f"Column {column.name!r} is text that differs in every row, like an identifier. {_FIX}"
+            f"Column {column.name!r} is text that differs in every row, like an identifier. "
+            f"Drop it. {_IF_CATEGORIES}"
         )
 
 
@@ -67,10 +68,15 @@ def _matching(pattern: str, texts: Iterable[str]) -> list[str]:
     return list(filter(re.compile(pattern, re.IGNORECASE).fullmatch, texts))
 
 
-def _looks_like(column: pd.Series, meaning: str, example: str) -> ValueError:
-    return ValueError(
-        f"Column {column.name!r} is text that looks like {meaning}, such as {example!r}. {_FIX}"
-    )
+def _looks_like(text: pd.Series, meaning: str, matches: list[str]) -> ValueError:
+    """Name the cell that has kept the column from being read, if there is one."""
+    fault = f"such as {matches[0]!r}. Convert it or drop it"
+    if (is_odd := ~text.isin(matches)).any():
+        fault = (
+            f"but {first_cell(text, is_odd)}. Correct or blank such cells, then convert the column"
+        )
+    start = f"Column {text.name!r} is text that looks like {meaning}"
+    return ValueError(f"{start}, {fault}. {_IF_CATEGORIES}")
 
 
 def warn_of_near_copies(name: Label, levels: Iterable[Label]) -> None:

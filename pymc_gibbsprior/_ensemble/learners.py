@@ -11,7 +11,6 @@ from .._data import survey
 from .._data.grid import OrderedRule
 from .._kernels.learners.interface import Learner
 from .._kernels.learners.products import new_products
-from .._kernels.learners.soft import new_soft_trees
 from .._kernels.learners.trees import new_trees
 from .._kernels.stored.records import (
     GRAMMARS,
@@ -94,7 +93,7 @@ TREES = WeakLearner(
     HARD_TREES, ("step",), OrderedRule(survey.for_thresholds, BELOW, 0.5), new_trees
 )
 SOFT = WeakLearner(  # after Linero and Yang (2018), with ramps in place of logistic gates
-    SOFT_TREES, ("step", "ramp"), OrderedRule(survey.for_ramps, BELOW, 0.5), new_soft_trees
+    SOFT_TREES, ("step", "ramp"), OrderedRule(survey.for_ramps, BELOW, 0.5), new_trees
 )
 
 

@@ -1,4 +1,4 @@
-"""A chain. `updates` makes a draw, `adaptation` tunes it, and `checks` watches the result.
+"""A chain. `draw.py` lists its updates, and `paths` has what differs between likelihoods.
 
 This layer knows arrays and a density, and not PyMC.
 """

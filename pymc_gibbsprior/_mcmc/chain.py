@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +11,10 @@ from .._ensemble.prior import Ensemble
 from .._kernels.arrays import Codes, Fit, PerOutput
 from .._kernels.compiler.lanes import padded, zeros
 from .._kernels.compiler.reference import Pinned
+from .._kernels.families.family import Observations
 from .._kernels.learners.interface import compute_fit, new_quadratic
-from .._kernels.likelihoods.families import OBSERVATION
 from .._kernels.moves import scale
-from .._kernels.moves.draw import gaussian_draw
+from .._kernels.moves.gaussian import gaussian_sweeps
 from .._kernels.moves.general import new_request
 from .._kernels.moves.table import Plan, Tally
 from .._kernels.stored.vector import (
@@ -26,12 +26,16 @@ from .._kernels.stored.vector import (
     write_forest,
 )
 from .._kernels.structure.grid import Rows
-from .density import LatentDensity, QuadraticDensity
-
-_NO_OBSERVATIONS = np.zeros(0, OBSERVATION)
 
 type Judge = Callable[[StoredForest, Fit], Flags]
 """From a draw and its `fit` to the features that are relevant in it."""
+
+
+class Loadable(Protocol):
+    """A density that Gaussian sweeps can take."""
+
+    def load(self, power: float, linear: Fit, curvature: Fit) -> Observations:
+        """Fill in a quadratic, or else return the observations that the kernels draw one from."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,7 @@ class Parts(NamedTuple):
     urn: Any
     quadratic: Any
     request: Any
+    forest: Any
 
 
 def _raw(array: NDArray[Any]) -> NDArray[np.void]:
@@ -74,9 +79,9 @@ class Chain:
         shape = (len(ensemble.center), padded(self.n_rows))
         self.quadratic = new_quadratic(shape)
         self.request = new_request(shape)
-        self.pinned = Parts(*map(Pinned, (self.state, self.urn, self.quadratic, self.request)))
+        parts = (self.state, self.urn, self.quadratic, self.request, self.forest)
+        self.pinned = Parts(*map(Pinned, parts))
         self._padded_fit = zeros(shape)
-        self._scratch = zeros(shape)
         self.refresh_fit(is_stale=True)
 
     @property
@@ -105,27 +110,14 @@ class Chain:
         self.quadratic.first_distinct[:] = 0
 
     def follow(
-        self,
-        plan: Plan,
-        density: QuadraticDensity | LatentDensity,
-        power: float,
-        tally: Tally,
-        rng: np.random.Generator,
+        self, plan: Plan, density: Loadable, power: float, tally: Tally, rng: np.random.Generator
     ) -> None:
         """Follow a plan of Gaussian sweeps, in compiled code, under a power of a density."""
-        n = self.n_rows
-        if isinstance(density, LatentDensity):
-            observations = density.observations
-        else:
-            observations = _NO_OBSERVATIONS
-            self.quadratic.curvature[:, :n] = density.curvature
-            self.quadratic.linear[:, :n] = density.linear
-        fit = self._padded_fit
+        n, fit, own = self.n_rows, self._padded_fit, self.quadratic
+        observations = density.load(power, own.linear[:, :n], own.curvature[:, :n])
         fit[:, :n] = self.fit
-        state, urn, quadratic, _ = self.pinned
-        gaussian_draw(
-            state, urn, quadratic, observations, power, fit, self._scratch, plan, tally, rng
-        )
+        state, urn, quadratic, *_ = self.pinned
+        gaussian_sweeps(state, urn, quadratic, observations, power, fit, plan, tally, rng)
         self.fit = fit[:, :n].copy()
 
     def refresh_fit(self, is_stale: bool = False) -> None:
@@ -139,7 +131,7 @@ class Chain:
     def shift_prior(self, output: int) -> tuple[float, float]:
         """Return l and p, where the log prior of a `shift` by t is l t - p t² / 2."""
         if not self.ensemble.has_intercept:
-            return scale.shift_prior(self.forest, output)
+            return scale.shift_prior(self.pinned.forest, output)
         precision = float(self.forest.outputs["intercept_precision"][output])
         return -precision * float(self.intercept[output]), precision
 
@@ -148,7 +140,7 @@ class Chain:
         if self.ensemble.has_intercept:
             self.intercept[output] += amount
         else:
-            scale.transform(self.forest, output, 1.0, amount)
+            scale.transform(self.pinned.forest, output, 1.0, amount)
         self.fit[output] += amount
 
     def stretched_fit(self, output: int, factor: float) -> Fit:
@@ -159,7 +151,7 @@ class Chain:
 
     def stretch(self, output: int, factor: float) -> None:
         """Multiply one output's learners, and its s, by a factor."""
-        scale.transform(self.forest, output, factor, 0.0)
+        scale.transform(self.pinned.forest, output, factor, 0.0)
         self.fit = self.stretched_fit(output, factor)
 
     def store(

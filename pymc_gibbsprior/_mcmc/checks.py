@@ -1,15 +1,17 @@
 """Signs that a chain's draws, after tuning, cannot be taken at face value."""
 
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from .. import _findings as findings
 from .._data.grid import columns_off_grid
 from .._ensemble.prior import Ensemble
+from .._findings import Finding
 from .._kernels.arrays import Codes, Fit
 from .._kernels.moves.table import IS_STRUCTURE, MOVES, Tally
-from .._validation import listing
 from .chain import Chain
 
 STRUCTURE_MOVES = [name for name, move in MOVES.items() if move.changes_structure]
@@ -20,52 +22,13 @@ _LEAST_NOISE = 3e-5  # as a share of the range of f
 _FAR = 10.0  # in scales; the prior on s has 0.06% beyond
 
 
-def off_grid_messages(ensemble: Ensemble, codes: Codes) -> dict[str, str]:
-    """Return a message if the model's rows have changed so much that the grid misses them."""
+def check_grid(ensemble: Ensemble, codes: Codes) -> list[Finding]:
+    """Say whether the model's rows have changed so much that the grid misses them."""
     if zlib.crc32(codes.data) == ensemble.data_checksum:
-        return {}
+        return []
     columns = columns_off_grid(codes, ensemble.candidates.grid, ensemble.candidates.allowed)
     names = [ensemble.schema.encoding.names[j] for j in columns]
-    message = (
-        f"The rows of {ensemble.name!r} have changed, and in {listing(names)} they mostly lie "
-        "beyond or between the cuts that were fixed when it was created. The fit cannot tell "
-        "them apart, so its selection will be wrong. Build the model again from the new table."
-    )
-    return {"off grid": message} if names else {}
-
-
-def no_room_message(name: str, n_splits: int) -> str:
-    """Say that proposals were refused for lack of room, at about this many splits."""
-    return (
-        f"{name!r} ran out of room for splits, so larger ensembles were rejected and f may be too "
-        f"simple. Raise `max_splits`: create it with max_splits={max(4 * n_splits, 200)}."
-    )
-
-
-def frozen_message(name: str, share: float) -> str:
-    """Say that a chain accepted only this share of the moves on its structure."""
-    return (
-        f"A chain of {name!r} accepted only {share:.2%} of the changes to its splits, so it has "
-        "barely moved and its draws cannot be trusted. Sample again with pm.sample(tune=3000), "
-        "and leave out any `center` and `scale` that may not be in the units of f."
-    )
-
-
-def collapse_message(name: str) -> str:
-    """Say that the likelihood has become all but infinitely sharp."""
-    return (
-        f"The noise has collapsed towards zero: {name!r} fits the data exactly, and its draws "
-        "cannot be trusted. Drop any column of X that is the response, and any repeated rows. If "
-        "the response has no noise, fix the noise scale at a small number, such as np.std(y) / 100."
-    )
-
-
-def off_scale_message(name: str, size: float) -> str:
-    """Say that f, which is about this far from its center, is too large for its prior."""
-    return (
-        f"{name!r} is over 10 times as large as the `scale` of its prior, so its effects may be "
-        f"shrunk. Create it with scale={size:.2g}, and with a `center` near its mean."
-    )
+    return [findings.off_grid(ensemble.name, names)] if names else []
 
 
 def noise_has_collapsed(curvature: Fit, fit: Fit) -> bool:
@@ -93,28 +56,23 @@ class Checks:
 
     draws_left: int
     off_scale_lead: int = 0  # the draws that were off the scale, less those that were not
-    counts: dict[str, int] = field(default_factory=dict)  # of the moves on the structure
+    counts: Any = 0  # the sum of the tallies, as integers
 
-    def record(
-        self, chain: Chain, tally: Tally, collapsed: bool, off_scale: bool
-    ) -> dict[str, str]:
-        """Take in one draw, and return a message for each fault, by its cause."""
+    def record(self, chain: Chain, tally: Tally, collapsed: bool, off_scale: bool) -> list[Finding]:
+        """Take in one draw, and return its faults."""
         name = chain.ensemble.name
-        structure = tally[IS_STRUCTURE]
-        for outcome in ("tried", "accepted", "evaluated"):
-            self.counts[outcome] = self.counts.get(outcome, 0) + sum(structure[outcome].tolist())
+        self.counts = self.counts + tally.view(np.int64)
         self.draws_left -= 1
         self.off_scale_lead += 1 if off_scale else -1
-        messages = {}
-        if collapsed:
-            messages["collapse"] = collapse_message(name)
+        found = [findings.collapse(name)] if collapsed else []
         if tally["no_room"].any():
-            messages["no room"] = no_room_message(name, chain.ensemble.max_splits)
+            found.append(findings.no_room(name, chain.ensemble.max_splits))
         if self.draws_left == 0:
             if self.off_scale_lead > 0:
-                messages["off scale"] = off_scale_message(name, np.sqrt(np.mean(chain.fit**2)))
-            tried, accepted, evaluated = self.counts.values()
+                found.append(findings.off_scale(name, np.sqrt(np.mean(chain.fit**2))))
+            own = self.counts.view(tally.dtype)[IS_STRUCTURE]
+            tried, accepted, evaluated = (own[x].sum() for x in ("tried", "accepted", "evaluated"))
             least = max(LEAST_ACCEPTED * tried, _LEAST_OF_EVALUATED * evaluated)
             if tried >= _ENOUGH_TRIES and accepted < least:
-                messages["frozen"] = frozen_message(name, accepted / tried)
-        return messages
+                found.append(findings.frozen(name, accepted / tried))
+        return found

@@ -1,70 +1,64 @@
 """The log-likelihood, as the sampler sees it."""
 
+import copy
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.random import Generator
 
-from .._kernels.arrays import Fit, Floats, PerOutput
-from .._kernels.likelihoods import families
+from .._kernels.arrays import Fit, Floats, Integers, PerOutput
+from .._kernels.stored.shuffle import Changes
 
 # The data's precision on a coefficient over its prior's. Past this, rounding decides the moves.
 _MOST_INFORMATION = 1e13
 _MOST_SHRINKS = 30  # of a slice
+_PROBE = 0.3  # in sds of a row's noise, or in scales of f if that is less
 
-type Path = Literal["gaussian", "latent", "general"]
-type Density = Callable[[Fit], Sequence[Any]]
+type Point = Mapping[str, Any]  # the values of the model's variables
+type Function = Callable[[Fit], Sequence[Any]]
 """From u = f - center, as (outputs, rows), to the log-density and its gradient in u."""
 
 
-@dataclass(slots=True)
-class QuadraticDensity:
-    """A `Density` that is constant + sum(linear * u - curvature * u² / 2)."""
+class Density:
+    """Any `Function`, with what the sampler asks of it. A path's subclass has short cuts."""
 
-    constant: float
-    linear: Fit
-    curvature: Fit
+    curvature: Fit  # a typical one, which does not depend on the present f
 
-    def __call__(self, fit: Fit) -> Sequence[Any]:
-        gradient = self.linear - self.curvature * fit
-        return self.constant + np.vdot(self.linear + gradient, fit) / 2, gradient
-
-
-class LatentDensity:
-    """A `Density` that is quadratic given latent variables.
-
-    Those are drawn given f, used for a while and dropped, so no other step sees them.
-    """
-
-    def __init__(self, observations: families.Observations, shape: tuple[int, ...]) -> None:
-        self.observations = observations
-        self.shape = shape
+    def __init__(self, function: Function) -> None:
+        self._function = function
 
     def __call__(self, fit: Fit) -> Sequence[Any]:
-        gradient = np.zeros(self.shape)
-        return families.evaluate(self.observations, np.ascontiguousarray(fit), gradient), gradient
+        return self._function(fit)
 
-    def gradients(self, fits: Floats) -> Floats:
-        """Return the gradient at each of a stack of fits."""
-        out = np.zeros(fits.shape)
-        families.add_gradients(self.observations, np.ascontiguousarray(fits), out)
-        return out
+    def given_latent(self, fit: Fit, rng: Generator) -> "Density":
+        """Draw any latent variables, and return the density given them, up to a constant."""
+        return self
 
-    @cached_property
-    def curvature(self) -> Fit:
-        """About the information of each row. It does not depend on f."""
-        curvature = np.zeros(self.shape)
-        families.add_typical_curvature(self.observations, curvature)
-        return curvature
+    def lightened(self, shares: Fit) -> Self:
+        """Return one whose rows have only these shares of their weight in the proposals."""
+        other = copy.copy(self)
+        other.curvature = shares * self.curvature
+        return other
 
-    def draw_quadratic(self, fit: Fit, rng: np.random.Generator) -> QuadraticDensity:
-        """Draw the latent variables, and return the density given them, up to a constant."""
-        linear, curvature = np.zeros(self.shape), np.zeros(self.shape)
-        families.draw_quadratic(self.observations, fit, linear, curvature, rng)
-        return QuadraticDensity(0.0, linear, curvature)
+    def curvature_near(self, fit: Fit, scale: PerOutput, rng: Generator) -> Fit:
+        """Return each row's own. Random signs of the steps let coupled rows average out."""
+        steps = _PROBE * np.fmin(self.curvature**-0.5, scale[:, None])
+        return secant_curvature(self, fit, steps * rng.choice([-1.0, 1.0], fit.shape))
+
+    def z_squared(self, fit: Fit, changes: Changes, order: Integers) -> Floats:
+        """Return sum(|d (g(f + d) - g(f))|) / 2 for each change d, whose rows are in `order`."""
+        value, gradient = self(fit)
+        z_squared = np.empty(len(changes))
+        for j, change in enumerate(changes.take(np.argsort(order), axis=2)):
+            new_value, new_gradient = self(fit + change)
+            if gradient.any() and np.isfinite(new_value):
+                z_squared[j] = np.abs(((new_gradient - gradient) * change).sum(axis=0)).sum() / 2
+            else:  # the fall in the log-likelihood has the same mean, but varies more
+                z_squared[j] = value - new_value
+        return z_squared
 
 
 class Shift(NamedTuple):
@@ -72,16 +66,7 @@ class Shift(NamedTuple):
 
     outputs: PerOutput  # 1 for those that are shifted, and 0 for the rest
     log_prior: Callable[[float], float]  # with the Jacobian, up to a constant
-    likelihood: Callable[[float], Density]  # once it has moved
-    commit: Callable[[float], None]
-
-
-class Conditioned(NamedTuple):
-    """The rest of the model, at the values that the other steps have left."""
-
-    likelihood: Density
-    proved: QuadraticDensity | LatentDensity | None = None  # the same, but on the general path
-    shifts: Iterable[Shift] = ()  # each is made as it is needed, after those before it have moved
+    point: Callable[[float], Point]  # once it has moved
 
 
 @dataclass(slots=True)
@@ -90,25 +75,17 @@ class Target:
 
     likelihood: Density  # the model's own
     density: Density  # the same, unless the noise has collapsed
-    curvature: Fit  # the density's own if it is quadratic, and otherwise a typical one
-    power: float
-    shifts: Iterable[Shift] = ()
-
-    @property
-    def is_gaussian(self) -> bool:
-        """Whether the coefficients can be integrated out, given any latent variables."""
-        return isinstance(self.density, QuadraticDensity | LatentDensity)
+    power: float = 1.0
+    has_collapsed: bool = False
 
     def log_likelihood(self, fit: Fit) -> float:
         """Return the log-density at a fit, times the power."""
         return self.power * float(self.density(fit)[0])
 
-    def along_constant(self, fit: Fit, output: int) -> tuple[float, float]:
-        """Return `log_likelihood`, and its slope as one output is shifted or 0 if it has none."""
-        with np.errstate(all="ignore"):
-            value, gradient = self.density(fit)
-            slope = self.power * float(gradient[output].sum())
-        return self.power * float(value), slope if math.isfinite(slope) else 0.0
+
+def secant_curvature(density: Function, fit: Fit, step: Fit) -> Fit:
+    """Return minus the slope of the gradient from fit - step to fit + step, which smooths kinks."""
+    return np.asarray((density(fit - step)[1] - density(fit + step)[1]) / (2 * step))
 
 
 def bearable_shares(curvature: Fit, prior_precision: PerOutput) -> Fit | None:
@@ -135,14 +112,12 @@ def climb(score: Callable[[float], float], steps: Iterable[float], least_gain: f
     return best
 
 
-def accepts(log_ratio: float, rng: np.random.Generator) -> bool:
+def accepts(log_ratio: float, rng: Generator) -> bool:
     """Take a Metropolis decision. A ratio that is not finite is a rejection."""
     return bool(-rng.standard_exponential() < log_ratio < math.inf)
 
 
-def slice_step(
-    log_density: Callable[[float], float], window: float, rng: np.random.Generator
-) -> float:
+def slice_step(log_density: Callable[[float], float], window: float, rng: Generator) -> float:
     """Take a slice-sampling step from 0, in a window that shrinks (Neal, 2003)."""
     height = log_density(0.0) - rng.standard_exponential()
     low = -window * rng.random()

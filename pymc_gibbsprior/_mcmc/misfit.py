@@ -14,14 +14,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from .._findings import EVERYWHERE, WITH_F
 from .._kernels.arrays import Codes, Fit, Floats, Integers
 from .chain import Chain
-from .density import QuadraticDensity, Target
+from .density import Density
 
 DRAWS = 50  # the first ones after tuning are looked at
 FEWEST_DRAWS = 20
-EVERYWHERE, WITH_F = -2, -1  # where the noise is off, if not with a column
-_PROBE = 0.3  # in sds of a row's noise, or in scales of f if that is less
 _LARGER = 1.25  # a variance, over the one that is assumed
 _LEAST_LEFT = 0.1  # of the noise, that f is taken to leave
 _LINK_UNITS = 1.5  # in the scale of f, where that is a logit or a log
@@ -32,7 +31,7 @@ _FEWEST_ROWS = 10  # in a part
 _LEAST_TREND = 4.0  # a z-score
 
 
-class Finding(NamedTuple):
+class Misfit(NamedTuple):
     """The variance of the noise over the assumed one, in a part of the rows and in the rest."""
 
     where: int = EVERYWHERE  # or a column
@@ -41,20 +40,25 @@ class Finding(NamedTuple):
 
 
 @dataclass
-class Scores:
+class Gradients:
     """One chain's sums over its first draws, and then its verdict."""
 
     n_draws: int = 0
     slopes: Fit | None = None
     # Of g² and of h: in all draws, and in those where f is in its lowest and its highest quarter.
     moments: Floats | None = None  # (3, 2, outputs, rows)
-    finding: Finding = field(default_factory=Finding)
+    misfit: Misfit = field(default_factory=Misfit)
+    leverage: float = 0.0  # the mean share of a row's noise that f has taken up
     contradicted: int = -1  # the column whose constraint is
     is_over: bool = False
 
-    def observe(self, chain: Chain, target: Target, gradient: Fit, units: Integers | None) -> None:
+    @np.errstate(all="ignore")
+    def observe(
+        self, chain: Chain, density: Density, gradient: Fit, units: Integers | None
+    ) -> None:
         """Take in a draw. Rows with the same number in `units` count as one."""
-        fit, curvature = chain.fit, _curvature(chain, target, self.n_draws)
+        fit, own_rng = chain.fit, np.random.default_rng(self.n_draws)
+        curvature = density.curvature_near(fit, chain.ensemble.scale, own_rng)
         if not np.isfinite(gradient.sum() + curvature.sum()):
             return
         if units is not None:
@@ -69,16 +73,18 @@ class Scores:
         self.slopes = gradient if self.slopes is None else self.slopes + gradient
         self.n_draws += 1
 
+    @np.errstate(all="ignore")
     def conclude(self, chain: Chain) -> None:
         """Give the verdict, and free the sums."""
         if self.n_draws >= FEWEST_DRAWS and self.moments is not None and self.slopes is not None:
             moments, ensemble = self.moments / self.n_draws, chain.ensemble
             slopes = self.slopes / self.n_draws
-            findings = [
+            self.leverage = (moments[0, 0] - slopes * slopes).sum() / moments[0, 1].sum()
+            misfits = [
                 _judge(moments[:, :, output], slopes[output], chain.codes, scale)
                 for output, scale in enumerate(ensemble.scale)
             ]
-            self.finding = max(findings, key=lambda finding: finding.higher)
+            self.misfit = max(misfits, key=lambda misfit: misfit.higher)
             trends = {
                 j: _trend(-sign * slopes, moments[0], chain.codes[:, j])
                 for j, sign in enumerate(ensemble.monotone)
@@ -87,17 +93,6 @@ class Scores:
             if max(trends.values(), default=0.0) > _LEAST_TREND:
                 self.contradicted = max(trends, key=trends.__getitem__)
         self.slopes, self.moments, self.is_over = None, None, True
-
-
-@np.errstate(all="ignore")
-def _curvature(chain: Chain, target: Target, seed: int) -> Fit:
-    """Take a difference of gradients, which smooths over kinks. Random signs part coupled rows."""
-    if isinstance(target.density, QuadraticDensity):
-        return target.curvature
-    signs = np.random.default_rng(seed).choice([-1.0, 1.0], chain.fit.shape)
-    step = _PROBE * signs * np.fmin(target.curvature**-0.5, chain.ensemble.scale[:, None])
-    below, above = (target.likelihood(chain.fit + change)[1] for change in (-step, step))
-    return np.asarray((below - above) / (2 * step))
 
 
 def _parts(codes: Codes) -> Iterator[tuple[int, NDArray[np.bool_]]]:
@@ -109,13 +104,12 @@ def _parts(codes: Codes) -> Iterator[tuple[int, NDArray[np.bool_]]]:
             yield j, column >= high if high > least else column > high
 
 
-@np.errstate(all="ignore")
-def _judge(moments: Floats, slopes: Floats, codes: Codes, scale: float) -> Finding:
+def _judge(moments: Floats, slopes: Floats, codes: Codes, scale: float) -> Misfit:
     """Look for uneven noise first, since its cure would also change the noise overall."""
     whole, *ends = moments
     overall = whole[0].sum() / whole[1].sum()
     if not 0 < overall < np.inf:
-        return Finding()
+        return Misfit()
     codes = codes[:, : np.clip(_MOST_VALUES // len(codes), 1, _MOST_COLUMNS)]
     n_parts = 2 * codes.shape[1]
     by_f = [_compare(WITH_F, end, whole, scale, 2) for end in ends]
@@ -131,19 +125,19 @@ def _judge(moments: Floats, slopes: Floats, codes: Codes, scale: float) -> Findi
     ratio = 1 + (squares - curvature).sum() / total
     error = np.linalg.norm(slopes * slopes - ratio * left) / total / ratio  # of its log
     is_larger = ratio > _LARGER and np.log(ratio) > -special.ndtri(_CHANCE) * error
-    return Finding(EVERYWHERE, overall, overall) if is_larger else Finding()
+    return Misfit(EVERYWHERE, overall, overall) if is_larger else Misfit()
 
 
-def _compare(where: int, part: Floats, whole: Floats, scale: float, n_tests: int) -> Finding:
+def _compare(where: int, part: Floats, whole: Floats, scale: float, n_tests: int) -> Misfit:
     """Compare a part's ratio with that of the rest. Their cube roots are about normal."""
     if np.count_nonzero(part[1]) < _FEWEST_ROWS:
-        return Finding()
+        return Misfit()
     quiet, noisy = sorted([part, whole - part], key=lambda each: each[0].sum() / each[1].sum())
     lower, higher = (each[0].sum() / each[1].sum() for each in (quiet, noisy))
     error = np.sqrt(_relative_variance(quiet, scale) + _relative_variance(noisy, scale))
     z = 3 * (1 - np.cbrt(lower / higher)) / error
     is_found = higher > max(_UNEVEN * lower, 1.0) and z > -special.ndtri(_CHANCE / (2 * n_tests))
-    return Finding(where, higher, lower) if is_found else Finding()
+    return Misfit(where, higher, lower) if is_found else Misfit()
 
 
 def _relative_variance(part: Floats, scale: float) -> float:
@@ -157,7 +151,6 @@ def _relative_variance(part: Floats, scale: float) -> float:
     return float(np.maximum(shown, expected))
 
 
-@np.errstate(all="ignore")
 def _trend(slopes: Fit, moments: Floats, column: Floats) -> float:
     """Return the largest z-score of a rise in the scores, across one of the column's deciles."""
     is_known = ~np.isnan(column)

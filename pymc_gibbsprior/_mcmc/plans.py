@@ -8,8 +8,6 @@ from .._ensemble.prior import Ensemble
 from .._kernels.compiler.lanes import padded
 from .._kernels.learners.gating import SHORT
 from .._kernels.moves.table import Plan, new_menu
-from .._kernels.stored.records import HARD_TREES, HINGE_PRODUCTS, MIXED_PRODUCTS, SOFT_TREES
-from .density import Path
 
 _MOST_VARIABLES = 10_000
 _USUAL_LEARNERS = 50
@@ -51,102 +49,48 @@ class Defaults(NamedTuple):
     in_round: int = 0  # the sweeps between two joint updates, if there are any
 
 
+# How often each move is chosen, where the coefficients are integrated out.
 _TREE = {"birth": 16, "death": 16, "insert": 16, "remove": 16, "change": 14, "pivot": 6}
-_SOFT = _TREE | {"kind": 20, "width": 6}
+HARD_MOVES = _TREE | {"shift": 10, "prior": 2}
+SOFT_MOVES = _TREE | {"kind": 20, "width": 6, "shift": 8, "prior": 2}
 # On a product, insert, remove and change are Linero and Du's BIRTH, DEATH and SWAP.
-_HINGE = {"insert": 8, "remove": 8, "change": 6, "shift": 6, "prior": 4}
-_MIXED = _HINGE | {"kind": 4, "width": 2}
-_HARD_GAUSSIAN = _TREE | {"shift": 10, "prior": 2}
-_SOFT_GAUSSIAN = _SOFT | {"shift": 8, "prior": 2}
-_HARD_SINGLE = _TREE | {"shift": 20, "prior": 4, "refresh": 8}
-_SOFT_SINGLE = _SOFT | {"shift": 14, "prior": 4, "refresh": 8}
+HINGE_MOVES = {"insert": 8, "remove": 8, "change": 6, "shift": 6, "prior": 4}
+MIXED_MOVES = HINGE_MOVES | {"kind": 4, "width": 2}
 
-# On the Gaussian and the latent path.
-PROVED = {
-    HARD_TREES: Defaults(
-        _HARD_GAUSSIAN,
-        tries=2,
-        in_tuning=Sweeps(4, 2250, 2 / 3, 20, 0.4),
-        after_it=Sweeps(16, 1125, 2 / 3, 20, 0.25),
-        transfers=3,
-        slides=0.8,
-        in_round=8,
-    ),
-    SOFT_TREES: Defaults(
-        _SOFT_GAUSSIAN,
-        tries=3,
-        in_tuning=Sweeps(3, 2250, 2 / 3, 20, 0.4),
-        after_it=Sweeps(8, 1125, 2 / 3, 20, 0.25),
-        transfers=3,
-        slides=0.5,
-        in_round=4,
-    ),
-    HINGE_PRODUCTS: Defaults(_HINGE, 2, Sweeps(2, 750), Sweeps(4, 1125), 12),
-    MIXED_PRODUCTS: Defaults(_MIXED, 4, Sweeps(2, 750), Sweeps(3, 1125), 6),
-}
-# With no joint updates, trees need more sweeps. They fall later, since the density's own cost
-# grows with the rows too.
-SURROGATE = {
-    HARD_TREES: Defaults(
-        _HARD_GAUSSIAN, 2, Sweeps(7, 750, 1, 100, 0.4, 4), Sweeps(32, 3375, 1, 1000, 0.4, 4), 3, 0.8
-    ),
-    SOFT_TREES: Defaults(
-        _SOFT_GAUSSIAN, 3, Sweeps(6, 750, 1, 100, 0.4, 3), Sweeps(18, 3375, 1, 1000, 0.4, 3), 3, 0.5
-    ),
-    HINGE_PRODUCTS: Defaults(_HINGE, 2, Sweeps(2, 750), Sweeps(4, 3375), 12),
-    MIXED_PRODUCTS: Defaults(_MIXED, 4, Sweeps(2, 750), Sweeps(3, 3375), 6),
-}
-SINGLE_PROPOSALS = {
-    HARD_TREES: Defaults(_HARD_SINGLE, 4, Sweeps(2, 750), Sweeps(4, 1125), 2),
-    SOFT_TREES: Defaults(_SOFT_SINGLE, 4, Sweeps(2, 750), Sweeps(4, 1125), 2),
-    HINGE_PRODUCTS: Defaults(_HINGE | {"refresh": 1}, 2, Sweeps(1, 750), Sweeps(2, 1125), 2),
-    MIXED_PRODUCTS: Defaults(_MIXED | {"refresh": 1}, 2, Sweeps(1, 750), Sweeps(2, 1125), 2),
-}
+type Plans = dict[bool, Plan]  # by whether the draw is one of tuning
 
 
-class Plans(NamedTuple):
-    """The work of a draw, by each of the two types of sweep."""
+class Work(NamedTuple):
+    """An ensemble on its rows, and what the user asks of a draw in tuning and after it."""
 
-    gaussian: Plan  # under the likelihood, its latent form or its surrogate
-    single_proposals: Plan
+    ensemble: Ensemble
+    n_rows: int
+    batch: tuple[float, ...] = (1.0, 1.0)  # the share of the learners that a sweep visits
+    sweeps: tuple[int | None, ...] = (None, None)
 
+    def plans(self, by_learner: Mapping[int, Defaults], factor: int = 1) -> Plans:
+        """Fill in the rest. After tuning, the default sweeps are multiplied by `factor`."""
+        defaults = by_learner[self.ensemble.learner.code]
+        table = (self.n_rows, self.ensemble.candidates.n_variables)
+        in_tuning = self.sweeps[0] or defaults.in_tuning.number(*table, 1)
+        after_it = self.sweeps[1] or defaults.after_it.number(*table, factor)
+        return {
+            True: self._plan(defaults, in_tuning, self.batch[0], False),
+            False: self._plan(defaults, after_it, self.batch[1], padded(self.n_rows) <= SHORT),
+        }
 
-def new_plans(
-    ensemble: Ensemble,
-    n_rows: int,
-    path: Path,
-    tuning: bool,
-    batch: float,
-    sweeps: int | None,
-    factor: int = 1,
-) -> Plans:
-    """Return plans that visit a share `batch` of the learners, with the default or these sweeps.
-
-    After tuning, the default is multiplied by `factor`.
-    """
-    n_variables = ensemble.candidates.n_variables
-    visits = math.ceil(batch * ensemble.m)
-    share = visits / _USUAL_LEARNERS if n_variables else 0.0
-
-    def plan(defaults: Defaults) -> Plan:
-        own, own_factor = (defaults.in_tuning, 1) if tuning else (defaults.after_it, factor)
-        number = sweeps or own.number(n_rows, n_variables, own_factor)
-        rounds = max(round(number / defaults.in_round), 1) if defaults.in_round else 1
-        has_joint_transfers = defaults.in_round and not tuning and padded(n_rows) <= SHORT
-        joint_transfers = _JOINT_TRANSFERS * share * number / rounds / max(n_rows / _FEW_ROWS, 1)
-        return Plan(
-            sweeps=number,
-            visits=visits,
-            tries=defaults.tries,
-            moves=new_menu(defaults.moves if n_variables else {"refresh": 1}),
-            slides=defaults.slides,
-            transfers=math.ceil(share * (1 if has_joint_transfers else defaults.transfers)),
-            is_whole=True,
-            rounds=rounds,
-            joint_effort=_JOINT_EFFORT * visits * number / rounds,
-            joint_transfers=math.ceil(joint_transfers) if has_joint_transfers else 0,
-        )
-
-    code = ensemble.learner.code
-    gaussian = SURROGATE if path == "general" else PROVED
-    return Plans(plan(gaussian[code]), plan(SINGLE_PROPOSALS[code]))
+    def _plan(self, defaults: Defaults, sweeps: int, batch: float, may_be_joint: bool) -> Plan:
+        n_variables = self.ensemble.candidates.n_variables
+        visits = math.ceil(batch * self.ensemble.m)
+        share = visits / _USUAL_LEARNERS if n_variables else 0.0
+        moves = new_menu(defaults.moves if n_variables else {"refresh": 1})
+        transfers = math.ceil(share * defaults.transfers)
+        plan = Plan(sweeps, visits, defaults.tries, moves, defaults.slides, transfers)
+        if not defaults.in_round:
+            return plan
+        rounds = max(round(sweeps / defaults.in_round), 1)
+        plan = plan._replace(rounds=rounds, joint_effort=_JOINT_EFFORT * visits * sweeps / rounds)
+        if not may_be_joint:
+            return plan
+        joint = _JOINT_TRANSFERS * share * sweeps / rounds / max(self.n_rows / _FEW_ROWS, 1)
+        return plan._replace(transfers=math.ceil(share), joint_transfers=math.ceil(joint))

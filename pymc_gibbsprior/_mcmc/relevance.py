@@ -10,9 +10,9 @@ import zlib
 import numpy as np
 
 from .._kernels.arrays import Codes, Fit, Floats, Integers
-from .._kernels.stored.shuffle import Changes, Shuffled, shuffle, sum_changes
+from .._kernels.stored.shuffle import Shuffled, shuffle, sum_changes
 from .._kernels.stored.vector import Flags, StoredForest
-from .density import Density, LatentDensity, QuadraticDensity
+from .density import Density
 
 THRESHOLD = 4.0  # on a score
 # A column that only patches f changes few rows, or a small share of f. So z² is bounded in both
@@ -37,13 +37,8 @@ def relevant_features(
 def scores(shuffled: Shuffled, order: Integers, fit: Fit, likelihood: Density) -> Floats:
     """Return each feature's z² times the evenness of its changes, or NaN if there are none."""
     changes, n_moved = shuffled
-    curvature = likelihood.curvature if isinstance(likelihood, QuadraticDensity) else 0 * fit
-    sums = sum_changes(changes, order, np.ascontiguousarray(curvature), fit)
-    weighted, total, roots, squares = sums
-    if isinstance(likelihood, QuadraticDensity):
-        z_squared = weighted / 2
-    else:
-        z_squared = _z_squared(np.take(changes, np.argsort(order), axis=2), fit, likelihood)
+    total, roots, squares = sum_changes(changes, fit)
+    z_squared = likelihood.z_squared(fit, changes, order)
     evenness = roots * roots / (n_moved * total)
     n_rows = total * total / squares  # that the changes are spread over, in effect
     # A shuffle that leaves the likelihood's support may give NaN, which counts as infinite.
@@ -51,19 +46,3 @@ def scores(shuffled: Shuffled, order: Integers, fit: Fit, likelihood: Density) -
     largest, least_noise = BOUNDS.T[..., None]
     bounded = np.minimum(1 / (inverse + 2 / (largest**2 * n_rows)), total / (2 * least_noise))
     return np.asarray(evenness * bounded.max(axis=0))
-
-
-def _z_squared(changes: Changes, fit: Fit, likelihood: Density) -> Floats:
-    value, gradient = likelihood(fit)
-    if isinstance(likelihood, LatentDensity):
-        products = (likelihood.gradients(fit + changes) - gradient) * changes
-        return np.asarray(np.abs(products.sum(axis=1)).sum(axis=1) / 2)
-    has_gradient = gradient.any()
-    z_squared = np.empty(len(changes))
-    for j, change in enumerate(changes):
-        new_value, new_gradient = likelihood(fit + change)
-        if has_gradient and np.isfinite(new_value):
-            z_squared[j] = np.abs(((new_gradient - gradient) * change).sum(axis=0)).sum() / 2
-        else:  # the fall in the log-likelihood has the same mean, but varies more
-            z_squared[j] = value - new_value
-    return z_squared

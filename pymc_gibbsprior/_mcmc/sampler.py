@@ -1,35 +1,24 @@
-"""One chain of one ensemble: `updates.draw`, with the adaptation around it."""
+"""One chain of one ensemble, between its stored vectors: its state, and all that it has learned."""
 
+import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
 from .._data.grid import read_rows
 from .._ensemble.prior import Ensemble
-from .._ensemble.prior_draw import draw_learners
-from .._kernels.arrays import Codes, Fit
-from .._kernels.moves.table import SURROGATE, Tally, new_tally
+from .._kernels.arrays import Codes
 from .._kernels.stored.vector import StoredVector, intercept_change
-from . import updates
 from .adaptation import Adaptation
-from .adaptation.start import scatter, shift_to_best_constant
-from .chain import Chain, Judge, Snapshot
-from .checks import noise_has_collapsed
-from .density import Conditioned, Density, LatentDensity, QuadraticDensity, Target, bearable_shares
-from .plans import Plans
-
-
-class Report(NamedTuple):
-    """What happened in one draw."""
-
-    target: Target
-    log_likelihood: float
-    gradient: Fit
-    tally: Tally
-    sweeps: int
-    collapsed: bool
+from .adaptation.start import regrow
+from .chain import Chain, Snapshot
+from .draw import Report, Rest, draw
+from .paths import Path
+from .relevance import relevant_features
+from .updates.null_model import draw_unused_learners
 
 
 @dataclass(frozen=True)
@@ -39,53 +28,42 @@ class SamplerState:
     chain: Snapshot | None  # None before the first draw
     last_stored: bytes
     adaptation: Adaptation
-
-
-def _bearable(density: Density, curvature: Fit, chain: Chain) -> tuple[Density, Fit]:
-    """Lighten the rows that are too sharp to compute with."""
-    shares = bearable_shares(curvature, chain.forest.outputs["precision"])
-    if shares is None:
-        return density, curvature
-    if isinstance(density, QuadraticDensity):
-        density = QuadraticDensity(0.0, shares * density.linear, shares * curvature)
-    return density, shares * curvature
+    learned: list[Any]  # by each path
 
 
 class Sampler:
-    """Makes the draws of an ensemble, given the rest of the model at each."""
+    """Makes the draws of an ensemble. Each takes the first of the `paths` that is open."""
 
     adaptation: Adaptation
     _chain: Chain | None
     _last_stored: bytes
 
-    def __init__(self, ensemble: Ensemble, codes: Codes, plans: dict[bool, Plans]) -> None:
+    def __init__(self, ensemble: Ensemble, codes: Codes, paths: Sequence[Path]) -> None:
         self.ensemble = ensemble
         self.codes = codes
         self.rows = read_rows(codes, ensemble.candidates.grid, ensemble.learner.needs_values)
-        self.plans = plans  # in tuning, and after it
+        self.paths = paths
         self.reset(Adaptation(0))
 
-    def reset(self, adaptation: Adaptation, starts_apart: bool = False) -> None:
+    def reset(self, adaptation: Adaptation) -> None:
         """Forget the chain, and all that tuning has learned."""
-        self.state = SamplerState(None, b"", adaptation)
-        self._starts_apart = starts_apart
+        self._chain, self._last_stored, self.adaptation = None, b"", adaptation
+        for path in self.paths:
+            path.reset()
 
-    def load_kernels(self, vector: StoredVector, given: Conditioned, judge: Judge) -> None:
-        """Make a draw of no sweeps, which calls every kernel that later ones will."""
-        plans = self.plans
-        idle = Plans(*(plan._replace(sweeps=0) for plan in plans[True]))
-        self.plans = {True: idle}
+    def load_kernels(self, rest: Rest) -> None:
+        """Call every kernel that a chain will, on one that is then dropped."""
+        vector, rng = self.ensemble.start(), np.random.default_rng(0)
         chain = self.resume(vector)
-        rng = np.random.default_rng(0)
-        self.draw(chain, given, True, rng)
-        flat = QuadraticDensity(0.0, 0 * chain.fit, 0 * chain.fit)
-        chain.follow(idle.gaussian, flat, 1.0, new_tally(), rng)
+        report = self.draw(chain, rest, False, rng)
+        self.store(chain, vector, rng, report)
+        report.target.likelihood.given_latent(chain.fit, rng)
+        regrow(chain, 0, rng)
         chain.stretch(0, 1.0)
         chain.shift_prior(0)
-        self.store(chain, np.empty_like(vector), rng, judge)
         if self.ensemble.p_empty:
-            draw_learners(self.ensemble, chain.forest, chain.urn, rng)
-        self.plans = plans
+            draw_unused_learners(chain, rng)
+        self.reset(self.adaptation)
 
     def resume(self, vector: StoredVector) -> Chain:
         """Return the chain. It starts anew unless this is the forest that it last stored.
@@ -104,47 +82,14 @@ class Sampler:
         self._last_stored = vector.tobytes()
         return self._chain
 
-    def draw(self, chain: Chain, given: Conditioned, tuning: bool, rng: Generator) -> Report:
-        """Make one draw, and learn from it if it is one of tuning."""
-        plans = self.plans[tuning]
-        if tuning and self.adaptation.progress == 0:
-            if self._starts_apart:
-                scatter(chain, given, rng)
-            shift_to_best_constant(chain, given.likelihood)
-        target, collapsed = self._target(chain, given, tuning, rng)
-        tally = updates.draw(chain, target, self.adaptation.parameters(plans, tuning), rng)
-        if tuning:
-            self.adaptation.observe(chain, target, tally)
-        is_gaussian = target.is_gaussian or tally["tried"][SURROGATE]
-        plan = plans.gaussian if is_gaussian else plans.single_proposals
-        log_likelihood, gradient = target.likelihood(chain.fit)
-        return Report(target, float(log_likelihood), gradient, tally, plan.sweeps, collapsed)
+    def draw(self, chain: Chain, rest: Rest, tuning: bool, rng: Generator) -> Report:
+        """Make one draw."""
+        return draw(chain, self.paths, self.adaptation, rest, tuning, rng)
 
-    def _target(
-        self, chain: Chain, given: Conditioned, tuning: bool, rng: Generator
-    ) -> tuple[Target, bool]:
-        """Return what this draw samples from, and whether the noise has collapsed."""
-        density = likelihood = given.proved or given.likelihood
-        if given.proved:
-            curvature = given.proved.curvature
-        else:
-            curvature = self.adaptation.curvature_of(likelihood, chain, tuning, rng)
-        shares = bearable_shares(curvature, chain.forest.outputs["precision"])
-        collapsed = shares is not None or noise_has_collapsed(curvature, chain.fit)
-        is_tempered = tuning and self.adaptation.progress < 1
-        rough = density, curvature
-        if isinstance(density, LatentDensity) and (collapsed or is_tempered):
-            quadratic = density.draw_quadratic(chain.fit, rng)
-            rough = quadratic, quadratic.curvature
-        if collapsed:
-            density, curvature = rough = _bearable(*rough, chain)
-        power = self.adaptation.power(chain, *rough) if is_tempered else 1.0
-        return Target(likelihood, density, curvature, power, given.shifts), collapsed
-
-    def store(
-        self, chain: Chain, out: StoredVector, rng: Generator, judge: Judge | None = None
-    ) -> None:
-        """Write the chain's stored form, and remember it."""
+    def store(self, chain: Chain, out: StoredVector, rng: Generator, report: Report | None) -> None:
+        """Write the chain's stored form. With its draw's report, that has the relevant features."""
+        table = (self.codes, self.ensemble.schema.features.of_column)
+        judge = report and functools.partial(relevant_features, *table, report.target.likelihood)
         chain.store(out, rng, judge)
         self._last_stored = out.tobytes()
 
@@ -152,7 +97,8 @@ class Sampler:
     def state(self) -> SamplerState:
         """The chain, and all that tuning has learned. Copy it to keep it."""
         snapshot = None if self._chain is None else self._chain.snapshot()
-        return SamplerState(snapshot, self._last_stored, self.adaptation)
+        learned = [path.learned for path in self.paths]
+        return SamplerState(snapshot, self._last_stored, self.adaptation, learned)
 
     @state.setter
     def state(self, state: SamplerState) -> None:
@@ -162,6 +108,8 @@ class Sampler:
             self._chain.restore(state.chain)
         self._last_stored = state.last_stored
         self.adaptation = state.adaptation
+        for path, learned in zip(self.paths, state.learned, strict=True):
+            path.learned = learned
 
     def __getstate__(self) -> dict[str, object]:
         """Leave out the chain, whose arrays must be aligned, and keep its snapshot."""

@@ -18,8 +18,8 @@ from threadpoolctl import ThreadpoolController
 from .._data.knots import Knots, locate
 from .._kernels.arrays import Floats, Integers
 from .._kernels.learners import linear
-from .._kernels.likelihoods.transformation import HEAPED, find_heights, update_scores
-from .._kernels.moves.intercept import draw_precision
+from .._kernels.moves.intercept import draw_intercept_precision
+from .._kernels.transformation import HEAPED, find_heights, update_scores
 from .chain import Chain
 
 _MOST_VALUES = 2**24  # of the coefficients' functions on the rows, which are held at once
@@ -135,7 +135,7 @@ class _Shear(NamedTuple):
         is_small = n_splits * max(chain.n_rows, len(precision)) <= _MOST_VALUES
         if not is_small or rng.random() >= (_MANY_SPLITS / (n_splits + 1)) ** 2:
             return None
-        draw_precision(chain.forest, rng)
+        draw_intercept_precision(chain.pinned.forest, rng)
         values = np.empty(n_splits)
         size = linear.read_coefficients(state, output, values) * (not chain.is_null)
         values = values[:size]

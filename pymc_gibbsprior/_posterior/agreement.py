@@ -8,6 +8,7 @@ import xarray as xr
 from arviz_stats.base import array_stats
 from numpy.typing import NDArray
 
+from .._findings import Finding
 from .._validation import listing
 from .precision import precision_of
 from .probabilities import Probabilities
@@ -23,7 +24,7 @@ _APART_RHAT = 1.2
 _MOST_MCSE = 0.025  # two seeds' probabilities then differ by over 0.1 once in 200 times
 _GOOD_MCSE = 0.018
 _MOST_RANGE = 0.3  # between the highest and the lowest chain's probability
-_ENOUGH_DRAWS = 100  # in a chain, as for PyMC's own checks
+ENOUGH_DRAWS = 100  # in a chain, as for PyMC's own checks
 _LEAST_GROWTH = 3  # of the trace, in one piece of advice
 _MOST_GROWTH = 9  # by more chains, which leaves room for them in memory
 _MOST_DRAWS = 10_000
@@ -53,22 +54,19 @@ def disagreement(
     statistics: Statistics,
     probabilities: Probabilities | None,
     threshold: float,
-) -> list[str]:
+) -> list[Finding]:
     """Check the selection, s, the size and the log-likelihood, which PyMC's warnings leave out."""
     n_chains, n_draws = fitted.shape
     if n_chains == 1:
         return []
     faults = [] if probabilities is None else _of_features(probabilities, threshold)
-    if n_draws >= _ENOUGH_DRAWS:
+    if n_draws >= ENOUGH_DRAWS:
         quantities = {f"'{fitted.name}_{name}'": fitted.scalars[name] for name in ("scale", "size")}
         if "ensemble_loglik" in statistics:
             quantities[f"the log-likelihood of {fitted.name!r}"] = statistics["ensemble_loglik"]
         for name, draws in quantities.items():
             faults += _of_quantity(name, draws.to_numpy())
-    if not faults:
-        return []
-    subjects = "; and on ".join(fault.subject for fault in faults)
-    return [f"The chains disagree on {subjects}. {_remedy(idata, fitted, faults)}"]
+    return [_as_finding(idata, fitted, faults)] if faults else []
 
 
 def _of_features(probabilities: Probabilities, threshold: float) -> list[_Fault]:
@@ -77,7 +75,7 @@ def _of_features(probabilities: Probabilities, threshold: float) -> list[_Fault]
     by_chain = probabilities.draws.mean(axis=1)
     lowest, highest = by_chain.min(axis=0), by_chain.max(axis=0)
     is_split = (lowest < threshold) & (threshold <= highest) & (highest - lowest > _MOST_RANGE)
-    is_long = probabilities.draws.shape[1] >= _ENOUGH_DRAWS
+    is_long = probabilities.draws.shape[1] >= ENOUGH_DRAWS
     is_imprecise = (precision.mcse > _MOST_MCSE) & (is_split | is_long)
     if not is_imprecise.any():
         return []
@@ -107,26 +105,26 @@ def _share_between(rhat: float) -> float:
     return 1 - 1 / rhat**2
 
 
-def _remedy(idata: xr.DataTree, fitted: Fitted, faults: list[_Fault]) -> str:
+def _as_finding(idata: xr.DataTree, fitted: Fitted, faults: list[_Fault]) -> Finding:
     """Give the one call that should end all the faults, and its cost."""
     n_chains, n_draws = fitted.shape
     growth = max(_LEAST_GROWTH, *(fault.growth for fault in faults))
     attributes = idata["posterior"].attrs if "posterior" in idata.children else {}
     if any(fault.stay_apart for fault in faults):
         more = n_chains * math.ceil(min(growth, _MOST_GROWTH) - 1)
-        call, work = f"chains={more}", more / n_chains
+        argument, now = "chains", n_chains
         advice = (
             "They stay apart, so add chains. The result weighs their different fits by how often "
             "each is found, which need not be its posterior probability"
         )
     else:
         more = int(float(f"{min((growth - 1) * n_draws, _MOST_DRAWS):.1g}"))
-        call, work = f"draws={more}", more / n_draws
+        argument, now = "draws", n_draws
         advice = "They need more draws"
-    cost = f"up to {work:.0f} times as long as the fit so far"
+    cost = f"up to {more / now:.0f} times as long as the fit so far"
     if seconds := attributes.get("sampling_time"):
         seconds += idata.attrs.get(EXTENDING_TIME, 0.0)
-        cost += f", or about {math.ceil(work * seconds / 60)} min"
-    return (
-        f"{advice}. Run idata = pymc_gibbsprior.extend(idata, model, {call}), which takes {cost}."
-    )
+        cost += f", or about {math.ceil(more / now * seconds / 60)} min"
+    subjects = "; and on ".join(fault.subject for fault in faults)
+    facts = {"call": f"{argument}={more}", "afresh": f"{argument}={now + more}", "cost": cost}
+    return Finding("chains", f"The chains disagree on {subjects}. {advice}.", ["extend"], facts)

@@ -3,10 +3,9 @@
 import numpy as np
 import xarray as xr
 
+from .. import _findings as findings
+from .._findings import Finding
 from .._mcmc import checks
-from .._mcmc.misfit import Finding
-from .._pymc.likelihood.conflict import conflict_message
-from .._pymc.likelihood.remedies import monotone_message, noise_message
 from .._validation import name_id, warn
 from .agreement import disagreement
 from .probabilities import Probabilities
@@ -21,8 +20,8 @@ def find_faults(
     fitted: Fitted,
     probabilities: Probabilities | None = None,
     threshold: float = 0.5,
-) -> list[str]:
-    """Return one message for each fault that the sampler recorded, or that PyMC does not check.
+) -> list[Finding]:
+    """Return each fault that the sampler recorded, or that PyMC does not check.
 
     Give the `probabilities` of a result that rests on them, with the `threshold` that selects.
     """
@@ -42,23 +41,23 @@ def warn_of_faults(
     threshold: float = 0.5,
 ) -> None:
     """Warn of what `find_faults` finds."""
-    for message in find_faults(idata, fitted, probabilities, threshold):
-        warn(message)
+    for finding in find_faults(idata, fitted, probabilities, threshold):
+        warn(finding.message())
 
 
-def _contradicted_priors(idata: xr.DataTree, statistics: Statistics) -> list[str]:
+def _contradicted_priors(idata: xr.DataTree, statistics: Statistics) -> list[Finding]:
     found = np.unique(statistics.get("contradicted_prior", 0))
     variables = idata["posterior"].data_vars.items() if found.any() else ()
     named = {str(name): draws for name, draws in variables if name_id(str(name)) in found}
     means = {name: np.ravel(draws.mean(("chain", "draw"))) for name, draws in named.items()}
-    return [conflict_message(name, max(mean, key=abs)) for name, mean in means.items()]
+    return [findings.conflict(name, max(mean, key=abs)) for name, mean in means.items()]
 
 
-def _misfits(statistics: Statistics, fitted: Fitted) -> list[str]:
+def _misfits(statistics: Statistics, fitted: Fitted) -> list[Finding]:
     """Give what at least half of the chains have found. A verdict lasts to the end of a run."""
     if "noise_higher" not in statistics:
         return []
-    columns, messages = fitted.schema.encoding.names, []
+    columns, found = fitted.schema.encoding.names, []
     higher = statistics["noise_higher"].fillna(0).to_numpy()
     if 2 * np.count_nonzero(higher.any(axis=1)) >= len(higher):
         draw = np.argmax(higher)
@@ -66,27 +65,28 @@ def _misfits(statistics: Statistics, fitted: Fitted) -> list[str]:
             statistics[name].to_numpy().flat[draw]
             for name in ("noise_where", "noise_lower", "likelihood_kinds")
         )
-        finding = Finding(int(where), higher.flat[draw], lower)
-        messages.append(noise_message(fitted.name, finding, int(kinds), columns))
+        misfit = (int(where), higher.flat[draw], lower)
+        found.append(findings.noise(fitted.name, misfit, int(kinds), columns))
     contradicted = statistics["contradicted_monotone"].max("draw").to_numpy()
     if 2 * np.count_nonzero(contradicted >= 0) >= len(contradicted):
-        messages.append(monotone_message(fitted.name, columns[int(np.nanmax(contradicted))]))
-    return messages
+        column = columns[int(np.nanmax(contradicted))]
+        found.append(findings.against_monotone(fitted.name, column))
+    return found
 
 
-def _recorded_faults(statistics: Statistics, fitted: Fitted) -> list[str]:
+def _recorded_faults(statistics: Statistics, fitted: Fitted) -> list[Finding]:
     name = fitted.name
-    messages = []
+    found = []
     if "noise_collapsed" in statistics and (statistics["noise_collapsed"] > 0).any():
-        messages.append(checks.collapse_message(name))
+        found.append(findings.collapse(name))
     if "rejected_no_room" in statistics and (statistics["rejected_no_room"] > 0).any():
-        messages.append(checks.no_room_message(name, int(fitted.scalars["splits"].max())))
+        found.append(findings.no_room(name, int(fitted.scalars["splits"].max())))
     if "off_scale" in statistics and (statistics["off_scale"].mean("draw") > 0.5).any():
-        messages.append(checks.off_scale_message(name, float(fitted.scalars["scale"].mean())))
+        found.append(findings.off_scale(name, float(fitted.scalars["scale"].mean())))
     names = [f"accept_{move}" for move in checks.STRUCTURE_MOVES]
     if recorded := [statistics[name].to_numpy() for name in names if name in statistics]:
         chains = [rates[~np.isnan(rates)] for rates in np.concatenate(recorded, axis=1)]
         least = min((rates.mean() for rates in chains if len(rates) >= _ENOUGH_RATES), default=1.0)
         if least < checks.LEAST_ACCEPTED:
-            messages.append(checks.frozen_message(name, least))
-    return messages
+            found.append(findings.frozen(name, least))
+    return found

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from .._kernels.arrays import Floats
-from .._kernels.likelihoods.transformation import fill_means
+from .._kernels.transformation import fill_means
 from .._validation import check_flags, listing, name_id, warn
 from .effects.link import InverseLink, Link, MeanOfY, is_identity, to_means
 from .trace import Fitted

@@ -13,6 +13,7 @@ from pytensor.graph import Variable
 from pytensor.xtensor.type import XTensorVariable
 
 from .. import _validation as checks
+from .._data.columns import Rows
 from .._data.encoding import Matrix, learn_encoding
 from .._data.features import read_groups, read_included, read_monotone, read_weights
 from .._data.grid import find_candidates
@@ -80,7 +81,7 @@ def build_ensemble(
     n_outputs = 1 if outputs is None else len(outputs)
     Y = data_value(given.Y, "Y") if isinstance(given.Y, Variable) else given.Y
     if Y is not None:
-        Y = read_response(Y, given.X, n_rows, n_outputs)
+        Y = read_response(Y, Rows.of(given.X, table), n_outputs)
     sizes = read_given(Y, given.center, given.scale, n_outputs)
     center, settled = sizes.complete(sizes.from_Y, given.learn_scale, given.prior.p_empty)
     max_splits = given.max_splits

@@ -34,7 +34,7 @@ class SampleCall(NamedTuple):
 
 def running_sample_call() -> SampleCall | None:
     """Return them, if `pm.sample` is running. It passes over `init` unless NUTS is its one step."""
-    given = _arguments_of(sample)
+    given = arguments_of(sample)
     if not given:
         return None
     return SampleCall(str(given["init"]).lower(), given["var_names"], given["quiet"])
@@ -42,12 +42,12 @@ def running_sample_call() -> SampleCall | None:
 
 def model_being_started() -> pm.Model | None:
     """Return the model whose initial point is being made, which need not be in context."""
-    return _arguments_of(make_initial_point_fn).get("model")
+    return arguments_of(make_initial_point_fn).get("model")
 
 
 def refuse_prior_as_posterior(forest: str) -> None:
     """Raise an error if a prediction is drawing a forest afresh because its trace lacks it."""
-    given = _arguments_of(sample_posterior_predictive)
+    given = arguments_of(sample_posterior_predictive)
     if given and forest not in (given["sample_vars"] or ()):
         raise ValueError(
             f"The trace has no {forest!r}, so predictions would come from the prior. Keep it in "
@@ -61,7 +61,7 @@ def refuse_other_methods(name: str) -> None:
     They all ask for its start and its density as our step does, and would take it for numbers.
     """
     own_names = {name, f"{name}_forest", f"{name}_forest_cached__"}
-    for frame in _frames():
+    for frame in frames():
         for package, method in _METHODS.items():
             if str(frame.f_globals.get("__name__")).startswith(package):
                 raise TypeError(
@@ -79,13 +79,15 @@ def refuse_other_methods(name: str) -> None:
                 )
 
 
-def _frames() -> Iterator[FrameType]:
+def frames() -> Iterator[FrameType]:
+    """Yield those of the running calls, from the innermost."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         yield frame
         frame = frame.f_back
 
 
-def _arguments_of(function: Callable[..., Any]) -> Mapping[str, Any]:
+def arguments_of(function: Callable[..., Any]) -> Mapping[str, Any]:
+    """Return the variables of a running call of a function, or none."""
     code = inspect.unwrap(function).__code__
-    return next((frame.f_locals for frame in _frames() if frame.f_code is code), {})
+    return next((frame.f_locals for frame in frames() if frame.f_code is code), {})

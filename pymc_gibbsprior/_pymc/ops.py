@@ -2,6 +2,7 @@
 
 import functools
 import math
+from pathlib import Path
 from typing import Any, NoReturn, Self
 
 import numba
@@ -15,14 +16,14 @@ from pytensor.graph.rewriting.basic import dfs_rewriter
 from .._data.encoding import recode
 from .._data.imputation import Quantiles, impute_for_draw
 from .._kernels.arrays import Codes, Fit, Floats, Integers
-from .._kernels.compiler.jit import SOURCE_DIGEST
+from .._kernels.compiler.cache import SOURCE_DIGEST, code_digest
 from .._kernels.stored.products import predict
 from .._kernels.stored.vector import StoredVector, leading_fields, read_forest
 from .._validation import warn
 from .private_api import register_numba
 
-# PyTensor caches compiled graphs under this number. Raise the last term if an Op here changes.
-_CACHE_VERSION = int(SOURCE_DIGEST, 16) + 3
+# PyTensor caches compiled graphs under this number, so none outlives a change to these Ops.
+_CACHE_VERSION = int(SOURCE_DIGEST + code_digest([Path(__file__).read_text("utf-8")]), 16)
 
 
 class FlatOp(Op):  # type: ignore[misc]
@@ -90,8 +91,7 @@ class ReadHeader(FlatOp):
         count = self.count
 
         def read_header(forest: StoredVector) -> Floats:
-            fields: Floats = leading_fields(forest, count)
-            return fields
+            return leading_fields(forest, count)
 
         return read_header
 

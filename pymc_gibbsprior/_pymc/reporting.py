@@ -2,11 +2,12 @@
 
 import os
 import uuid
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 from pymc.stats.convergence import SamplerWarning, WarningType
 
+from .._findings import Finding
 from .._validation import warn
 
 _reported: set[Hashable] = set()  # each fit and cause that this process has shown
@@ -20,9 +21,9 @@ class Reporter:
         self._step = uuid.uuid4().hex
         self._process = os.getpid()
 
-    def report(self, messages: Mapping[str, str], fit: Hashable) -> SamplerWarning | None:
-        """Show the messages whose causes are new to a fit, or return what will."""
-        keyed = {(self._step, fit, cause): message for cause, message in messages.items()}
+    def report(self, findings: Iterable[Finding], fit: Hashable) -> SamplerWarning | None:
+        """Show the findings whose causes are new to a fit, or return what will."""
+        keyed = {(self._step, fit, each.cause): each.message() for each in findings}
         if self._is_silent or not keyed:
             return None
         if os.getpid() != self._process:

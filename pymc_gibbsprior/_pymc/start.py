@@ -3,8 +3,8 @@
 import numpy as np
 import pymc as pm
 
+from .._mcmc.density import Point
 from .._validation import warn
-from .likelihood.conditional import Point
 from .likelihood.offsets import is_continuous
 
 _MOST_HALVINGS = 10

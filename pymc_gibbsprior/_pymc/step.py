@@ -1,6 +1,5 @@
 """The step method, which adapts the sampler to PyMC."""
 
-import functools
 import logging
 import math
 import zlib
@@ -19,30 +18,34 @@ from pytensor.graph import Variable
 
 from .._data.imputation import unforeseen_gaps
 from .._ensemble.prior import Ensemble
+from .._findings import Finding
 from .._interrupts import deferred_interrupts
 from .._kernels.arrays import Floats
 from .._kernels.moves.table import MOVES
 from .._mcmc.adaptation import Adaptation
-from .._mcmc.chain import Chain, Judge
-from .._mcmc.checks import Checks, is_off_scale, off_grid_messages
-from .._mcmc.density import Conditioned, Density, LatentDensity, Path
-from .._mcmc.misfit import DRAWS, Scores
-from .._mcmc.plans import new_plans
-from .._mcmc.relevance import relevant_features
-from .._mcmc.sampler import Report, Sampler, SamplerState
+from .._mcmc.chain import Chain
+from .._mcmc.checks import Checks, check_grid
+from .._mcmc.density import Point
+from .._mcmc.draw import Report, Rest
+from .._mcmc.paths import Path
+from .._mcmc.paths.gaussian import GaussianPath
+from .._mcmc.paths.general import GeneralPath
+from .._mcmc.paths.latent import LatentPath
+from .._mcmc.plans import Work
+from .._mcmc.sampler import Sampler, SamplerState
 from .._validation import check_integer, check_real, listing, name_id, warn
 from .call_stack import SampleCall, running_sample_call
 from .forest_rv import forest_values, is_forest
-from .likelihood.conditional import Conditional, Point
-from .likelihood.conflict import Priors, Watch
+from .likelihood.conditional import Conditional
+from .likelihood.conflict import Priors
 from .likelihood.defaults import Recorded, settle, with_recorded
 from .likelihood.description import describe
 from .likelihood.fingerprint import with_fingerprint
 from .likelihood.mixtures import Mixtures
 from .likelihood.new_rows import check_column_order, remember_data
 from .likelihood.observations import refuse_wrapped_counts
-from .likelihood.remedies import kinds_of, monotone_message, noise_message, units_of
 from .likelihood.shifts import LocationShifts
+from .monitor import Monitor, Seen
 from .ops import split_value
 from .private_api import ShowsModelSize
 from .reporting import Reporter
@@ -57,9 +60,7 @@ _RATES = [f"accept_{move}" for move in MOVES]
 class _State(StepMethodState):  # type: ignore[misc]
     tune: bool
     sampler_state: SamplerState
-    checks: Checks
-    watch: Watch
-    scores: Scores
+    seen: Seen
 
 
 class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
@@ -145,7 +146,8 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         compile_kwargs: dict[str, Any] | None = None,
         blocked: bool | None = None,
         rng: Any = None,
-        _recorded: Recorded | None = None,  # from `extend` and `kfold`, which do their own warning
+        _recorded: Recorded | None = None,  # from `extend` and `kfold`
+        _is_silent: bool = False,  # from those, and estimators, which do their own warning
         _earlier_sweeps: Mapping[str, int] | None = None,  # from `extend`; 0 where unknown
         _is_continued: bool = False,
     ) -> None:
@@ -164,14 +166,14 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         self._asked_path = path
         self._compile_kwargs = compile_kwargs or {}
         self._recorded = _recorded
-        self._reporter = Reporter(is_silent=_recorded is not None)
-        self._unreported: dict[str, str] = {}
+        self._reporter = Reporter(_is_silent)
+        self._unreported: list[Finding] = []
         self._earlier_sweeps = _earlier_sweeps or {}
         self._is_continued = _is_continued
         self._call = SampleCall()
         self._bind(model.initial_point() if initial_point is None else initial_point)
-        for message in off_grid_messages(self.ensemble, self._conditional.use.codes).values():
-            warn(message)
+        for finding in check_grid(self.ensemble, self._conditional.use.codes):
+            warn(finding.message())
         self._reset(get_random_generator(rng), 0, 0)
         self._read_call()
         if not self._call.quiet:
@@ -195,7 +197,7 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         """Start a chain that keeps nothing from the one before."""
         if self._conditional.is_stale():
             self._bind(self._pymc_model.initial_point())
-            self._unreported = off_grid_messages(self.ensemble, self._conditional.use.codes)
+            self._unreported = check_grid(self.ensemble, self._conditional.use.codes)
         self._read_call()
         self._reset(get_random_generator(rng, copy=False), tune, draws)
 
@@ -212,71 +214,27 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         point = dict(point)
         name = self.var_names[0]
         chain = self._sampler.resume(split_value(point[name])[0])
-        if not self.tune or self._sampler.adaptation.iteration:  # the first draw makes the start
-            for transformation in self._transformations:
-                transformation.update(chain, point, self.rng)
-        report = self._sampler.draw(chain, self._conditioned(point), bool(self.tune), self.rng)
+        rest = Rest(point, self._transformations, self._shifts)
+        report = self._sampler.draw(chain, rest, bool(self.tune), self.rng)
         point[name] = self._value_of(chain, report, point[name])
         return point, [self._statistics(chain, report, point)]
 
-    def _conditioned(self, point: dict[str, Any]) -> Conditioned:
-        likelihood = self._likelihood_at(point)
-        proved = likelihood if isinstance(likelihood, LatentDensity) else None
-        quadratic = self._conditional.quadratic(likelihood) if self.path == "gaussian" else None
-        return Conditioned(
-            likelihood, proved or quadratic, self._shifts.at(point, self._likelihood_at)
-        )
-
-    def _likelihood_at(self, point: Point) -> Density:
-        return (self._mixtures or self._conditional).given(point)
-
     def _statistics(self, chain: Chain, report: Report, point: Point) -> dict[str, Any]:
-        off_scale = False
-        if not self.tune:
-            off_scale = is_off_scale(chain)
-            self._unreported |= self.checks.record(chain, report.tally, report.collapsed, off_scale)
-            is_last = self.checks.draws_left == 0
-            if self._priors and not self.watch.is_over:
-                self._unreported |= self._priors.observe(self.watch, point, is_last, report)
-            if not self.scores.is_over:
-                self._unreported |= self._check_scores(chain, report, is_last)
-        elif self._priors:
-            self._priors.observe_tuning(self.watch, point)
-        messages, self._unreported = self._unreported, {}
-        statistics = {
-            "warning": self._reporter.report(messages, self._fit_id),
+        found, statistics = self._monitor.observe(self.seen, chain, report, point, bool(self.tune))
+        found, self._unreported = self._unreported + found, []
+        statistics |= {
+            "warning": self._reporter.report(found, self._fit_id),
             "ensemble_id": name_id(self.ensemble.name),
-            "noise_collapsed": report.collapsed,
             "model_size": chain.size,
             "ensemble_loglik": report.log_likelihood,
-            "gaussian_path": report.target.is_gaussian and not self._mixtures,
-            "latent_path": self._mixtures is not None,
+            **{f"{name}_path": report.path.name == name for name in ("gaussian", "latent")},
             "sweeps": report.sweeps,
-            "off_scale": off_scale,
-            "contradicted_prior": name_id(self.watch.contradicted),
-            "contradicted_monotone": self.scores.contradicted,
-            "likelihood_kinds": self._kinds,
-            **{f"noise_{name}": value for name, value in self.scores.finding._asdict().items()},
             "rejected_no_room": report.tally["no_room"].sum(),
         }
         counts = zip(report.tally["accepted"].tolist(), report.tally["tried"].tolist(), strict=True)
         for rate, (accepted, tried) in zip(_RATES, counts, strict=True):
             statistics[rate] = accepted / tried if tried else math.nan
         return statistics
-
-    def _check_scores(self, chain: Chain, report: Report, is_last: bool) -> dict[str, str]:
-        """Take in a draw. Once there are enough, return a message for each misfit, by its cause."""
-        scores, name, messages = self.scores, self.ensemble.name, {}
-        if chain.n_rows and not report.collapsed:
-            scores.observe(chain, report.target, report.gradient, self._units)
-        if is_last or scores.n_draws == DRAWS:
-            scores.conclude(chain)
-        columns = self.ensemble.schema.encoding.names
-        if scores.finding.higher:
-            messages["noise"] = noise_message(name, scores.finding, self._kinds, columns)
-        if scores.contradicted >= 0:
-            messages["monotone"] = monotone_message(name, columns[scores.contradicted])
-        return messages
 
     def _bind(self, point: Point) -> None:
         """Settle the priors, compile the conditional, and place the present rows on the grid."""
@@ -302,42 +260,29 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         others = {likelihood.uses[other].forest.name: ensembles[other] for other in before}
         self._is_first_ensemble = not before  # which also sees to the rest of the model
         self._default_start = likelihood.start
-        self._priors = None if before else Priors(model, likelihood.start)
+        sweeps = (self._asked_sweeps, self._asked_sweeps or self._earlier_sweeps.get(name))
         with model:
             self._conditional = Conditional(likelihood, ensemble, point, self._compile_kwargs)
             self._shifts = LocationShifts(self._conditional, others, point)
             self._transformations = JointTransformation.all_of(self._conditional)
-            is_auto = self._asked_path == "auto"
-            gaussian = is_auto and self._conditional.is_gaussian
-            self._mixtures = Mixtures.prove(self._conditional) if is_auto and not gaussian else None
-        self._kinds = kinds_of(model, self._conditional.terms)
-        self._units = units_of(self._kinds, codes)
-        self.path: Path = "gaussian" if gaussian else "latent" if self._mixtures else "general"
-        table = (ensemble, len(codes), self.path)
-        earlier = self._earlier_sweeps.get(name)
-        factor = self._mixtures.sweeps_factor if self._mixtures else 1
-        plans = {
-            True: new_plans(*table, True, self.batch[0], self._asked_sweeps),
-            False: new_plans(*table, False, self.batch[1], self._asked_sweeps or earlier, factor),
-        }
-        self.sweeps = plans[False].gaussian.sweeps
-        self._sampler = Sampler(ensemble, codes, plans)
+            work = Work(ensemble, len(codes), self.batch, sweeps)
+            paths = _find_paths(self._conditional, work, self._asked_path == "auto")
+        priors = None if before else Priors(model, likelihood.start)
+        self._monitor = Monitor(self._conditional, priors)
+        self.path, self.sweeps = paths[0].name, paths[0].plans[False].sweeps
+        self._sampler = Sampler(ensemble, codes, paths)
         # So that forked chains do not each compile them, and an interrupt need not wait for that.
-        given = self._conditioned(dict(point))
-        self._sampler.load_kernels(ensemble.start(), given, self._judge(given.likelihood))
-        for transformation in self._transformations:
-            transformation.load_kernels(self._sampler.resume(ensemble.start()), point)
+        loading = [transformation.load_kernels for transformation in self._transformations]
+        self._sampler.load_kernels(Rest(dict(point), loading, self._shifts))
 
     def _reset(self, rng: np.random.Generator, tune: int, draws: int) -> None:
         self.rng = rng
         self.tune = tune > 0
         self._fit_id = str(getattr(rng.bit_generator.seed_seq, "entropy", None))  # of all chains
-        self.checks = Checks(draws)
-        self.watch = Watch()
-        self.scores = Scores()
+        self.seen = Seen(Checks(draws))
         is_apart = self.tune and starts_apart(self._call.init) and not self._is_continued
         self._is_to_jitter = is_apart and self._is_first_ensemble
-        self._sampler.reset(Adaptation(tune, self._is_continued), is_apart)
+        self._sampler.reset(Adaptation(tune, self._is_continued, is_apart))
 
     def _read_call(self) -> None:
         """Take note of the running `pm.sample`, and warn once of what it asks in vain."""
@@ -353,21 +298,26 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
                 warn(f"`var_names` leaves out {name!r}, so the trace can {loss}.")
         self._call = call
 
-    def _judge(self, likelihood: Density) -> Judge:
-        table = (self._conditional.use.codes, self.ensemble.schema.features.of_column)
-        return functools.partial(relevant_features, *table, likelihood)
-
     def _value_of(self, chain: Chain, report: Report, old: Floats) -> Floats:
         """Return the value that `WithCachedFit` describes."""
         value = np.full(len(old), np.nan)
         value[0] = self.ensemble.capacity
         vector, cached = split_value(value)
-        judge = None if self.tune else self._judge(report.target.likelihood)
-        self._sampler.store(chain, vector, self.rng, judge)
+        self._sampler.store(chain, vector, self.rng, None if self.tune else report)
         fit = chain.fit[:, : self._conditional.use.n_training_rows]
         if fit.size == len(cached):
             cached[:] = (fit + self.ensemble.center[:, None]).ravel()
         return value
+
+
+def _find_paths(conditional: Conditional, work: Work, may_prove: bool) -> list[Path]:
+    """Return the path that the graph proves, if any, and then the one that is always open."""
+    general = GeneralPath(conditional.given, work)
+    if may_prove and conditional.is_quadratic:
+        return [GaussianPath(conditional.given, conditional.step, work), general]
+    if may_prove and (mixtures := Mixtures.prove(conditional)):
+        return [LatentPath(mixtures.given, mixtures.sweeps, work), general]
+    return [general]
 
 
 def _describe(ensemble: Ensemble) -> str:

@@ -14,12 +14,13 @@ from pytensor.graph import Variable, ancestors
 
 from .._data.knots import Knots
 from .._kernels.arrays import Fit
-from .._kernels.likelihoods.transformation import THRESHOLD
+from .._kernels.transformation import THRESHOLD
 from .._mcmc.chain import Chain
+from .._mcmc.density import Point
 from .._mcmc.transformation import Lines, Noise, Response, load_kernels
 from .forest_rv import is_forest
-from .likelihood.conditional import Conditional, Point, compile_function
-from .likelihood.description import describe, without_dims
+from .likelihood.conditional import Conditional, compile_function
+from .likelihood.description import without_dims
 from .likelihood.graph import data_value, value_ancestors
 from .likelihood.observations import rows_behind
 from .likelihood.quadratic import linear_entries
@@ -37,7 +38,6 @@ class _Term:
         assert parameters is not None
         self.parameters: Parameters = parameters
         self.scores = model.rvs_to_values[model.named_vars[f"{variable.name}_scores"]]
-        self.read_data()
 
     def read_data(self) -> None:
         model, name = self.model, self.variable.name
@@ -68,6 +68,7 @@ class JointTransformation:
 
     def __init__(self, term: _Term, conditional: Conditional) -> None:
         self._term, self._conditional = term, conditional
+        term.read_data()
         fit, graphs = conditional.fit, conditional.in_terms_of_fit(term.graphs())
         self._evaluate = compile_function(
             [fit, *conditional.inputs], graphs, conditional.compile_kwargs
@@ -75,6 +76,7 @@ class JointTransformation:
         names = (f"{term.variable.name}_{part}" for part in ("transformation", "rest"))
         self.traced = [name for name in names if name in conditional.model.named_vars]
         self._lines: Lines | None = None
+        self._has_free_slopes = not set(ancestors(graphs[:1])).isdisjoint(conditional.inputs)
         entries = linear_entries(graphs[0], fit, conditional.at_zero)
         is_alone = len(conditional.terms) == 1 and fit not in value_ancestors(graphs[1:])
         if is_alone and entries is not None:
@@ -89,15 +91,15 @@ class JointTransformation:
         terms = _terms(conditional.model, conditional.terms)
         return [cls(term, conditional) for term in terms if f in ancestors([term.parameters.mu])]
 
-    def load_kernels(self, chain: Chain, point: Point) -> None:
-        """Make an update on a chain that is about to be dropped."""
-        load_kernels(chain)
-        self._update(chain, dict(point), np.random.default_rng(0))
-
-    def update(self, chain: Chain, point: dict[str, Any], rng: Generator) -> None:
+    def __call__(self, chain: Chain, point: dict[str, Any], rng: Generator) -> None:
         """Perhaps move the chain, and the scores in the point."""
         if rng.random() < _CHANCE:
             self._update(chain, point, rng)
+
+    def load_kernels(self, chain: Chain, point: dict[str, Any], rng: Generator) -> None:
+        """Make an update on a chain that is about to be dropped."""
+        load_kernels(chain)
+        self._update(chain, point, rng)
 
     def _update(self, chain: Chain, point: dict[str, Any], rng: Generator) -> None:
         conditional, term, lines = self._conditional, self._term, self._lines
@@ -107,10 +109,10 @@ class JointTransformation:
             return term.noise(self._evaluate(fit, *others))
 
         noise = noise_at(np.ascontiguousarray(chain.fit))
-        if lines is not None:
+        if lines is not None and (self._has_free_slopes or not len(lines.slopes)):
             rise = noise_at(conditional.step).location - noise_at(conditional.zero).location
-            lines = lines._replace(slopes=rise / conditional.step[lines.output, lines.rows])
-        scores = term.response.update(point[term.scores.name], noise, rng, chain, lines)
+            self._lines = lines._replace(slopes=rise / conditional.step[lines.output, lines.rows])
+        scores = term.response.update(point[term.scores.name], noise, rng, chain, self._lines)
         point[term.scores.name] = scores.astype(term.scores.dtype)
 
 
@@ -137,14 +139,17 @@ class TransformationStep(BlockedStep):  # type: ignore[misc]
         [scores] = self.vars = vars
         self.var_names = (scores.name,)
         self.rng = get_random_generator(rng)
-        graphs = describe(model).on_forests
-        own = model.values_to_rvs[scores].name
-        names = [name for name in graphs if name != own and scores in ancestors([graphs[name]])]
+        own = model.values_to_rvs[scores]
+        names = [
+            term.name
+            for term in model.basic_RVs + model.potentials
+            if {own, scores} & set(ancestors(term.owner.inputs, model.basic_RVs))
+        ]
         terms = [term for term in _terms(model, names) if term.scores is scores]
         if len(names) != 1 or len(terms) != 1:
             raise ValueError(
-                f"Only its own TransformedNormal may depend on {own!r}, but the model's density "
-                f"has it in {names}."
+                f"Only its own TransformedNormal may depend on {own.name!r}, but the model's "
+                f"density has it in {names}."
             )
         [self._term] = terms
         self._evaluate: Callable[..., Any] | None = None
@@ -154,6 +159,7 @@ class TransformationStep(BlockedStep):  # type: ignore[misc]
             with model:
                 options = compile_kwargs or {}
                 self._evaluate = compile_function(model.value_vars, graphs_of_noise, options)
+            self._term.read_data()
 
     @staticmethod
     def competence(var: Variable, has_grad: bool) -> Competence:
@@ -163,7 +169,8 @@ class TransformationStep(BlockedStep):  # type: ignore[misc]
     def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
         """Start a chain, on the data as they are now."""
         super().setup_chain(rng, tune, draws)
-        self._term.read_data()
+        if self._evaluate is not None:
+            self._term.read_data()
 
     def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
         """Update the scores given the rest of the model."""

@@ -12,6 +12,7 @@ from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.subtensor import AdvancedSubtensor
 
 from .._data import tables
+from .._data.columns import as_numbers
 from .._data.knots import place_knots
 from .._kernels.arrays import Floats
 from .._validation import name_id
@@ -111,16 +112,7 @@ def _read(values: Any, what: str) -> Floats:
     values = data_value(values, what) if isinstance(values, Variable) else values
     shape = np.shape(values)
     table = tables.read_table(values if len(shape) == 1 else np.ravel(values), what)
-    [column] = (c.astype(object) if c.dtype == "category" else c for _, c in table.items())
-    if tables.dtype_of(column) != "number":
-        raise ValueError(f"`{what}` must hold numbers.")
-    numbers = tables.to_floats(column, "number")
-    if (bad := np.flatnonzero(~np.isfinite(numbers))).size:
-        raise ValueError(
-            f"`{what}` is missing or infinite in {len(bad)} of {len(numbers)} rows, such as row "
-            f"{tables.as_label(table.index[bad[0]])!r}. Drop such rows."
-        )
-    return np.reshape(numbers, shape)
+    return np.reshape(as_numbers(table.iloc[:, 0], f"`{what}`"), shape)
 
 
 def _read_weights(weights: Any, shape: tuple[int, ...]) -> Any:

@@ -13,7 +13,7 @@ from pytensor.graph import Variable
 from pytensor.tensor.random.basic import NormalRV
 from pytensor.tensor.random.utils import normalize_size_param
 
-from .._kernels.likelihoods.transformation import THRESHOLD
+from .._kernels.transformation import THRESHOLD
 from . import private_api
 
 
@@ -27,7 +27,7 @@ def is_scores(variable: Variable) -> bool:
 
 
 def heights_of(scores: Variable, design: Variable, knots: Variable, shares: Variable) -> Variable:
-    """Return g at the knots, as `_kernels.likelihoods.transformation` defines it."""
+    """Return g at the knots, as `_kernels.transformation` defines it."""
     coefficients = scores - pt.clip(scores, -THRESHOLD, THRESHOLD)
     rises = pt.exp((design * coefficients).sum(axis=1)) * (knots[1:] - knots[:-1])
 

@@ -11,8 +11,9 @@ from pymc.backends import NDArray
 from pymc.sampling.mcmc import assign_step_methods, instantiate_steppers
 from pymc.step_methods.compound import CompoundStep
 
+from .._mcmc.density import Point
 from .._pymc.forest_rv import declared_ensembles
-from .._pymc.likelihood.conditional import Point, compile_function
+from .._pymc.likelihood.conditional import compile_function
 from .jobs import ONE_AT_A_TIME, sample_in_full
 
 

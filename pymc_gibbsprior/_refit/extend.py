@@ -51,8 +51,8 @@ def extend(
     """Add draws to the chains of a fit, or add chains, and return a trace that begins with the old.
 
     An interrupt or an error returns the new chains that have finished, and the new draws less at
-    most 50 or about 20 seconds' worth. The log-likelihood is computed again if `idata` has it.
-    Predictions are left out, with a warning.
+    most 50 or about 20 seconds' worth. A chain that fails does not stop the others. The
+    log-likelihood is computed again if `idata` has it. Predictions are left out, with a warning.
 
     Parameters
     ----------
@@ -76,7 +76,7 @@ def extend(
         The seed of the first fit may be used again.
     cores : int, optional
         How many processes run the chains, if there is no `executor`. By default new chains use all
-        the cores, and more draws use one.
+        the CPUs that this process is allowed, and more draws use one.
     executor : concurrent.futures.Executor, optional
         Runs the chains, with the same result. For Dask, pass ``client.get_executor()``.
     progressbar : bool
@@ -170,7 +170,11 @@ def _recipes(
     fits = [find_ensemble(old, name) for name in declared_ensembles(model)]
     statistics = {fitted.name: own_statistics(old, fitted) for fitted in fits}
     sweeps = {name: int(np.nanmax(own.get("sweeps", 0))) for name, own in statistics.items()}
-    earlier = {"_recorded": check_belongs(old, model), "_earlier_sweeps": sweeps}
+    earlier = {
+        "_recorded": check_belongs(old, model),
+        "_earlier_sweeps": sweeps,
+        "_is_silent": True,
+    }
     is_zarr = any(name.startswith("sampler_0__") for name in old.get("sample_stats") or ())
 
     def recipe(tune: int, is_continued: bool) -> Recipe:

@@ -14,7 +14,7 @@ from .._posterior.agreement import MOST_RHAT, largest_rhat
 from .._posterior.checks import find_faults
 from .._posterior.trace import find_ensemble
 from .._pymc.forest_rv import is_forest
-from .._pymc.likelihood.observations import hold_out, log_likelihood
+from .._pymc.likelihood.observations import hold_out, lift_own_limits, log_likelihood
 from .jobs import ONE_AT_A_TIME, sample_in_full
 
 
@@ -58,6 +58,7 @@ def held_out(
     """Return the draws of a fold on its held-out rows. An observed variable is simulated."""
     if not predicted:
         return xr.Dataset()
+    lift_own_limits(model)
     names = [each.name for each in predicted]
     options = {"model": model, "random_seed": seed, "progressbar": False}
     draws = pm.sample_posterior_predictive(idata, var_names=names, **options).posterior_predictive
@@ -104,7 +105,8 @@ def _diagnose(idata: xr.DataTree, model: pm.Model, values: NDArray[np.float64]) 
     problems = []
     for rv in model.free_RVs:
         if is_forest(rv):
-            problems += find_faults(idata, find_ensemble(idata, rv.owner.op.ensemble.name))
+            fitted = find_ensemble(idata, rv.owner.op.ensemble.name)
+            problems += [finding.message() for finding in find_faults(idata, fitted)]
         elif rv.name in idata.posterior:
             draws[repr(rv.name)] = idata.posterior[rv.name].to_numpy()
     rhats = {name: largest_rhat(each) for name, each in draws.items()}

@@ -2,13 +2,13 @@
 
 import contextlib
 import functools
-import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor
 from dataclasses import dataclass, field
 
 import cloudpickle
+import joblib
 import numpy as np
 import pymc as pm
 import xarray as xr
@@ -38,23 +38,29 @@ class Workers:
     cores: int | None  # None for all
     stack: contextlib.ExitStack  # which ends the processes
     _function: Callable[..., Run] | None = None
+    _at_once: int | None = None
 
     def run(self, starts: Mapping[int, Bookmark], n_draws: int) -> Iterator[tuple[int, Run]]:
-        """Yield each chain's number and run, as they finish."""
+        """Yield each chain's number and run, as they finish. Raise any error only after that."""
         if self._function is None:
-            cores = min(self.cores or os.cpu_count() or 1, len(starts))
+            cores = min(self.cores or joblib.cpu_count(), len(starts))
             if self.executor is None and cores > 1:
+                self._at_once = cores
                 self.executor = self.stack.enter_context(ProcessPoolExecutor(cores))
             if self.executor is None:
                 self._function = Runner(self.recipe).run
             else:
                 self._function = functools.partial(run_packed, cloudpickle.dumps(self.recipe))
         jobs = {chain: (start, n_draws) for chain, start in starts.items()}
-        with contextlib.closing(run_jobs(self._function, jobs, self.executor)) as outcomes:
+        outcomes, errors = run_jobs(self._function, jobs, self.executor, self._at_once), []
+        with contextlib.closing(outcomes):
             for chain, outcome in outcomes:
                 if isinstance(outcome, Exception):
-                    raise outcome
-                yield chain, outcome
+                    errors.append(outcome)
+                else:
+                    yield chain, outcome
+        if errors:
+            raise errors[0]
 
 
 @dataclass

@@ -4,13 +4,13 @@ import functools
 import threading
 import uuid
 from collections.abc import Callable, Generator, Mapping, Sequence
-from concurrent.futures import Executor, as_completed
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from typing import Any
 
 import pymc as pm
 import xarray as xr
 
-# PyTensor's compiler keeps global state, so jobs in one process take turns.
+# PyTensor's compiler keeps global state, so the threads of one process take turns.
 ONE_AT_A_TIME = threading.Lock()
 
 
@@ -28,20 +28,35 @@ def sample_in_full(**options: Any) -> xr.DataTree:
 
 
 def run_jobs[K](
-    function: Callable[..., Any], jobs: Mapping[K, Sequence[Any]], executor: Executor | None
+    function: Callable[..., Any],
+    jobs: Mapping[K, Sequence[Any]],
+    executor: Executor | None,
+    at_once: int | None = None,
 ) -> Generator[tuple[K, Any], None, None]:
-    """Yield each job's key with its result or its exception, as they finish."""
+    """Yield each job's key with its result or its exception, as they finish.
+
+    A process pool cannot cancel the jobs that it has queued, so give it only its size `at_once`.
+    """
     if executor is None:
         yield from ((key, _outcome(function, *job)) for key, job in jobs.items())
         return
     # Dask would answer a job that it has seen before with the earlier outcome.
     afresh = functools.partial(_call, function, uuid.uuid4().hex)
-    futures = {executor.submit(afresh, *job): key for key, job in jobs.items()}
+    waiting, running = list(jobs), dict[Future[Any], K]()
     try:
-        for future in as_completed(futures):
-            yield futures[future], _outcome(future.result)
+        while waiting or running:
+            if waiting and len(running) != at_once:
+                key = waiting.pop(0)
+                future = _outcome(executor.submit, afresh, *jobs[key])
+                if isinstance(future, Exception):  # a process has died, and broken its pool
+                    yield key, future
+                else:
+                    running[future] = key
+            else:
+                for future in wait(running, return_when=FIRST_COMPLETED).done:
+                    yield running.pop(future), _outcome(future.result)
     finally:
-        for future in futures:
+        for future in running:
             future.cancel()
 
 

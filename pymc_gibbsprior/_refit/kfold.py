@@ -1,12 +1,12 @@
 """K-fold cross-validation of a whole model."""
 
-import copy
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
 from typing import Any
 
 import cloudpickle
+import joblib
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -19,6 +19,7 @@ from rich.progress import track
 from .._pymc.likelihood.observations import log_likelihood, missing_rows
 from .._validation import check_integer, listing, warn
 from .belonging import check_belongs
+from .by_group import ELPDByGroup
 from .fold import Predicted, fit_fold, in_row_order, read_predicted
 from .jobs import run_jobs
 
@@ -98,6 +99,8 @@ def kfold(
         The fold of each observation, in place of `k` and `groups`.
     predictions : str or list of str
         Variables with a value for each row, such as f or the observed one, to predict out of fold.
+        A `pm.Censored` one is drawn without any limit that differs between the rows, since such a
+        limit is usually the row's own outcome.
     executor : concurrent.futures.Executor, optional
         Runs the folds. For a Dask cluster, pass ``client.get_executor()``.
     finished : dict, optional
@@ -128,12 +131,14 @@ def kfold(
     if "step" in sample_kwargs:
         raise ValueError("A `step` belongs to one model. Pass settings, as in pgbart_gibbs={...}.")
     random_seed = check_integer("random_seed", random_seed, 0)
+    if sample_kwargs.get("chains", 1) is None:  # PyMC's rule, but the same on any executor
+        sample_kwargs["chains"] = max(2, sample_kwargs.get("cores") or min(4, joblib.cpu_count()))
     for name, least in (("tune", 0), ("draws", 1), ("chains", 1)):
         if sample_kwargs.get(name) is not None:
             check_integer(name, sample_kwargs[name], least)
     if recorded := check_belongs(idata, model):
         settings = sample_kwargs.get("pgbart_gibbs", {})
-        sample_kwargs["pgbart_gibbs"] = settings | {"_recorded": recorded}
+        sample_kwargs["pgbart_gibbs"] = settings | {"_recorded": recorded, "_is_silent": True}
     full = log_likelihood(idata, model, var_name)
     if full.ndim != 3:
         raise ValueError(f"The log-likelihood of {var_name!r} must have one entry for each row.")
@@ -187,11 +192,7 @@ def _score(
     predictions: list[Any] = [fold.attrs.get("predictions") for fold in results.values()]
     if all(predictions):
         result.predictions = in_row_order(predictions)
-    if groups is None:
-        return result
-    grouped = _by_group(result, groups)
-    grouped.by_group, grouped.by_row = copy.copy(grouped), result
-    return grouped
+    return result if groups is None else ELPDByGroup(result, groups)
 
 
 def _check_finished(
@@ -201,17 +202,6 @@ def _check_finished(
         raise ValueError(f"`finished` has other rows in fold {fold!r}: it is from another call.")
     if set(done.attrs.get("predictions", ())) != {each.name for each in predicted}:
         raise ValueError("`finished` has other `predictions`: it is from another call.")
-
-
-def _by_group(result: Any, groups: Any) -> Any:
-    """Return a result whose observations are the groups, since only those are independent."""
-    places, labels = pd.factorize(np.asarray(groups))
-    totals = np.bincount(places, result.elpd_i.to_numpy())
-    grouped = copy.copy(result)
-    grouped.elpd_i = xr.DataArray(totals, {"group": labels}, ["group"], "elpd_i")
-    grouped.se = float(np.sqrt(len(totals) * totals.var()))
-    grouped.n_data_points = len(totals)
-    return grouped
 
 
 def _observed_name(model: pm.Model, var_name: str | None) -> str:

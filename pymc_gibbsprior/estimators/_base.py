@@ -1,15 +1,14 @@
 """What every estimator does: sample a model, keep it, and say which columns matter."""
 
 import functools
-import warnings
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable
+from dataclasses import dataclass
 from typing import Any
 
 import joblib
 import numpy as np
 import pandas as pd
 import pymc as pm
-import xarray as xr
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
@@ -18,39 +17,54 @@ from sklearn.utils.validation import check_is_fitted
 
 import pymc_gibbsprior as pgp
 
-from ._inputs import Floats, read_new_table
-from ._summary import find_problems
+from .._data.columns import Rows
+from .._data.encoding import Encoding
+from .._kernels.arrays import Floats
+from .._posterior.probabilities import probabilities_of
+from .._posterior.trace import find_ensemble
+from .._posterior.usage import read_usage
+from .._refit.jobs import ONE_AT_A_TIME
+from .._validation import warn
+from ._inputs import array_width
+from ._problems import advice_for, find_problems
+from ._tools import is_in_worker
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class Estimator(BaseEstimator):  # type: ignore[misc]
     """All that follows a fit is read from `idata_`, so a longer trace can take its place."""
 
-    draws: int
-    tune: int
-    chains: int
-    random_state: Any
-    n_jobs: int | None
-    verbose: bool
-    idata_: xr.DataTree
+    draws: int = 1000
+    tune: int = 1000
+    chains: int = 4
+    random_state: Any = None
+    n_jobs: int | None = None
+    verbose: bool = False
+
     _selector = "mu"  # the ensemble whose selection is reported
 
     @functools.cached_property
     def model_(self) -> pm.Model:
         """The PyMC model. It is left out of a pickle, and built again when it is asked for."""
         check_is_fitted(self)
-        return self._build()
+        with ONE_AT_A_TIME:
+            return self._build()
 
     @property
     def feature_importances_(self) -> Floats:
         """The `relevance` of each column of X, and 0 for those that are no candidates."""
         check_is_fitted(self)
-        relevance = pgp.inclusion(self.idata_, self._selector)["relevance"]
-        return np.array([relevance.get(c, relevance.get(str(c), 0.0)) for c in self._columns])
+        return np.array(self._relevance().reindex(self._columns.names, fill_value=0.0))
 
     def get_support(self, indices: bool = False) -> NDArray[Any]:
         """Mark the columns of X that `select` takes or, with `indices`, give their positions."""
         is_selected = self.feature_importances_ >= 0.5
         return np.flatnonzero(is_selected) if indices else is_selected
+
+    def _relevance(self) -> pd.Series:
+        """Return that of each candidate, from the highest."""
+        fitted = find_ensemble(self.idata_, self._selector)
+        return probabilities_of(fitted, read_usage(fitted), "relevance").mean.rename("relevance")
 
     def _check_settings(self) -> None:
         for name, least in {"draws": 1, "tune": 0, "chains": 1}.items():
@@ -61,37 +75,53 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         self, build: Callable[[], pm.Model], columns: pd.Index, outcome: Hashable, seed: Any
     ) -> None:
         """Fit a model. An earlier fit is replaced only once this one has succeeded."""
-        model = build()
-        forests = {rv.name for rv in model.free_RVs if rv.name.endswith("_forest")}
-        variables = model.free_RVs + model.deterministics
-        idata = pm.sample(
-            draws=self.draws,
-            tune=self.tune,
-            chains=self.chains,
-            cores=min(joblib.effective_n_jobs(self.n_jobs), self.chains),
-            random_seed=check_random_state(seed).randint(2**31 - 1),
-            var_names=[v.name for v in variables if f"{v.name}_forest" not in forests],
-            quiet=not self.verbose,
-            compute_convergence_checks=False,
-            model=model,
-        )
+        n_jobs = 1 if is_in_worker() else joblib.effective_n_jobs(self.n_jobs)
+        with ONE_AT_A_TIME:
+            model = build()
+            forests = {rv.name for rv in model.free_RVs if rv.name.endswith("_forest")}
+            variables = model.free_RVs + model.deterministics
+            idata = pm.sample(
+                draws=self.draws,
+                tune=self.tune,
+                chains=self.chains,
+                cores=min(n_jobs, self.chains),
+                random_seed=check_random_state(seed).randint(2**31 - 1),
+                var_names=[v.name for v in variables if f"{v.name}_forest" not in forests],
+                quiet=not self.verbose,
+                compute_convergence_checks=False,
+                model=model,
+                pgbart_gibbs={"_is_silent": True},
+            )
         if isinstance(outcome, str) and outcome:
             idata["observed_data"]["y"].attrs["long_name"] = outcome
-        self.model_, self.idata_, self._build, self._columns = model, idata, build, columns
+        self.model_, self.idata_, self._build = model, idata, build
+        self._columns = Encoding.of_numbers(columns)
         self.n_features_in_ = len(columns)
         self.__dict__.pop("feature_names_in_", None)
         if all(isinstance(name, str) for name in columns):
             self.feature_names_in_ = columns.to_numpy(object)
 
-    def _problems(self) -> list[str]:
-        return find_problems(self.idata_, self._selector, {})
+    def _problems(self, others: dict[str, Floats] | None = None) -> list[str]:
+        advice = advice_for(self.get_params(deep=False))
+        return find_problems(self.idata_, self._selector, advice, others or {})
 
     def _warn_of_problems(self) -> None:
         if problems := self._problems():
-            warnings.warn("\n".join(problems), ConvergenceWarning, stacklevel=3)
+            warn("\n".join(problems), ConvergenceWarning)
 
-    def _read(self, X: Any, needed: pd.Index) -> pd.DataFrame:
-        return read_new_table(X, self._columns, needed, type(self).__name__)
+    def _read(self, X: Any, spare: Collection[Any] = ()) -> tuple[pd.DataFrame, Rows]:
+        """Return new rows under the fitted names."""
+        check_is_fitted(self)
+        width, expected = array_width(X), self.n_features_in_
+        if width not in (None, expected):
+            raise ValueError(
+                f"X has {width} features, but {type(self).__name__} is expecting {expected} "
+                "features as input."
+            )
+        if width and self._columns.has_names:
+            warn("X has no column names, so it is matched to the training table by position.")
+        table = self._columns.align(X, spare)
+        return table, Rows.of(X, table)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "idata_")

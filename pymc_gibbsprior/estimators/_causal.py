@@ -1,7 +1,6 @@
 """`GibbsCausal`: Hahn, Murray and Carvalho's (2020) causal forest, under the Gibbs prior."""
 
 import math
-import warnings
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -15,22 +14,16 @@ from sklearn.utils.validation import check_is_fitted
 
 import pymc_gibbsprior as pgp
 
+from .._data.columns import Rows, as_numbers
+from .._data.tables import as_labels, dtype_of
+from .._kernels.arrays import Floats
+from .._validation import warn
 from ._base import Estimator
-from ._inputs import (
-    Floats,
-    as_flags,
-    as_list,
-    as_numbers,
-    check_indexes,
-    column_of,
-    read_column,
-    read_table,
-    tidy,
-)
+from ._inputs import Mask, as_flags, as_list, column_of, read_column, read_table
 from ._predictors import GibbsClassifier
+from ._problems import unchecked
 from ._regression import chunks_of
-from ._responses import Mask
-from ._summary import Summary, find_problems, intervals, quietly, unchecked
+from ._summary import Summary, intervals
 
 _EFFECT_LEARNERS = 20
 _LOGIT_SCALE = 0.75  # of the effect's variation: half that of the baseline, as with sd(y) / 2
@@ -63,7 +56,7 @@ class _Study:
     def build(self) -> pm.Model:
         wider = self.with_propensity(self.table, self.propensity)
         kept = [*self.confounders, wider.columns[-1]]
-        kept = [name for name in kept if tidy(wider[name]).nunique(dropna=False) > 1]
+        kept = [name for name in kept if as_labels(wider[name]).nunique(dropna=False) > 1]
         scale = _LOGIT_SCALE if self.is_binary else self.y.std() / 2
         prior = pgp.GibbsPrior(p_empty=self.p_constant)
         with pm.Model() as model:
@@ -103,6 +96,7 @@ class _Study:
         return np.asarray(log_odds < overall + math.log(_RARE))
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class GibbsCausal(Estimator):
     """The effect of a binary treatment, and the features that modify it.
 
@@ -139,28 +133,10 @@ class GibbsCausal(Estimator):
     ['all', 'treated', 'untreated']
     """
 
-    _selector = "effect"
+    confounders: Any = None
+    p_constant: float = 0.5
 
-    def __init__(
-        self,
-        *,
-        confounders: Any = None,
-        p_constant: float = 0.5,
-        draws: int = 1000,
-        tune: int = 1000,
-        chains: int = 4,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.confounders = confounders
-        self.p_constant = p_constant
-        self.draws = draws
-        self.tune = tune
-        self.chains = chains
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _selector = "effect"
 
     def fit(self, X: Any, y: Any, treatment: Any) -> Self:
         """Fit the propensity, and then the outcome.
@@ -170,15 +146,13 @@ class GibbsCausal(Estimator):
         self._check_settings()
         if not 0 <= self.p_constant < 1:
             raise ValueError(f"`p_constant` must be from 0 to below 1, not {self.p_constant!r}.")
-        check_indexes(X, y=y, treatment=treatment)
-        whole = read_table(X)
-        table, is_treated = _read_treatment(treatment, whole)
-        values = as_numbers(read_column(y, "y", table), "y")
+        whole, rows = read_table(X)
+        table, is_treated = _read_treatment(treatment, whole, rows)
+        values = as_numbers(read_column(y, "y", rows), "y")
         if not np.ptp(values):
             raise ValueError("y has the same value in all rows.")
-        confounders = list(table if self.confounders is None else as_list(self.confounders))
-        for name in confounders:
-            column_of(table, name, "confounders")
+        names = table.columns if self.confounders is None else as_list(self.confounders)
+        confounders = [column_of(table, name, "confounders").name for name in names]
         rng = check_random_state(self.random_state)
         assignment = GibbsClassifier(
             draws=math.ceil(self.draws / _SHORTER),
@@ -188,12 +162,12 @@ class GibbsCausal(Estimator):
             n_jobs=self.n_jobs,
             verbose=self.verbose,
         )
-        quietly(assignment.fit, table, is_treated)  # the outcome's model warns of the same table
+        assignment._fit(table, is_treated, None)  # unchecked, since only its mean is used
         propensity = assignment.predict_proba(table)[:, 1]
         study = _Study(table.copy(), values, is_treated, propensity, confounders, self.p_constant)
         self._sample(study.build, whole.columns, getattr(y, "name", None), rng)
         self._study, self._assignment, self.propensity_ = study, assignment, propensity
-        self.is_unmatched_ = study.is_unmatched
+        self._rows, self.is_unmatched_ = rows, study.is_unmatched
         self._warn_of_problems()
         return self
 
@@ -206,7 +180,8 @@ class GibbsCausal(Estimator):
         """Return each row's posterior mean effect."""
         check_is_fitted(self)
         study = self._study
-        table = self._read(X, study.table.columns).loc[:, study.table.columns]
+        spare = set(self._columns.names) - set(study.table.columns)  # the treatment, if it was one
+        table = self._read(X, spare)[0].loc[:, study.table.columns]
         propensity = self._assignment.predict_proba(table)[:, 1]
         parts = (
             study.effects(self.idata_, table.iloc[rows], propensity[rows]).mean(axis=(0, 1))
@@ -222,9 +197,9 @@ class GibbsCausal(Estimator):
         It warns if that share is above a tenth.
         """
         check_is_fitted(self)
-        table = self._averages(self._subsets(by), prob)
-        for message in _lack_of_overlap(table):
-            warnings.warn(message, stacklevel=2)
+        table = self._averages(subsets := self._subsets(by), prob)
+        for message in self._lack_of_overlap(subsets):
+            warn(message)
         return table
 
     def _subsets(self, by: Any) -> dict[Any, Mask]:
@@ -235,9 +210,9 @@ class GibbsCausal(Estimator):
                 "treated": is_treated,
                 "untreated": ~is_treated,
             }
-        check_indexes(table, by=by)
         is_name = pd.api.types.is_scalar(by)
-        labels = tidy(column_of(table, by, "by")) if is_name else read_column(by, "by", table)
+        labels = column_of(table, by, "by") if is_name else read_column(by, "by", self._rows)
+        labels = as_labels(labels) if dtype_of(labels) == "text" else labels
         places, levels = pd.factorize(labels, sort=True, use_na_sentinel=False)
         return {level: places == place for place, level in enumerate(levels)}
 
@@ -258,9 +233,23 @@ class GibbsCausal(Estimator):
             unmatched=[self.is_unmatched_[mask].mean() for mask in subsets.values()],
         )
 
-    def _problems(self) -> list[str]:
-        average = {"the average effect": self._mean_effects(self._subsets(None))["all"]}
-        return find_problems(self.idata_, self._selector, average)
+    def _lack_of_overlap(self, subsets: dict[Any, Mask]) -> list[str]:
+        shares = {label: self.is_unmatched_[mask].mean() for label, mask in subsets.items()}
+        named = [f"{label!r} ({x:.0%})" for label, x in shares.items() if x > _MOST_UNMATCHED]
+        advice = "The row 'matched' of `summary()` is the average over the rows that do overlap."
+        if self.is_unmatched_.all():
+            advice = "No row overlaps: the columns of X all but determine the treatment."
+        message = (
+            "These averages rest on rows with almost no counterpart in the other arm: "
+            f"{', '.join(named[:8])}. With so little overlap the effect is extrapolated, and its "
+            f"interval may be too narrow. {advice}"
+        )
+        return [message] * bool(named)
+
+    def _problems(self, others: dict[str, Floats] | None = None) -> list[str]:
+        subsets = self._subsets(None)
+        average = {"the average effect": self._mean_effects(subsets)["all"]}
+        return self._lack_of_overlap(subsets) + super()._problems(average)
 
     def summary(self, prob: float = 0.95) -> Summary:
         """Return the findings, to be printed: the tables "average", "modifiers" and "overlap".
@@ -271,12 +260,11 @@ class GibbsCausal(Estimator):
         subsets = self._subsets(None)
         matched = {} if self.is_unmatched_.all() else {"matched": ~self.is_unmatched_}
         average = self._averages(subsets | matched, prob)
-        relevance = quietly(pgp.inclusion, self.idata_, "effect")[0][["relevance"]]
         arms = {arm: self.propensity_[subsets[arm]] for arm in ("treated", "untreated")}
         spread = [np.quantile(values, [0, 0.25, 0.5, 0.75, 1]) for values in arms.values()]
         tables = {
             "average": average,
-            "modifiers": relevance.sort_values("relevance", ascending=False, kind="stable"),
+            "modifiers": self._relevance().to_frame(),
             "overlap": pd.DataFrame(spread, list(arms), ["min", "25%", "50%", "75%", "max"]),
         }
         captions = {
@@ -285,15 +273,15 @@ class GibbsCausal(Estimator):
             "modifiers": f"Modifiers. The probability of none is {self.p_constant_:.2f}",
             "overlap": "The propensity in each arm",
         }
-        problems = _lack_of_overlap(average) + self._problems() + unchecked(self.idata_)
-        return Summary(tables, captions, problems)
+        return Summary(tables, captions, self._problems() + unchecked(self.idata_))
 
 
-def _read_treatment(treatment: Any, table: pd.DataFrame) -> tuple[pd.DataFrame, Mask]:
+def _read_treatment(treatment: Any, table: pd.DataFrame, rows: Rows) -> tuple[pd.DataFrame, Mask]:
     """Return the covariates, and the treatment."""
     if treatment is not None and pd.api.types.is_scalar(treatment):
-        treatment, table = column_of(table, treatment, "treatment"), table.drop(columns=treatment)
-    is_treated = as_flags(read_column(treatment, "treatment", table), "treatment")
+        treatment = column_of(table, treatment, "treatment")
+        table = table.drop(columns=treatment.name)
+    is_treated = as_flags(read_column(treatment, "treatment", rows), "treatment")
     if is_treated.all() or not is_treated.any():
         raise ValueError("`treatment` must have both treated and untreated rows.")
     for name, column in table.items():
@@ -301,15 +289,3 @@ def _read_treatment(treatment: Any, table: pd.DataFrame) -> tuple[pd.DataFrame, 
         if np.array_equal(places, is_treated != is_treated[0]):
             raise ValueError(f"Column {name!r} of X is the treatment itself. Drop it.")
     return table, is_treated
-
-
-def _lack_of_overlap(averages: pd.DataFrame) -> list[str]:
-    shares = averages["unmatched"][averages["unmatched"] > _MOST_UNMATCHED]
-    if shares.empty:
-        return []
-    named = ", ".join(f"{label!r} ({share:.0%})" for label, share in shares.head(8).items())
-    return [
-        f"These averages rest on rows with almost no counterpart in the other arm: {named}. "
-        "With so little overlap the effect is extrapolated, and its interval may be too narrow. "
-        "The row 'matched' of `summary()` is the average over the rows that do overlap."
-    ]

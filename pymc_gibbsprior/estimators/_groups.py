@@ -1,7 +1,5 @@
 """Random intercepts, for any number of nested or crossed groupings of the rows."""
 
-import unicodedata
-import warnings
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -12,7 +10,10 @@ import xarray as xr
 from numpy.typing import NDArray
 from scipy import special
 
-from ._inputs import as_list, column_of, refuse_rows, tidy
+from .._data.columns import refuse_rows
+from .._data.tables import as_label, as_labels
+from .._data.text import warn_of_near_copies
+from ._inputs import as_list, column_of
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,10 @@ class Grouping:
     def learn(cls, table: pd.DataFrame, columns: list[Any]) -> Self:
         """List the groups of the training table."""
         for name in columns:
-            is_missing = tidy(column_of(table, name, "group")).isna()
+            labels = as_labels(column_of(table, name, "group"))
             advice = "Drop those rows, or give each a label of its own."
-            refuse_rows(is_missing, f"The group {name!r}", "is missing", advice)
+            refuse_rows(labels, labels.isna(), f"The group {name!r} is missing", advice)
+        columns = list(map(as_label, columns))
         return cls(":".join(map(str, columns)), columns, _keys(table, columns).unique())
 
     def places(self, table: pd.DataFrame) -> NDArray[np.intp]:
@@ -42,26 +44,13 @@ class Grouping:
                     f"The group {name!r} was fitted with labels such as {old[0]!r}, but has "
                     f"{odd[0]!r}, of another type."
                 )
-            _warn_of_near_copies(name, [*old, *new])
+            warn_of_near_copies(name, dict.fromkeys([*old, *new]))
         places = {key: place for place, key in enumerate(self.levels)}
         return np.array([places.get(key, -1) for key in keys], np.intp)
 
 
-def _warn_of_near_copies(name: Any, labels: list[Any]) -> None:
-    first: dict[str, str] = {}
-    for label in (label for label in labels if isinstance(label, str)):
-        plain = "".join(unicodedata.normalize("NFKC", label).casefold().split())
-        if first.setdefault(plain, label) != label:
-            warnings.warn(
-                f"The group {name!r} has both {first[plain]!r} and {label!r}, which count as two "
-                "groups. If they are one, spell them alike.",
-                stacklevel=2,
-            )
-            return
-
-
 def _keys(table: pd.DataFrame, columns: list[Any]) -> pd.MultiIndex:
-    return pd.MultiIndex.from_arrays([tidy(table[name]).astype(object) for name in columns])
+    return pd.MultiIndex.from_arrays([as_labels(table[name]) for name in columns])
 
 
 @dataclass(frozen=True)
@@ -103,7 +92,7 @@ class Groups:
         effect = pm.Deterministic("group_effect", sd[owner] * score, dims=(*dims, "group"))
         return effect[..., pm.Data("group_of_row", self._places(table))].sum(axis=-1)
 
-    def effects(self, table: pd.DataFrame, draws: xr.Dataset) -> xr.DataArray:
+    def effects(self, table: pd.DataFrame, draws: Any) -> xr.DataArray:
         """Return the sum for each row and draw. A new group's effect is drawn given the sd."""
         known = draws["group_effect"].drop_vars("group")
         sd = draws["group_sd"].drop_vars("grouping").rename(grouping="group")

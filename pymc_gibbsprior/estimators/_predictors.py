@@ -1,6 +1,7 @@
 """`GibbsRegressor` and `GibbsClassifier`."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -8,50 +9,61 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
 import pymc_gibbsprior as pgp
 
+from .._data.columns import Rows, as_numbers, refuse_rows
+from .._data.tables import as_label, as_labels
+from .._kernels.arrays import Floats
+from .._validation import listing
 from ._base import Estimator, ensemble_of
-from ._families import Classes, Family, Multinomial, Poisson, Survival
+from ._classes import read_classes
+from ._families import Classes, Poisson, Survival
+from ._family import Family
 from ._groups import Groups, even_levels
-from ._inputs import Floats, check_indexes, check_prob, read_table, read_weights
+from ._inputs import Mask, check_prob, column_of, read_column, read_table, read_weights
+from ._problems import unchecked
 from ._regression import DRAWS, Regression
-from ._responses import Mask, read_classes, read_numbers, read_times
-from ._summary import Summary, intervals, quietly, unchecked
+from ._responses import read_numbers, read_times
+from ._summary import Summary, intervals
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class _Predictor(Estimator):
     """An estimator whose model is a `Regression`."""
 
-    group: Any
-    weights_are: str
-    monotone: Mapping[Any, int] | None
-    include: Any
-    learner: str
-    m: int
-    prior: pgp.GibbsPrior | None
+    group: Any = None
+    weights_are: str = "relative"
+    monotone: Mapping[Any, int] | None = None
+    include: Any = None
+    learner: str = "auto"
+    m: int = 50
+    prior: pgp.GibbsPrior | None = None
 
-    def _family(self, y: Any, table: pd.DataFrame, is_kept: Mask) -> Family:
+    def _response(self, y: Any, rows: Rows, is_kept: Mask) -> tuple[Family, NDArray[Any]]:
         raise NotImplementedError
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, exposure: Hashable | None) -> None:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, exposure: Hashable | None = None) -> None:
         self._check_settings()
-        check_indexes(X, y=y, sample_weight=sample_weight)
-        table = read_table(X)
-        weights = read_weights(sample_weight, table, self.weights_are)
-        family = self._family(y, table, weights > 0)
-        table = table[weights > 0].copy()
+        table, rows = read_table(X)
+        weights = read_weights(sample_weight, rows, self.weights_are)
+        family, values = self._response(y, rows, is_kept := weights > 0)
+        table = table[is_kept].copy()
+        if exposure is not None:
+            exposure = as_label(column_of(table, exposure, "exposure").name)
         options = {"m": self.m, "prior": self.prior, "include": self.include}
         ensemble = ensemble_of(self.learner, self.monotone, **options)
         groups = Groups.learn(table, self.group)
-        regression = Regression(table, family, groups, exposure, weights[weights > 0], ensemble)
+        regression = Regression(table, family, values, groups, exposure, weights[is_kept], ensemble)
         self._sample(regression.build, table.columns, getattr(y, "name", None), self.random_state)
         self._regression = regression
 
-    def _by_row(self, X: Any, summarise: Callable[..., xr.DataArray]) -> Floats:
-        check_is_fitted(self)
-        return self._regression.by_row(self.idata_, self._read(X, self._columns), summarise)
+    def _mean_over_draws(self, table: pd.DataFrame, function: Callable[..., Any]) -> Floats:
+        return self._regression.by_row(
+            self.idata_, table, lambda eta, **draws: function(eta, **draws).mean(DRAWS)
+        )
 
     def summary(self, prob: float = 0.9) -> Summary:
         """Return the findings, to be printed.
@@ -64,36 +76,39 @@ class _Predictor(Estimator):
         check_is_fitted(self)
         check_prob(prob)
         regression = self._regression
-        table, _ = quietly(pgp.inclusion, self.idata_, "mu")  # `_problems` has the warnings
-        effects, _ = quietly(regression.effects, self.idata_, prob)
-        relevance = table[["relevance"]].sort_values("relevance", ascending=False, kind="stable")
+        effects = regression.effects(self.idata_, prob)
         parts = regression.variances(self.idata_)
         shares = {name: np.asarray(part / sum(parts.values())) for name, part in parts.items()}
         tables = {
-            "effects": relevance.reset_index().merge(effects, "left").set_index("feature"),
+            "effects": self._relevance().reset_index().merge(effects, "left").set_index("feature"),
             "variance": intervals(shares, prob),
         }
         captions = {
             "effects": f"Relevance, and the change in {regression.family.effect_on} as a feature "
             f"goes from one value to another, with {prob:.0%} intervals",
-            "variance": "Shares of the variance, on the scale of f",
+            "variance": "Shares of the variance, on the scale of f"
+            + ", leaving out the noise" * ("rows" not in parts),
         }
+        if len(parts) == 1:
+            del tables["variance"]
         for name, (caption, table) in regression.learned(self.idata_, prob).items():
             captions[name], tables[name] = caption, table
         return Summary(tables, captions, self._problems() + unchecked(self.idata_))
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class GibbsRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
     """Regression with variable selection, for numbers, counts and censored times.
 
     Parameters
     ----------
-    family : str
+    family : str or Family
         "auto" learns a transformation under which y is normal, as `TransformedNormal` does, and
         "heteroscedastic" adds a second ensemble for the sd of the noise. The others are "normal",
         "student_t", "poisson", "negative_binomial" and "survival". The last is a log-normal time
         with right censoring. Its y has two columns, in either order: the time, and whether it
-        ended in an event.
+        ended in an event. For another likelihood, pass a
+        [`Family`][pymc_gibbsprior.estimators.Family].
     group : name or list of names, optional
         Columns of X that get random intercepts, and are no candidates. Several are crossed, or
         nested if their labels are. "school/class" nests classes whose labels recur in each school.
@@ -127,40 +142,8 @@ class GibbsRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
     (3, 2)
     """
 
-    def __init__(
-        self,
-        *,
-        family: str = "auto",
-        group: Any = None,
-        exposure: Hashable | None = None,
-        weights_are: str = "relative",
-        monotone: Mapping[Any, int] | None = None,
-        include: Any = None,
-        learner: str = "auto",
-        m: int = 50,
-        prior: pgp.GibbsPrior | None = None,
-        draws: int = 1000,
-        tune: int = 1000,
-        chains: int = 4,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.family = family
-        self.group = group
-        self.exposure = exposure
-        self.weights_are = weights_are
-        self.monotone = monotone
-        self.include = include
-        self.learner = learner
-        self.m = m
-        self.prior = prior
-        self.draws = draws
-        self.tune = tune
-        self.chains = chains
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    family: str | Family = "auto"
+    exposure: Hashable | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Sample the posterior, and warn of any reason not to trust it."""
@@ -168,34 +151,35 @@ class GibbsRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
         self._warn_of_problems()
         return self
 
-    def _family(self, y: Any, table: pd.DataFrame, is_kept: Mask) -> Family:
-        family = read_numbers(self.family, y, table, is_kept)
-        if self.exposure is not None and not isinstance(family, Poisson):
+    def _response(self, y: Any, rows: Rows, is_kept: Mask) -> tuple[Family, NDArray[Any]]:
+        family, values = read_numbers(self.family, y, rows, is_kept)
+        if self.exposure is not None and not (isinstance(family, Poisson) or family is self.family):
             raise ValueError("`exposure` needs the family 'poisson' or 'negative_binomial'.")
-        return family
+        return family, values
 
     def predict(self, X: Any) -> Floats:
         """Return each row's posterior mean of y or, for survival, of its median time."""
-        return self._by_row(X, lambda *given: self._regression.family.expected(*given).mean(DRAWS))
+        return self._mean_over_draws(self._read(X)[0], self._regression.family.mean)
 
     def predict_interval(self, X: Any, prob: float = 0.9) -> Floats:
         """Return equal-tailed intervals of y itself, as (rows, 2). A new group's are wider."""
-        levels = check_prob(prob)
+        (table, _), ends = self._read(X), check_prob(prob)
+        levels = even_levels(xr.DataArray(self.idata_["posterior"]["mu_size"]), seed=1)
 
-        def interval(eta: xr.DataArray, draws: xr.Dataset) -> xr.DataArray:
-            y = self._regression.family.quantile(eta, draws, even_levels(draws["mu_size"], seed=1))
-            return xr.DataArray(y.quantile(levels, DRAWS, method="inverted_cdf", skipna=False))
+        def interval(eta: xr.DataArray, **draws: Any) -> xr.DataArray:
+            y = self._regression.family.simulate(levels, eta, **draws)
+            return xr.DataArray(y.quantile(ends, DRAWS, method="inverted_cdf", skipna=False))
 
-        return self._by_row(X, interval)
+        return self._regression.by_row(self.idata_, table, interval)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return R² or, for survival, Harrell's concordance."""
-        check_is_fitted(self)
+        """Return R² or, for survival, Harrell's concordance. Rows are paired as in `fit`."""
+        table, rows = self._read(X)
+        predicted, weights = self.predict(table), read_weights(sample_weight, rows, "counts")
         if not isinstance(self._regression.family, Survival):
-            return float(super().score(X, y, sample_weight))
-        time, is_event = read_times(y, read_table(X))
-        weights = np.ones(len(time)) if sample_weight is None else np.asarray(sample_weight)
-        predicted = self.predict(X)
+            values = as_numbers(read_column(y, "y", rows), "y")
+            return float(r2_score(values, predicted, sample_weight=weights))
+        time, is_event = read_times(y, rows)
         signs = total = 0.0
         for i in np.flatnonzero(is_event):
             pairs = weights[i] * weights * ((time > time[i]) | ((time == time[i]) & ~is_event))
@@ -204,6 +188,7 @@ class GibbsRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
         return (1 + signs / total) / 2 if total else np.nan
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class GibbsClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
     """Classification with variable selection: a logit, a softmax or an ordered logit.
 
@@ -211,8 +196,9 @@ class GibbsClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
 
     Parameters
     ----------
-    ordered : bool, optional
-        Whether the classes have an order. By default they do if y is an ordered categorical.
+    ordered : list or bool, optional
+        The labels from the lowest to the highest, if the classes have an order. By default they
+        have that of an ordered categorical y. True also takes numbers in their own order.
     monotone : mapping, optional
         1 makes the later classes likelier as the feature rises, and -1 the earlier ones.
         Two labels with no order are sorted, and more than two need one.
@@ -220,7 +206,7 @@ class GibbsClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
     Attributes
     ----------
     classes_ : array
-        The labels, sorted as scikit-learn's metrics expect, even if they have another order.
+        The labels as given. They are sorted, as scikit-learn expects, whatever their own order.
 
     Examples
     --------
@@ -229,65 +215,41 @@ class GibbsClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
     (['ill', 'well'], (3, 2))
     """
 
-    def __init__(
-        self,
-        *,
-        ordered: bool | None = None,
-        group: Any = None,
-        weights_are: str = "relative",
-        monotone: Mapping[Any, int] | None = None,
-        include: Any = None,
-        learner: str = "auto",
-        m: int = 50,
-        prior: pgp.GibbsPrior | None = None,
-        draws: int = 1000,
-        tune: int = 1000,
-        chains: int = 4,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.ordered = ordered
-        self.group = group
-        self.weights_are = weights_are
-        self.monotone = monotone
-        self.include = include
-        self.learner = learner
-        self.m = m
-        self.prior = prior
-        self.draws = draws
-        self.tune = tune
-        self.chains = chains
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    ordered: Sequence[Any] | bool | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Sample the posterior, as `GibbsRegressor.fit` does."""
-        self._fit(X, y, sample_weight, None)
-        self.classes_ = np.sort(self._labels)
+        self._fit(X, y, sample_weight)
+        self.classes_ = np.sort(self._classes.labels)
         self._warn_of_problems()
         return self
 
-    def _family(self, y: Any, table: pd.DataFrame, is_kept: Mask) -> Family:
-        family = read_classes(self.ordered, y, table, is_kept)
-        if self.monotone is not None and isinstance(family, Multinomial):
-            raise ValueError("`monotone` needs two classes, or ordered ones.")
-        return family
+    def _response(self, y: Any, rows: Rows, is_kept: Mask) -> tuple[Family, NDArray[Any]]:
+        labels = read_column(y, "y", rows)[is_kept]
+        return read_classes(labels, self.ordered, self.monotone is not None)
 
     @property
-    def _labels(self) -> list[Any]:
+    def _classes(self) -> Classes:
         assert isinstance(self._regression.family, Classes)
-        return self._regression.family.labels
+        return self._regression.family
 
     def predict_proba(self, X: Any) -> Floats:
         """Return each row's probabilities of `classes_`. A new group's effect is averaged over."""
-        chances = self._by_row(
-            X, lambda *given: self._regression.family.probabilities(*given).mean(DRAWS)
-        )
-        return chances[:, np.argsort(self._labels)]
+        chances = self._mean_over_draws(self._read(X)[0], self._classes.probabilities)
+        return chances[:, np.argsort(self._classes.labels)]
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return each row's most probable class."""
         places = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[places])
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy. Rows are paired as in `fit`."""
+        table, rows = self._read(X)
+        labels = as_labels(read_column(y, "y", rows))
+        refuse_rows(labels, labels.isna(), "y is missing")
+        known = as_labels(pd.Series(self.classes_))
+        if isinstance(labels.iloc[0], str) != isinstance(known[0], str):
+            raise ValueError(f"y has {labels.iloc[0]!r}, but the classes are {listing(known)}.")
+        is_right = labels.to_numpy() == known.to_numpy()[self.predict_proba(table).argmax(axis=1)]
+        return float(np.average(is_right, weights=read_weights(sample_weight, rows, "counts")))

@@ -9,12 +9,18 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
+from numpy.typing import NDArray
 
 import pymc_gibbsprior as pgp
 
-from ._families import Family, Ordinal, Tables
+from .._data.columns import as_numbers, refuse_rows
+from .._kernels.arrays import Floats
+from .._posterior.effects.contrasts import contrasts
+from .._posterior.effects.curves import Curves
+from .._posterior.trace import find_ensemble
+from ._family import Family, Parameters, Tables
 from ._groups import Groups
-from ._inputs import Floats, as_numbers, column_of, refuse_rows
+from ._inputs import check_prob, column_of
 
 DRAWS = ("chain", "draw")
 _CHUNK = 2**23  # values of f that are held at once
@@ -28,6 +34,7 @@ class Regression:
 
     table: pd.DataFrame
     family: Family
+    y: NDArray[Any]
     groups: Groups
     exposure: Hashable | None
     weights: Floats
@@ -44,84 +51,80 @@ class Regression:
         family, features = self.family, self.table.loc[:, self.features]
         dims = ("output",) if family.outputs else ()
         with pm.Model(coords=dict.fromkeys(dims, family.outputs)) as model:
-            if isinstance(family, Ordinal):
-                model.add_coord("cut", [f"after {label}" for label in family.labels[:-1]])
-            unit = pm.Data("unit", family.unit)
+            unit = pm.Data("unit", family.unit(self.y))
             eta = self.ensemble("mu", features, dims=(*dims, "row"))
             if self.groups.groupings:
                 eta = eta + self.groups.add_to_model(self.table, unit, dims)
             if self.exposure is not None:
                 eta = eta + pm.math.log(pm.Data("exposure", self._exposures(self.table)))
-            parameters = family.parameters(unit, features)
+            parameters = family.add_parameters(self.y, unit, features)
             # PyMC would put whole numbers in 32 bits, which counts in the billions overflow.
-            is_large = np.abs(family.y).max() > np.iinfo(np.int32).max
-            y = pm.Data("outcome", family.y.astype(np.float64) if is_large else family.y)
+            is_large = np.abs(self.y).max() > np.iinfo(np.int32).max
+            y = pm.Data("outcome", self.y.astype(np.float64) if is_large else self.y)
             weights = None if (self.weights == 1).all() else pm.Data("weight", self.weights)
-            family.observe(y, weights, eta.T, *parameters)
+            family.observe(y, weights, eta.T, parameters)
         return model
 
     def _exposures(self, table: pd.DataFrame) -> Floats:
         what = f"The exposure {self.exposure!r}"
-        values = as_numbers(column_of(table, self.exposure, "exposure"), what)
-        is_bad = pd.Series(values <= 0, table.index)
-        refuse_rows(is_bad, what, "is not positive", "Drop such rows, and do not take logs.")
+        values = as_numbers(column := column_of(table, self.exposure, "exposure"), what)
+        advice = "Drop such rows, and do not take logs."
+        refuse_rows(column, values <= 0, f"{what} is not positive", advice)
         return values
 
-    def _offset(self, table: pd.DataFrame, draws: xr.Dataset) -> xr.DataArray:
+    def _offset(self, idata: xr.DataTree, table: pd.DataFrame) -> xr.DataArray:
         """Return eta less f, for rows that are labelled 0, 1, ..."""
         logs = np.zeros(len(table)) if self.exposure is None else np.log(self._exposures(table))
         offset = xr.DataArray(logs, {"row": np.arange(len(table))})
-        return self.groups.effects(table, draws) + offset if self.groups.groupings else offset
+        has_groups = bool(self.groups.groupings)
+        return self.groups.effects(table, idata["posterior"]) + offset if has_groups else offset
 
     def _f(self, idata: xr.DataTree, table: pd.DataFrame) -> xr.DataArray:
         f = pgp.predict(idata, table.loc[:, self.features], "mu", transformed=True)
         f = f.assign_coords(row=np.arange(len(table)))
         return f.assign_coords(output=idata["posterior"]["output"]) if "output" in f.dims else f
 
-    def _draws(self, idata: xr.DataTree, table: pd.DataFrame) -> xr.Dataset:
-        return self.family.draws(idata, table.loc[:, self.features])
+    def _draws(self, idata: xr.DataTree, table: pd.DataFrame) -> Parameters:
+        return self.family.draws(idata, self.y, table.loc[:, self.features])
 
     def by_row(
         self, idata: xr.DataTree, table: pd.DataFrame, summarise: Callable[..., xr.DataArray]
     ) -> Floats:
-        """Return `summarise(eta, draws)` with the rows first, from a few rows at a time."""
+        """Return `summarise(eta, **draws)` with the rows first, from a few rows at a time."""
         parts = []
         for chunk in (table.iloc[rows] for rows in chunks_of(len(table), idata)):
-            draws = self._draws(idata, chunk)
-            part = summarise(self._f(idata, chunk) + self._offset(chunk, draws), draws)
-            parts.append(part.transpose("row", ...))
+            eta = self._f(idata, chunk) + self._offset(idata, chunk)
+            parts.append(summarise(eta, **self._draws(idata, chunk)).transpose("row", ...))
         return np.concatenate(parts)
 
     def effects(self, idata: xr.DataTree, prob: float) -> pd.DataFrame:
         """Return the contrasts in the family's expected value, over the training rows."""
         idata, table = _thinned(idata), self._typical_rows()
         draws = self._draws(idata, table)
-        offset = self._offset(table, draws)
-
-        def inverse_link(f: xr.DataArray) -> Any:
-            own = offset.drop_vars("output", errors="ignore")
-            return self.family.expected(f + own, draws)
-
-        is_identity = type(self.family).expected is Family.expected
-        link = None if is_identity else inverse_link  # which needs every row, and is slower
-        options: Any = {"inverse_link": link, "ci_prob": prob, "transformed": True}
-        return pgp.effects(idata, table.loc[:, self.features], "mu", **options)
+        offset = self._offset(idata, table).drop_vars("output", errors="ignore")
+        link = None if self.family.is_linear else lambda f: self.family.mean(f + offset, **draws)
+        fitted = find_ensemble(idata, "mu")
+        curves = Curves(fitted, *fitted.read(table.loc[:, self.features]), link)
+        return contrasts(curves, check_prob(prob)[0])
 
     def variances(self, idata: xr.DataTree) -> dict[str, Any]:
-        """Return each draw's variance of f, of each grouping's effects, and of the noise."""
+        """Return each draw's variance of f, of each grouping's effects, and of any noise."""
         idata, table = _thinned(idata), self._typical_rows()
-        draws = self._draws(idata, table)
         f = self._f(idata, table)
-        parts = {"f": f.var("row")}
+        parts: dict[str, Any] = {"f": f.var("row")}
         if "output" in f.dims:  # only the differences between outputs count
             parts["f"] = (f - f.mean("row")).var("output", ddof=1).mean("row")
         for i, each in enumerate(self.groups.groupings):
-            parts[f"group {each.name}"] = draws["group_sd"].isel(grouping=i, drop=True) ** 2
-        return parts | {"rows": self.family.noise_variance(f + self._offset(table, draws), draws)}
+            sd = idata["posterior"]["group_sd"].isel(grouping=i, drop=True)
+            parts[f"group {each.name}"] = sd**2
+        eta = f + self._offset(idata, table)
+        noise = self.family.noise_variance(eta, **self._draws(idata, table))
+        return parts if noise is None else parts | {"rows": noise}
 
     def learned(self, idata: xr.DataTree, prob: float) -> Tables:
         """Return what the family adds to a summary."""
-        return self.family.learned(self._draws(_thinned(idata), self._typical_rows()), prob)
+        draws = self._draws(_thinned(idata), self._typical_rows())
+        return self.family.learned(self.y, prob, **draws)
 
     def _typical_rows(self) -> pd.DataFrame:
         """Return the table, with each row about as often as its weight says."""

@@ -16,6 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pymc_gibbsprior as pgp
+from pymc_gibbsprior._data.encoding import learn_encoding
 
 X, y = step_data()
 KINDS = ["ant", "bee", "cat", "dog"] * 10
@@ -296,7 +297,9 @@ def test_groups_are_reported_under_their_names():
 TABLE = pd.DataFrame(X, columns=list("abc"))
 BAD_INPUT = {
     "X has 40 rows, but Y has 39": {"Y": y[1:]},
-    "Y must be finite, but is nan in row 3": {"Y": np.where(np.arange(40) == 3, np.nan, y)},
+    "Y is missing or infinite in 1 of 40 rows, such as row 3": {
+        "Y": np.where(np.arange(40) == 3, np.nan, y)
+    },
     "Y must hold numbers": {"Y": KINDS},
     "no spread.*Give `scale`": {"Y": np.ones(40)},
     "index of Y disagrees": {"Y": pd.Series(y).sort_values()},
@@ -307,7 +310,9 @@ BAD_INPUT = {
     "'b' is text that looks like numbers, such as '1,5'": {
         "X": TABLE.assign(b=["1,5", "2,5"] * 20)
     },
-    "'c' is text that looks like numbers": {"X": TABLE.assign(c=[1.5, 2, "$1,200", "n/a"] * 10)},
+    "'c' is text that looks like numbers, but row 3 is 'n/a'": {
+        "X": TABLE.assign(c=[1.5, 2, "$1,200", "n/a"] * 10)
+    },
     "'b' is text that looks like dates": {"X": TABLE.assign(b=["01/02/2024", "3/4/2024"] * 20)},
     "'b' is text that differs in every row": {"X": TABLE.assign(b=[f"id{i}" for i in range(40)])},
     "'b' has distinct values that are equal as float64": {
@@ -365,3 +370,20 @@ def test_a_latent_x_and_a_short_response_are_refused():
         pm.Normal("y", pgp.GibbsBART("mu", X), observed=y[:30])
         with pytest.raises(ValueError, match="lengths of X and the observed data"):
             sample()
+
+
+@pytest.mark.parametrize(
+    ("good", "meaning"), [("{}.25", "numbers"), ("2024-03-{}", "dates"), ("{} kg", "with a unit")]
+)
+def test_the_cell_that_spoils_a_column_is_the_one_that_is_named(good, meaning):
+    cells = [good.format(10 + i % 19) for i in range(40)]
+    cells[17] = "#DIV/0!"
+    with pytest.raises(ValueError, match=f"{meaning}, but row 'r17' is '#DIV/0!'"):
+        encoded(TABLE.assign(b=cells).add_prefix("r", axis=0))
+
+
+def test_such_a_cell_is_named_in_new_rows_too():
+    new = TABLE.astype({"b": str})
+    new.loc[17, "b"] = "#DIV/0!"
+    with pytest.raises(ValueError, match="fitted as a number, but is a text: row 17 is '#DIV/0!'"):
+        learn_encoding(TABLE).read(new)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from pymc_gibbsprior._kernels.compiler import lanes
-from pymc_gibbsprior._kernels.compiler.jit import code_digest, dispatched, entry, implements, inner
+from pymc_gibbsprior._kernels.compiler.jit import dispatched, entry, implements, inner
 from pymc_gibbsprior._kernels.compiler.reference import Pinned, refer
 
 
@@ -18,7 +18,7 @@ def use_every_operation(codes, values, low, high, out):
     squares = lanes.multiply(lanes.load(values, 1), lanes.load(values, 1))
     chosen = lanes.where(inside, lanes.add(squares, lanes.splat(1.0)), lanes.splat(0.0))
     lanes.store(out, 1, chosen)
-    small = lanes.bits(lanes.both(inside, lanes.at_most(at, lanes.splat(130))))
+    small = lanes.bits(inside) & lanes.bits(lanes.at_most(at, lanes.splat(130)))
     first = lanes.lowest_bit(lanes.bits(lanes.equal(at, lanes.splat(codes[9]))))
     return lanes.total(chosen), small, first
 
@@ -126,24 +126,3 @@ def test_a_pinned_tuple_reads_as_the_tuple_does():
     )
     assert entry(read_odd)(Pinned(odd)) == (-7, (2, 3, 4), 24, 3.0)
     assert odd.part.values[0] == 27.5
-
-
-def test_a_second_dispatcher_finds_the_first_ones_code_on_disk():
-    state = Whole(3.0, Part(np.zeros(2)))
-    entry(run_by_reference)(state)
-    second = entry(run_by_reference)
-    second(state)
-    assert (second.stats.cache_hits.total(), second.stats.cache_misses.total()) == (1, 0)
-
-
-def test_a_cache_that_names_a_class_which_has_moved_is_passed_over(monkeypatch):
-    entry(run_by_reference)(Whole(3.0, Part(np.zeros(2))))
-    upgraded = entry(run_by_reference)
-    monkeypatch.delitem(globals(), "Part")
-    assert upgraded._cache._cache_file._load_index() == {}
-
-
-def test_the_cache_follows_the_code_and_not_its_comments():
-    plain = code_digest(["def f(x):\n    return x + 1\n"])
-    assert code_digest(['"""A."""\n\ndef f(x):\n    """B."""\n    return x + 1  # c\n']) == plain
-    assert code_digest(["def f(x):\n    return x + 2\n"]) != plain

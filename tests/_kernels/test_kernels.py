@@ -22,8 +22,9 @@ from pymc_gibbsprior._kernels.structure.gates import (
     PRESENT,
     SUBSET,
 )
-from pymc_gibbsprior._mcmc.density import QuadraticDensity, Target
-from pymc_gibbsprior._mcmc.updates.backfitting import sweep_general
+from pymc_gibbsprior._mcmc.density import Density, Target
+from pymc_gibbsprior._mcmc.paths.gaussian import QuadraticDensity
+from pymc_gibbsprior._mcmc.paths.general import single_proposals
 
 
 @numba.njit
@@ -183,8 +184,9 @@ def test_soft_trees_move_alike_in_one_chunk_and_in_many(is_gaussian, n_levels, m
         if is_gaussian:
             chain.follow(plan, density, 1.0, tally, rng)
         else:
-            target = Target(density, density, 0.9 * density.curvature, 1.0)
-            sweep_general(chain, target, plan, tally, rng)
+            target = Target(density, Density(density))
+            target.density.curvature = 0.9 * density.curvature
+            single_proposals.make(chain, target, plan, tally, rng)
         assert tally["accepted"].sum() > 50
         chain.store(vector, rng)
         assert 2 in read_forest(vector).split_columns

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from pymc_gibbsprior._kernels.likelihoods.variates import (
-    inverse_gaussian_reciprocal,
-    polya_gamma,
-    truncated_normal,
-)
+from pymc_gibbsprior._kernels.families import table
+from pymc_gibbsprior._kernels.families.family import OBSERVATION
+from pymc_gibbsprior._kernels.families.laplace import inverse_gaussian_reciprocal
+from pymc_gibbsprior._kernels.families.logit import polya_gamma
+from pymc_gibbsprior._kernels.families.probit import truncated_normal
 
 SIZE = 200_000
 
@@ -55,3 +55,16 @@ def test_bounds_that_make_no_sense_do_not_hang_a_draw():
     odd = (np.nan, np.inf, -np.inf, 1.0, 1e300)
     for law, first, second in ((law, a, b) for law in (1, 2) for a in odd for b in odd):
         assert len(draw(law, first, second, 10, np.random.default_rng(0))) == 10
+
+
+@pytest.mark.parametrize("f", [-2.0, 0.1, 1.5])
+@pytest.mark.parametrize("family", range(len(table.FAMILIES)))
+def test_given_its_latent_variables_a_family_has_its_own_gradient_on_average(family, f):
+    """That is Fisher's identity. It shows errors that are too small for the oracle's eight rows."""
+    observations = np.full(SIZE, np.array((family, 0, 0, 1.3, -0.4, 0.9, 1.0, 0.7), OBSERVATION))
+    observations["row"] = np.arange(SIZE)
+    fit, (linear, curvature, gradient) = np.full((1, SIZE), f), np.zeros((3, 1, SIZE))
+    table.draw_quadratic(observations, fit, 1.0, linear, curvature, np.random.default_rng(0))
+    table.evaluate(observations, fit[None], gradient[None])
+    errors = linear - curvature * fit - gradient
+    assert abs(errors.mean()) < 5 * errors.std() / np.sqrt(SIZE) + 1e-12

@@ -66,14 +66,16 @@ def test_tempering_keeps_noise_out_of_a_precise_fit(monkeypatch):
     assert tempered < 5 < noise_columns()
 
 
-def test_nothing_adapts_once_tuning_has_ended():
+@pytest.mark.parametrize("path", ["auto", "general"])
+def test_nothing_adapts_once_tuning_has_ended(path):
     with pm.Model() as model:
         pm.Bernoulli("y", logit_p=pgp.GibbsBART("mu", X, m=5), observed=y > 1)
-        step = pgp.PGBARTGibbs()
+        step = pgp.PGBARTGibbs(path=path)
 
     def learned():
         state = step.sampler_state
-        return pickle.dumps((state.adaptation, state.chain.arrays["variables"]["proposal"].copy()))
+        proposal = state.chain.arrays["variables"]["proposal"].copy()
+        return pickle.dumps((state.adaptation, state.learned, proposal))
 
     step.setup_chain(np.random.default_rng(0), 60, 30)
     point = advance(step, model.initial_point(), 59)

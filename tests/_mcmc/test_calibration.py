@@ -3,6 +3,7 @@
 import numpy as np
 import pymc as pm
 import pytest
+from helpers import normal_sampler
 from scipy import stats
 
 import pymc_gibbsprior as pgp
@@ -10,9 +11,7 @@ from pymc_gibbsprior._ensemble.prior_draw import draw_stored
 from pymc_gibbsprior._kernels.stored.products import predict
 from pymc_gibbsprior._kernels.stored.vector import read_forest
 from pymc_gibbsprior._mcmc.adaptation import Adaptation
-from pymc_gibbsprior._mcmc.density import Conditioned, QuadraticDensity
-from pymc_gibbsprior._mcmc.plans import new_plans
-from pymc_gibbsprior._mcmc.sampler import Sampler
+from pymc_gibbsprior._mcmc.draw import Rest
 
 
 @pytest.mark.parametrize(
@@ -28,8 +27,7 @@ def test_a_truth_from_the_prior_has_a_uniform_rank_in_a_chain_that_starts_afresh
     with pm.Model() as model:
         learner("mu", data, m=5, scale=1.0, **options)
     prior = model["mu_forest"].owner.op.ensemble
-    plans = new_plans(prior, 40, "gaussian", False, 1.0, 60)
-    sampler = Sampler(prior, data, {True: plans, False: plans})
+    sampler = normal_sampler(prior, data, 60)
 
     def summary(vector):
         forest = read_forest(vector)
@@ -41,11 +39,11 @@ def test_a_truth_from_the_prior_has_a_uniform_rank_in_a_chain_that_starts_afresh
     for _ in range(300):
         truth, vector = draw_stored(prior, rng), prior.start()
         y = rng.normal(predict(read_forest(truth), data))
-        density = QuadraticDensity(0.0, y, np.ones_like(y))
+        rest = Rest({"y": y, "precision": np.ones_like(y)})
         sampler.reset(Adaptation(10))
         chain, draws = sampler.resume(vector), []
         for i in range(-10, 18):
-            sampler.draw(chain, Conditioned(density, density), i < 0, rng)
+            sampler.draw(chain, rest, i < 0, rng)
             if i >= 0 and i % 2:
                 chain.store(vector, rng)
                 draws.append(summary(vector))

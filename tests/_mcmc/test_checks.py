@@ -124,7 +124,6 @@ def test_a_forest_that_is_full_says_so_once_and_its_remedy_works():
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.filterwarnings("error")
 def test_rows_at_a_censoring_limit_are_not_repeats():
     rng = np.random.default_rng(0)
     table = np.c_[rng.random(400), rng.integers(2, size=400)]
@@ -132,6 +131,7 @@ def test_rows_at_a_censoring_limit_are_not_repeats():
         pgp.GibbsBART("mu", table, rng.normal(table.sum(axis=1)).clip(0, 1.5))
 
 
+@pytest.mark.filterwarnings("error")
 def test_rows_that_are_equal_by_chance_are_not_repeats():
     rng = np.random.default_rng(0)
     design = rng.integers(2, size=(400, 3))
@@ -157,7 +157,7 @@ def test_only_changes_of_structure_show_that_a_chain_moves(move, frozen):
     tally["tried"] = 1000
     tally["accepted"][NUMBER_OF[move]] = 500
     said = Checks(1).record(chain_from_prior(pgp.GibbsBART, X)[0], tally, False, False)
-    assert ("barely moved" in " ".join(said.values())) == frozen
+    assert [finding.cause for finding in said] == ["frozen"] * frozen
 
 
 def test_chains_that_disagree_on_the_scale_get_a_warning():

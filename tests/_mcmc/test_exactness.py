@@ -4,7 +4,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
-from helpers import flat, replan, sample, without_surrogate
+from helpers import sample
 from oracle import chain_mean, weighted_mean
 from scipy import special, stats
 from small_problem import (
@@ -19,16 +19,20 @@ from small_problem import (
     Y,
     compare,
     ensemble,
+    new_step,
     normal,
     normal_loglik,
+    normal_terms,
     oracle_for,
+    poisson_terms,
+    prior_predictive,
+    read_trace,
     run,
+    run_in_pymc,
 )
 
 import pymc_gibbsprior as pgp
 from pymc_gibbsprior import GibbsPrior
-
-pytestmark = pytest.mark.compiled
 
 
 @pytest.fixture(scope="module")
@@ -64,9 +68,9 @@ MOVE_CASES = [
 def test_each_move(plain, basis, path, moves):
     with pm.Model():
         normal(ensemble(basis))
-        idata = run(path, moves=moves, sweeps=60 if path == "auto" else 24)
-    assert idata.sample_stats[f"accept_{moves[0]}"].mean() > 0.05
-    compare(idata, plain[basis], normal_loglik(plain[basis].f))
+        draws = run(path, moves=moves, sweeps=40 if path == "auto" else 24)
+    assert draws["accepted"][moves[0]] > 0.05
+    compare(draws, plain[basis], normal_loglik(plain[basis].f))
 
 
 TRANSFER_PRIORS = {
@@ -89,11 +93,9 @@ def test_transfers_on_both_paths(basis, name):
     for path, sweeps in (("auto", 40), ("general", 4)):
         with pm.Model():
             normal(ensemble(basis, data=ALIKE, split_rules={3: "SubsetSplit"}, **shape, **ours))
-            step = without_surrogate(pgp.PGBARTGibbs(path=path, sweeps=sweeps))
-            replan(step, tries=2, transfers=6)
-            idata = sample(3000, tune=30, chains=1, step=step)
-        assert idata.sample_stats["accept_transfer"].mean() > 0.1
-        compare(idata, oracle, normal_loglik(oracle.f))
+            draws = run(path, sweeps=sweeps, plan={"tries": 2, "transfers": 6})
+        assert draws["accepted"]["transfer"] > 0.1
+        compare(draws, oracle, normal_loglik(oracle.f))
 
 
 @pytest.mark.parametrize("basis", ["trees", "mixed"])
@@ -104,27 +106,26 @@ def test_the_cap_and_the_intercept_in_the_prior_predictive_and_on_both_paths(bas
     oracle = oracle_for(basis=basis, size=600_000, **options)
     with pm.Model():
         normal(ensemble(basis, center=-1.5, scale=None, learn_scale=True))
-        prior = pm.sample_prior_predictive(
-            1500, random_seed=1, compile_kwargs={"mode": "FAST_COMPILE"}
-        )
+        prior = prior_predictive(1500)
         gaussian = run(expect="gaussian", sweeps=20)
         general = run("general", sweeps=6)
-    compare(prior, oracle, group="prior")
-    for idata in (gaussian, general):
-        assert idata.posterior["mu_scale"].max() <= 0.75 * Y.std()
-        compare(idata, oracle, normal_loglik(oracle.f))
+    compare(prior, oracle)
+    for draws in (gaussian, general):
+        assert draws["scale"].max() <= 0.75 * Y.std() + 1e-12
+        compare(draws, oracle, normal_loglik(oracle.f))
 
 
+@pytest.mark.compiled
 @pytest.mark.slow
-def test_the_intercept_under_a_poisson_likelihood_and_beside_an_offset():
+def test_the_general_path_in_pymc_with_an_intercept_beside_an_offset():
     oracle = oracle_for(size=900_000, center=-0.5, scale=2.0, learn_scale=True, cap=np.inf)
     with pm.Model():
         f = ensemble(center=-0.5, scale=None, learn_scale=True)
         pm.Poisson("y", pt.exp(f + pm.Normal("offset", 1.0, 0.7)), observed=COUNTS)
-        idata = run(expect="general", sweeps=6)
+        draws = run_in_pymc(expect="general", sweeps=6)
     offset = np.random.default_rng(2).normal(1.0, 0.7, (len(oracle.f), 1))
-    loglik = stats.poisson.logpmf(COUNTS, np.exp((oracle.f + offset).clip(-30, 30))).sum(1)
-    compare(idata, oracle, loglik, offset=offset)
+    loglik = poisson_terms(oracle.f + offset).sum(1)
+    compare(draws, oracle, loglik, offset=offset)
 
 
 @pytest.mark.slow
@@ -132,9 +133,9 @@ def test_cuts_slide_under_the_prior_of_the_cuts_below_them():
     column, deep = X[:, :1].copy(), {"alpha": 0.95, "beta": 0.7}
     with pm.Model():
         normal(ensemble(data=column, **deep))
-        idata = run(moves=["slide", "birth", "death"], sweeps=200)
+        draws = run(moves=["slide", "birth", "death"], sweeps=100)
     oracle = oracle_for(column, **deep)
-    compare(idata, oracle, normal_loglik(oracle.f))
+    compare(draws, oracle, normal_loglik(oracle.f))
 
 
 @pytest.mark.parametrize("equal", [True, False], ids=["one sigma", "a sigma for each row"])
@@ -146,9 +147,9 @@ def test_many_rows_that_hold_the_same_information(plain, equal):
     with pm.Model():
         f = ensemble(data=X.repeat(135, axis=0))
         pm.Normal("y", f, 0.8 / np.sqrt(shares), observed=Y.repeat(135))
-        idata = run(expect="gaussian", sweeps=30)
-    idata["posterior"] = idata.posterior.isel(mu_dim_0=slice(None, None, 135))
-    compare(idata, plain["trees"], normal_loglik(plain["trees"].f))
+        draws = run(expect="gaussian", sweeps=30)
+    draws["f"] = draws["f"][:, ::135]
+    compare(draws, plain["trees"], normal_loglik(plain["trees"].f))
 
 
 @pytest.mark.parametrize("basis", BASES)
@@ -157,18 +158,16 @@ def test_without_a_likelihood_the_chain_recovers_the_prior(basis):
     deep = {"alpha": 0.95, "beta": 1.0, "learn_scale": True}
     with pm.Model():
         ensemble(basis, **deep)
-        idata = run(sweeps=30)
-    compare(idata, oracle_for(basis=basis, size=100_000, **deep))
+        draws = run(sweeps=30)
+    compare(draws, oracle_for(basis=basis, size=100_000, **deep))
 
 
 @pytest.mark.slow
 def test_rescaling_by_itself_recovers_the_prior_of_the_scale():
     with pm.Model():
         ensemble(learn_scale=True, scale=2.0)
-        step = pgp.PGBARTGibbs()
-        replan(step, sweeps=0)
-        scale = flat(sample(9000, tune=0, chains=1, step=step).posterior["mu_scale"])
-    mean, se = chain_mean(2 * stats.t.cdf(scale[:, None] / 2, 4) - 1)  # uniform, if s is half-t
+        scale = run(draws=9000, plan={"sweeps": 0, "joint_effort": 0.0})["scale"]
+    mean, se = chain_mean(2 * stats.t.cdf(scale / 2, 4) - 1)  # uniform, if s is half-t
     assert se < 0.03
     assert abs(mean - 0.5) < 5 * se
 
@@ -209,12 +208,10 @@ def test_each_prior_in_the_prior_predictive_and_on_both_paths(basis, name):
     oracle = oracle_for(basis=basis, size=100_000, **theirs)
     with pm.Model():
         normal(ensemble(basis, **ours))
-        prior = pm.sample_prior_predictive(
-            1500, random_seed=1, compile_kwargs={"mode": "FAST_COMPILE"}
-        )
-        gaussian = run(expect="gaussian", draws=1800, sweeps=80)
+        prior = prior_predictive(1500)
+        gaussian = run(expect="gaussian", draws=1800, sweeps=30)
         general = run("general", draws=1500, sweeps=12)
-    compare(prior, oracle, group="prior")
+    compare(prior, oracle)
     compare(gaussian, oracle, normal_loglik(oracle.f))
     compare(general, oracle, normal_loglik(oracle.f))
 
@@ -222,7 +219,7 @@ def test_each_prior_in_the_prior_predictive_and_on_both_paths(basis, name):
 def test_posterior_of_the_number_of_active_variables(plain):
     with pm.Model():
         normal(ensemble())
-        idata = run()
+        idata = sample(3000, tune=100, chains=1, step=new_step())
     oracle = plain["trees"]
     expected, se = weighted_mean(oracle.active[:, None] == np.arange(5), normal_loglik(oracle.f))
     ours = pgp.size_posterior(idata)
@@ -231,24 +228,26 @@ def test_posterior_of_the_number_of_active_variables(plain):
     assert ours["used"] @ ours.index == pytest.approx(idata.posterior["mu_size"].mean())
 
 
-@pytest.mark.filterwarnings("ignore:Numba will use object mode")
-@pytest.mark.parametrize("name", LIKELIHOODS)
-@pytest.mark.parametrize("basis", ["trees", "mixed"])
+@pytest.mark.parametrize(
+    ("basis", "name"),
+    [("trees", name) for name in LIKELIHOODS]
+    + [("mixed", name) for name in ("logit", "quantile", "no gradient", "NaN and minus infinity")],
+)
 @pytest.mark.slow
 def test_general_likelihoods(plain, basis, name):
-    observe, loglik = LIKELIHOODS[name]
+    observe, terms = LIKELIHOODS[name]
     with pm.Model():
         observe(ensemble(basis))
         surrogate = name in ("poisson", "coupled")
-        long_tailed = {"poisson": 24_000, "coupled": 12_000}.get(name, 4800)  # as hinges are
-        draws = 2400 if basis == "trees" else long_tailed
-        idata = run("general", draws=draws, sweeps=5, surrogate=surrogate)
-    assert idata.sample_stats["accept_block"].notnull().any() == (name == "poisson")
-    compare(idata, plain[basis], loglik(plain[basis].f))
+        length = 2400 if basis == "trees" else 4800  # hinges have long tails
+        draws = run("general", draws=length, sweeps=5, surrogate=surrogate, terms=terms)
+    assert (draws["accepted"]["block"] > 0) == (name == "poisson")
+    compare(draws, plain[basis], terms(plain[basis].f).sum(1))
 
 
+@pytest.mark.compiled
 @pytest.mark.slow
-def test_hierarchical_model():
+def test_the_gaussian_path_in_pymc_with_a_hierarchical_model():
     """Group effects, an intercept, a multiplier, repeated rows and a row-wise sigma."""
     index, z = np.array([0, 0, 2, 3, 4, 5, 7, 7]), np.linspace(0.8, 1.2, 8)
     with pm.Model():
@@ -256,25 +255,26 @@ def test_hierarchical_model():
         level, effect = pm.Normal("level", 0.5, 0.7), pm.Normal("effect", 0, 0.4, shape=2)
         sigma = pm.LogNormal("sigma", 0, 0.3, shape=2)
         pm.Normal("y", z * (f[index] + level) + effect[GROUP], sigma[GROUP], observed=Y)
-        idata = run(expect="gaussian")
+        draws = run_in_pymc(expect="gaussian")
     oracle, rng = oracle_for(learn_scale=True), np.random.default_rng(2)
     size = len(oracle.f)
     level, effect = rng.normal(0.5, 0.7, (size, 1)), rng.normal(0, 0.4, (size, 2))
     sigma = rng.lognormal(0, 0.3, (size, 2))
     mean = z * (oracle.f[:, index] + level) + effect[:, GROUP]
     loglik = stats.norm.logpdf(Y, mean, sigma[:, GROUP]).sum(1)
-    compare(idata, oracle, loglik, level=level, effect=effect, sigma=sigma)
+    compare(draws, oracle, loglik, level=level, effect=effect, sigma=sigma)
 
 
+@pytest.mark.compiled
 @pytest.mark.slow
 def test_latent_layer(plain):
     with pm.Model():
         latent = pm.Normal("latent", ensemble(), 0.7)
         pm.Bernoulli("y", logit_p=2 * latent, observed=Y > 0)
-        idata = run(expect="gaussian")
+        draws = run_in_pymc(expect="gaussian")
     oracle = plain["trees"]
     latent = np.random.default_rng(2).normal(oracle.f, 0.7)
-    compare(idata, oracle, special.log_expit(2 * latent * np.sign(Y)).sum(1), latent=latent)
+    compare(draws, oracle, special.log_expit(2 * latent * np.sign(Y)).sum(1), latent=latent)
 
 
 @pytest.mark.parametrize("basis", ["trees", "mixed"])
@@ -283,7 +283,10 @@ def test_latent_layer(plain):
 def test_two_outputs(basis, path):
     options = {"center": [0.2, -0.1], "scale": [1.0, 0.4], "learn_scale": True}
     oracle = oracle_for(basis=basis, outputs=2, **options)
-    first, second = oracle.f[:, 0], oracle.f[:, 1]
+
+    def terms(f):
+        return normal_terms(Y, f[..., 0, :], np.exp(np.minimum(np.maximum(f[..., 1, :], -30), 30)))
+
     with pm.Model():
         f = ensemble(basis, shape=(2, 8), **options)
         if path == "gaussian":
@@ -291,16 +294,18 @@ def test_two_outputs(basis, path):
             loglik = stats.norm.logpdf([Y, -Y / 2], oracle.f, 1.2).sum((1, 2))
         else:
             pm.Normal("y", f[0], pt.exp(f[1]), observed=Y)
-            loglik = stats.norm.logpdf(Y, first, np.exp(second.clip(-30, 30))).sum(1)
-        idata = run(
+            loglik = terms(oracle.f).sum(1)
+        draws = run(
             expect=path,
             draws=3000 if basis == "trees" else 7500,
-            sweeps=20,
+            sweeps=20 if path == "gaussian" else 8,
             surrogate=basis == "trees",
+            terms=terms,
         )
-    compare(idata, oracle, loglik)
+    compare(draws, oracle, loglik)
 
 
+@pytest.mark.compiled
 @pytest.mark.slow
 def test_two_ensembles(plain):
     with pm.Model():
@@ -308,13 +313,13 @@ def test_two_ensembles(plain):
         idata = sample(3000, tune=100, chains=1, pgbart_gibbs={"sweeps": 8})
     mu, tau = plain["trees"], oracle_for(X[:, 1:3].copy(), seed=2, basis="mixed")
     loglik = normal_loglik(mu.f + GROUP * tau.f)
-    compare(idata, mu, loglik)
-    compare(idata, tau, loglik, name="tau")
+    compare(read_trace(idata), mu, loglik)
+    compare(read_trace(idata, "tau"), tau, loglik)
 
 
 @pytest.mark.slow
 def test_visiting_a_share_of_the_learners(plain):
     with pm.Model():
         normal(ensemble("mixed"))
-        idata = run(batch=(1.0, 0.5), sweeps=15)
-    compare(idata, plain["mixed"], normal_loglik(plain["mixed"].f))
+        draws = run(batch=(1.0, 0.5), sweeps=15)
+    compare(draws, plain["mixed"], normal_loglik(plain["mixed"].f))

@@ -9,17 +9,15 @@ import pytest
 from families import CLASSES, FAMILIES
 from helpers import chain_from_prior, flat, hard_trees, sample
 from oracle import chain_mean
-from scipy import special, stats
+from scipy import stats
 from sklearn.datasets import load_breast_cancer
-from small_problem import GROUP, X, Y, compare, ensemble, oracle_for, run
+from small_problem import GROUP, X, Y, compare, ensemble, normal_terms, oracle_for, run
 
 import pymc_gibbsprior as pgp
 from pymc_gibbsprior._kernels.moves.table import Plan, new_menu, new_tally
-from pymc_gibbsprior._mcmc.density import QuadraticDensity
-from pymc_gibbsprior._mcmc.surrogate import Moments, Surrogate, fit_surrogate
-from pymc_gibbsprior._mcmc.updates import surrogate_transition
-
-pytestmark = pytest.mark.compiled
+from pymc_gibbsprior._mcmc.paths.gaussian import QuadraticDensity
+from pymc_gibbsprior._mcmc.paths.general import transitions
+from pymc_gibbsprior._mcmc.paths.general.surrogate import Moments, Surrogate, fit_surrogate
 
 LATENT = ["student", "quantile", "probit", "logit", "ordered logit", "ordered probit"]
 MULTIPLIER = np.linspace(1.4, 0.6, 8)
@@ -38,14 +36,30 @@ def oracle():
 @pytest.mark.slow_but("probit-general", "probit-latent")
 def test_each_family_with_group_effects_an_offset_and_a_multiplier(oracle, name, path):
     observe, loglik = FAMILIES[name]
+
+    def terms(f, effect):
+        return loglik(MULTIPLIER * f + effect[..., GROUP] - 0.2)
+
+    def effects(rng, size):
+        return rng.normal(0, 0.4, (size, 2))
+
     with pm.Model():
         observe(MULTIPLIER * ensemble() + pm.Normal("effect", 0, 0.4, shape=2)[GROUP] - 0.2)
-        idata = run(path.replace("latent", "auto"), path, draws=2000, sweeps=8, surrogate=True)
-    assert idata.sample_stats["latent_path"].all() == (path == "latent")
-    assert path == "latent" or idata.sample_stats["accept_block"].mean() > 0.1
-    effect = np.random.default_rng(2).normal(0, 0.4, (len(oracle.f), 2))
-    eta = MULTIPLIER * oracle.f + effect[:, GROUP] - 0.2
-    compare(idata, oracle, loglik(eta).sum(1), effect=effect)
+        options = {"surrogate": True, "terms": terms, "others": {"effect": effects}}
+        draws = run(path.replace("latent", "auto"), path, draws=2000, sweeps=8, **options)
+    assert (draws["accepted"]["block"] > 0.1) == (path == "general")
+    effect = effects(np.random.default_rng(2), len(oracle.f))
+    compare(draws, oracle, terms(oracle.f, effect).sum(1), effect=effect)
+
+
+@pytest.mark.slow
+def test_terms_of_several_families_in_one_model(oracle):
+    with pm.Model():
+        FAMILIES["logit"][0](f := ensemble())
+        pm.Normal("z", -f / 2, 1.5, observed=Y)
+        draws = run(expect="latent")
+    terms = FAMILIES["logit"][1](oracle.f) + normal_terms(Y, -oracle.f / 2, 1.5)
+    compare(draws, oracle, terms.sum(1))
 
 
 @pytest.mark.parametrize(("basis", "name"), [("soft", "ordered logit"), ("mixed", "probit")])
@@ -55,8 +69,8 @@ def test_the_latent_path_with_other_learners_and_a_learned_scale(basis, name):
     oracle = oracle_for(basis=basis, size=400_000, learn_scale=True)
     with pm.Model():
         observe(ensemble(basis, learn_scale=True))
-        idata = run(expect="latent", draws=6000, sweeps=12)
-    compare(idata, oracle, loglik(oracle.f).sum(1))
+        draws = run(expect="latent", draws=6000, sweeps=12)
+    compare(draws, oracle, loglik(oracle.f).sum(1))
 
 
 @pytest.mark.slow
@@ -67,26 +81,32 @@ def test_transitions_are_exact_under_a_surrogate_that_is_wrong(oracle, monkeypat
         good = fit_surrogate(*arguments)
         return replace(good, slope=good.slope + np.cos(np.arange(8)), curvature=good.curvature / 2)
 
-    monkeypatch.setattr(surrogate_transition, "fit_surrogate", biased)
-    monkeypatch.setattr("pymc_gibbsprior._mcmc.adaptation.surrogate._LEAST_GAIN", 0.0)
+    monkeypatch.setattr(transitions, "fit_surrogate", biased)
+    monkeypatch.setattr(transitions, "_LEAST_GAIN", 0.0)
     observe, loglik = FAMILIES["negative binomial"]
     with pm.Model():
         observe(ensemble())
-        idata = run(expect="general", sweeps=8)
-    assert idata.sample_stats["accept_block"].mean() > 0.1
-    compare(idata, oracle, loglik(oracle.f).sum(1))
+        draws = run(expect="general", sweeps=3, terms=loglik)
+    assert draws["accepted"]["block"] > 0.1
+    compare(draws, oracle, loglik(oracle.f).sum(1))
 
 
-@pytest.mark.parametrize("basis", ["trees", "soft", "mixed"])
+@pytest.mark.parametrize("basis", ["trees", "mixed"])
 @pytest.mark.slow
 def test_a_softmax_under_a_surrogate_with_its_common_intercept(basis):
-    oracle = oracle_for(basis=basis, outputs=3)
+    oracle, is_class = oracle_for(basis=basis, outputs=3), np.eye(3)[:, CLASSES]
+
+    def terms(f):
+        return (f * is_class).sum(-2) - np.logaddexp.reduce(f, axis=-2)
+
+    terms.gradient = lambda f: is_class - np.exp(f - np.logaddexp.reduce(f))
     with pm.Model():
         f = ensemble(basis, shape=(3, 8))
         pm.Categorical("y", pt.special.softmax(f.T, axis=-1), observed=CLASSES)
-        idata = run(expect="general", draws=2400 if basis == "trees" else 9000)  # long tails
-    assert idata.sample_stats["accept_block"].mean() > 0.1
-    compare(idata, oracle, special.log_softmax(oracle.f, 1)[:, CLASSES, np.arange(8)].sum(1))
+        length = 2400 if basis == "trees" else 9000  # long tails
+        draws = run(expect="general", draws=length, terms=terms)
+    assert draws["accepted"]["block"] > 0.1
+    compare(draws, oracle, terms(oracle.f).sum(1))
 
 
 def test_a_surrogate_is_a_coupled_quadratic_itself_and_follows_an_intercept():

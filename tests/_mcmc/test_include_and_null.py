@@ -3,22 +3,22 @@
 import numpy as np
 import pandas as pd
 import pymc as pm
-import pytensor.tensor as pt
 import pytest
 import xarray as xr
-from helpers import fit, flat, regression, replan, sample, step_data
+from helpers import as_trace, fit, flat, regression, sample, step_data
 from oracle import variable_probabilities, weighted_mean
-from scipy import stats
 from small_problem import (
-    COUNTS,
     GROUP,
+    LIKELIHOODS,
     X,
     Y,
     compare,
     ensemble,
     normal,
     normal_loglik,
+    normal_terms,
     oracle_for,
+    prior_predictive,
     run,
 )
 
@@ -57,60 +57,55 @@ def assert_pmf(ours, sizes, log_weight, n_draws):
     assert (np.abs(ours - expected) <= 5 * np.hypot(se, 0.5 / np.sqrt(n_draws))).all()
 
 
-@pytest.mark.compiled
 @pytest.mark.parametrize(("basis", "name"), CASES)
 @pytest.mark.slow
 def test_the_prior_predictive_and_both_paths_match_the_oracle(basis, name):
     ours, theirs = PRIORS[name]
     oracle = oracle_for(basis=basis, **theirs)
-    with pm.Model():
+    with pm.Model() as model:
         normal(ensemble(basis, **ours))
-        fast = {"mode": "FAST_COMPILE"}
-        prior = pm.sample_prior_predictive(1500, random_seed=1, compile_kwargs=fast)
-        gaussian = run(expect="gaussian", draws=6000, sweeps=20)
+        prior = prior_predictive(1500)
+        gaussian = run(expect="gaussian", draws=6000, sweeps=20, thinning=1)
         general = run("general", draws=4000, sweeps=4)
-    compare(prior, oracle, group="prior")
+    compare(prior, oracle)
     compare(gaussian, oracle, normal_loglik(oracle.f))
     compare(general, oracle, normal_loglik(oracle.f))
     log_weight = oracle.log_weight + normal_loglik(oracle.f)
-    assert_pmf(pgp.size_posterior(gaussian)["active"], oracle.active, log_weight, 2000)
+    trace = as_trace(model, gaussian["stored"])
+    assert_pmf(pgp.size_posterior(trace)["active"], oracle.active, log_weight, 2000)
 
 
-@pytest.mark.compiled
 @pytest.mark.slow
 def test_transfers_to_and_from_an_included_variable_that_has_no_split():
     oracle = oracle_for(include=[1, 2], zeta=2.0)
     with pm.Model():
         normal(ensemble(include=[1, 2], prior=GibbsPrior(2.0)))
-        step = pgp.PGBARTGibbs(sweeps=20)
-        replan(step, tries=1, transfers=10)
-        idata = sample(6000, tune=30, chains=1, step=step)
-    compare(idata, oracle, normal_loglik(oracle.f))
+        draws = run(draws=6000, sweeps=20, plan={"tries": 1, "transfers": 10})
+    compare(draws, oracle, normal_loglik(oracle.f))
 
 
-@pytest.mark.compiled
 @pytest.mark.parametrize("path", ["gaussian", "latent", "general"])
 @pytest.mark.slow
 def test_no_heterogeneity_of_an_effect_beside_an_intercept(path):
     """The center is far off, so the prior of the level counts in each switch."""
     options = {"scale": 0.3, "center": -1.0} | LEARNED
     oracle = oracle_for(size=900_000, p_empty=0.4, **options)
-    intercept = np.random.default_rng(2).normal(0, 0.5, (len(oracle.f), 1))
-    eta = intercept + (GROUP + 0.5) * oracle.f
+    observe, loglik = {
+        "gaussian": (normal, lambda eta: normal_terms(Y, eta, 0.8)),
+        "latent": LIKELIHOODS["student"],
+        "general": LIKELIHOODS["poisson"],
+    }[path]
+
+    def terms(f, intercept):
+        return loglik(intercept[..., None] + (GROUP + 0.5) * f)
+
+    others = {"intercept": lambda rng, size: rng.normal(0, 0.5, size)}
     with pm.Model():
         f = ensemble(prior=GibbsPrior(p_empty=0.4), **options)
-        mean = pm.Normal("intercept", 0, 0.5) + (GROUP + 0.5) * f
-        if path == "gaussian":
-            normal(mean)
-            loglik = normal_loglik(eta)
-        elif path == "latent":
-            pm.StudentT("y", nu=3, mu=mean, sigma=0.6, observed=Y)
-            loglik = stats.t.logpdf(Y, 3, eta, 0.6).sum(1)
-        else:
-            pm.Poisson("y", pt.exp(mean), observed=COUNTS)
-            loglik = stats.poisson.logpmf(COUNTS, np.exp(eta.clip(-30, 30))).sum(1)
-        idata = run(expect=path, draws=4000, sweeps=4)
-    compare(idata, oracle, loglik, intercept=intercept)
+        observe(pm.Normal("intercept", 0, 0.5) + (GROUP + 0.5) * f)
+        draws = run(expect=path, draws=4000, sweeps=4, terms=terms, others=others)
+    intercept = others["intercept"](np.random.default_rng(2), len(oracle.f))
+    compare(draws, oracle, terms(oracle.f, intercept).sum(1), intercept=intercept)
 
 
 @pytest.mark.parametrize(

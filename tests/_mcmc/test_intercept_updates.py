@@ -6,10 +6,12 @@ from helpers import chain_from_prior, hard_trees
 from oracle import chain_mean
 from scipy import stats
 
+from pymc_gibbsprior._kernels.moves.intercept import draw_intercept_precision
 from pymc_gibbsprior._kernels.moves.table import Plan, new_menu, new_tally
 from pymc_gibbsprior._kernels.structure.gates import LEAF
-from pymc_gibbsprior._mcmc.density import QuadraticDensity, Target
-from pymc_gibbsprior._mcmc.updates.intercept import draw_intercept, draw_intercept_precision
+from pymc_gibbsprior._mcmc.density import Density, Target
+from pymc_gibbsprior._mcmc.paths.gaussian import QuadraticDensity
+from pymc_gibbsprior._mcmc.updates.intercept import draw_intercept
 
 X = np.arange(4.0)[:, None]
 Y = np.array([-0.5, -0.5, 0.5, 0.5])  # so the center is 0, and the scale 1/2
@@ -33,24 +35,16 @@ def assert_means(draws, expected):
     assert (np.abs(mean - expected) < 5 * se).all(), (mean, expected, se)
 
 
-@pytest.mark.parametrize(
-    ("name", "is_compiled"), [("gaussian", True), ("gaussian", False), ("poisson", False)]
-)
-def test_the_intercept_and_the_learners_constant(name, is_compiled):
+@pytest.mark.parametrize("name", DENSITIES)
+def test_the_intercept_and_the_learners_constant(name):
     chain, _ = chain_from_prior(hard_trees, X, observed=Y, m=1, alpha=1e-9)
     chain.forest.outputs["precision"] = 1 / 0.35**2
     chain.forest.settings["learn_scale"] = False
-    curvature = np.full((1, 4), 1.0 if name == "gaussian" else 2.5)
-    target, rng, draws = (
-        Target(DENSITIES[name], DENSITIES[name], curvature, 1.0),
-        np.random.default_rng(0),
-        [],
-    )
+    density, rng, draws = Density(DENSITIES[name]), np.random.default_rng(0), []
+    density.curvature = np.full((1, 4), 1.0 if name == "gaussian" else 2.5)
     for _ in range(20_000):
-        if is_compiled:
-            chain.follow(NO_VISITS._replace(is_whole=True), target.density, 1.0, new_tally(), rng)
-        for update in () if is_compiled else (draw_intercept_precision, draw_intercept):
-            update(chain, target, None, new_tally(), rng)
+        draw_intercept_precision(chain.pinned.forest, rng)
+        draw_intercept(chain, Target(density, density), rng)
         f, constant = chain.fit[0, 0], leaves(chain)[0]
         draws.append([f, constant, (f - 1) ** 2, constant**2])
     f, constant = np.meshgrid(np.linspace(-4, 7, 600), np.linspace(-3, 3, 400))

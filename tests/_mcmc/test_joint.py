@@ -3,7 +3,7 @@
 import numpy as np
 import pymc as pm
 import pytest
-from helpers import chain_from_prior, replan, sample
+from helpers import chain_from_prior
 from scipy import stats
 from small_problem import (
     ALIKE,
@@ -23,9 +23,7 @@ from pymc_gibbsprior._kernels.moves.table import Plan, new_menu, new_tally
 from pymc_gibbsprior._kernels.stored.products import products_of
 from pymc_gibbsprior._kernels.stored.vector import read_forest
 from pymc_gibbsprior._kernels.structure.gates import GATES, RAMP
-from pymc_gibbsprior._mcmc.density import QuadraticDensity
-
-pytestmark = pytest.mark.compiled
+from pymc_gibbsprior._mcmc.paths.gaussian import QuadraticDensity
 
 
 def below_ramps_alone(vector):
@@ -44,7 +42,7 @@ def test_the_leaves_have_their_normal_conditional(n, soft):
     drawn = (chain_from_prior(pgp.GibbsBART, X, seed, soft=soft, **options) for seed in range(20))
     chain, vector = next(each for each in drawn if below_ramps_alone(each[1]).any() == soft)
     curvature, linear = 20 / n * rng.random((1, n)), rng.standard_normal((1, n)) / np.sqrt(n / 20)
-    plan = Plan(0, 0, 0, new_menu({"refresh": 1}), 0.0, 0, is_whole=True, joint_effort=np.inf)
+    plan = Plan(0, 0, 0, new_menu({"refresh": 1}), 0.0, 0, joint_effort=np.inf)
     draws = []
     for _ in range(size):
         chain.follow(plan, QuadraticDensity(0.0, linear, curvature), 1.0, new_tally(), rng)
@@ -69,8 +67,8 @@ def test_soft_trees_with_gaps_and_levels_an_intercept_and_a_cap():
     )
     with pm.Model():
         normal(ensemble("soft", data=MIXED, scale=None, **LEVELS, **options))
-        idata = run(expect="gaussian", sweeps=20)
-    compare(idata, oracle, normal_loglik(oracle.f))
+        draws = run(expect="gaussian", sweeps=20)
+    compare(draws, oracle, normal_loglik(oracle.f))
 
 
 @pytest.mark.slow
@@ -79,8 +77,8 @@ def test_hard_trees_with_two_outputs_and_a_sigma_for_each_row():
     oracle, sigma = oracle_for(outputs=2, **options), np.linspace(0.9, 1.8, 16).reshape(2, 8)
     with pm.Model():
         pm.Normal("y", ensemble(shape=(2, 8), **options), sigma, observed=[Y, -Y / 2])
-        idata = run(expect="gaussian", sweeps=20)
-    compare(idata, oracle, stats.norm.logpdf([Y, -Y / 2], oracle.f, sigma).sum((1, 2)))
+        draws = run(expect="gaussian", sweeps=20)
+    compare(draws, oracle, stats.norm.logpdf([Y, -Y / 2], oracle.f, sigma).sum((1, 2)))
 
 
 @pytest.mark.parametrize("basis", ["trees", "soft"])
@@ -91,8 +89,7 @@ def test_joint_transfers_share_the_splits_out(basis):
     oracle = oracle_for(ALIKE, basis=basis, categorical=[3], **shape)
     with pm.Model():
         normal(ensemble(basis, data=ALIKE, split_rules={3: "SubsetSplit"}, **shape))
-        step = pgp.PGBARTGibbs(sweeps=40)
-        replan(step, tries=2, transfers=0, rounds=20, joint_transfers=12, joint_effort=np.inf)
-        idata = sample(3000, tune=30, chains=1, step=step)
-    assert idata.sample_stats["accept_transfer"].mean() > 0.1
-    compare(idata, oracle, normal_loglik(oracle.f))
+        plan = {"tries": 2, "transfers": 0, "rounds": 20, "joint_transfers": 12}
+        draws = run(sweeps=40, plan=plan | {"joint_effort": np.inf})
+    assert draws["accepted"]["transfer"] > 0.1
+    compare(draws, oracle, normal_loglik(oracle.f))

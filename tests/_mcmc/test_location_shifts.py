@@ -7,7 +7,17 @@ import pytest
 from helpers import flat, sample
 from oracle import assert_agree
 from scipy import special, stats
-from small_problem import GROUP, X, Y, compare, ensemble, normal, normal_loglik, oracle_for
+from small_problem import (
+    GROUP,
+    X,
+    Y,
+    compare,
+    ensemble,
+    normal,
+    normal_loglik,
+    oracle_for,
+    read_trace,
+)
 
 import pymc_gibbsprior as pgp
 from pymc_gibbsprior._pymc.likelihood.offsets import FreeVariable
@@ -63,7 +73,7 @@ def oracle():
 
 @pytest.mark.compiled
 @pytest.mark.slow
-def test_cutpoints_and_non_centred_effects_keep_their_law(oracle):
+def test_the_latent_path_in_pymc_with_cutpoints_and_non_centred_effects(oracle):
     with pm.Model():
         ordinal(ensemble() + non_centred())
         idata = sample(3000, tune=200, chains=1, pgbart_gibbs={"sweeps": 6})
@@ -73,7 +83,8 @@ def test_cutpoints_and_non_centred_effects_keep_their_law(oracle):
     eta = oracle.f + (sd * z)[:, GROUP]
     bounds = np.c_[np.full(size, -np.inf), cuts, np.full(size, np.inf)]
     chance = special.expit(bounds[:, CLASSES + 1] - eta) - special.expit(bounds[:, CLASSES] - eta)
-    compare(idata, oracle, np.log(chance + 1e-300).sum(1), cuts=cuts, z=z, sd=sd)
+    assert idata.sample_stats["latent_path"].all()
+    compare(read_trace(idata), oracle, np.log(chance + 1e-300).sum(1), cuts=cuts, z=z, sd=sd)
 
 
 @pytest.mark.compiled
@@ -120,8 +131,8 @@ def test_the_intercepts_of_two_ensembles_keep_their_law(oracle, first):
         normal(sum(ensemble(name=name, **arguments[name]) for name in {first: 0} | arguments))
         idata = sample(3000, tune=100, chains=1, pgbart_gibbs={"sweeps": 8})
     loglik = normal_loglik(oracle.f + other.f)
-    compare(idata, oracle, loglik)
-    compare(idata, other, loglik, name="tau")
+    compare(read_trace(idata), oracle, loglik)
+    compare(read_trace(idata, "tau"), other, loglik)
     np.testing.assert_allclose(pgp.predict(idata, X, "mu"), idata.posterior["mu"], atol=1e-9)
 
 

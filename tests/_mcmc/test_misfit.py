@@ -64,7 +64,7 @@ def said_of(likelihood, table=X, learner=pgp.GibbsBART, **options):
 
 @pytest.mark.slow_but("skewed", "right normal")
 @pytest.mark.parametrize("case", CASES)
-def test_the_noise_is_checked(case):
+def test_the_noise_is_checked(case, shallow_nuts):
     likelihood, expected = CASES[case]
     said = said_of(likelihood)
     assert len(said) == (expected is not None)

@@ -5,7 +5,14 @@ import pandas as pd
 import pymc as pm
 import pytest
 from families import FAMILIES
-from helpers import fit, flat, regression, replan, sample, step_data, without_surrogate
+from helpers import (
+    fit,
+    flat,
+    normal_sampler,
+    regression,
+    sample,
+    step_data,
+)
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from oracle import weighted_mean
@@ -29,10 +36,7 @@ import pymc_gibbsprior as pgp
 from pymc_gibbsprior._kernels.stored.products import predict
 from pymc_gibbsprior._kernels.stored.vector import read_forest
 from pymc_gibbsprior._kernels.structure.chance import log_normal_ratio, normal_excess
-from pymc_gibbsprior._mcmc.adaptation import Adaptation
-from pymc_gibbsprior._mcmc.density import Conditioned, QuadraticDensity
-from pymc_gibbsprior._mcmc.plans import new_plans
-from pymc_gibbsprior._mcmc.sampler import Sampler
+from pymc_gibbsprior._mcmc.draw import Rest
 
 # Y rises with the first column, so the second constraint binds. Deep products join the two.
 DEEP = {"monotone": {0: 1, 2: -1}, "m": 3, "beta": 1.0, "scale": 0.5}
@@ -43,7 +47,6 @@ def oracle():
     return oracle_for(MIXED, basis="mixed", categorical=[1], size=600_000, **DEEP)
 
 
-@pytest.mark.compiled
 def test_the_prior_predictive_and_both_paths(oracle):
     with pm.Model() as model:
         normal(ensemble("mixed", data=MIXED, **DEEP, **LEVELS))
@@ -52,29 +55,26 @@ def test_the_prior_predictive_and_both_paths(oracle):
     assert (np.abs(model["mu_prior_inclusion"].get_value() - expected) < 5 * se).all()
 
 
-@pytest.mark.compiled
 @pytest.mark.parametrize("name", ["logit", "student"])
 @pytest.mark.slow
 def test_latent_precisions(oracle, name):
     observe, loglik = LIKELIHOODS[name]
     with pm.Model():
         observe(ensemble("mixed", data=MIXED, **DEEP, **LEVELS))
-        idata = run(expect="latent", draws=5000)
-    compare(idata, oracle, loglik(oracle.f))
+        draws = run(expect="latent", draws=5000)
+    compare(draws, oracle, loglik(oracle.f).sum(1))
 
 
-@pytest.mark.compiled
 @pytest.mark.slow
 def test_surrogate_transitions(oracle):
     observe, loglik = FAMILIES["binomial"]
     with pm.Model():
         observe(ensemble("mixed", data=MIXED, **DEEP, **LEVELS))
-        idata = run(expect="general", draws=10_000)
-    assert idata.sample_stats["accept_block"].mean() > 0.1
-    compare(idata, oracle, loglik(oracle.f).sum(1))
+        draws = run(expect="general", draws=10_000, terms=loglik)
+    assert draws["accepted"]["block"] > 0.1
+    compare(draws, oracle, loglik(oracle.f).sum(1))
 
 
-@pytest.mark.compiled
 @pytest.mark.slow
 def test_transfers_between_free_and_constrained_columns_with_two_outputs_and_weights():
     data, weights, both = ALIKE[:, :3].copy(), [1, 3, 0.5], np.array([Y, Y / 2])
@@ -84,22 +84,19 @@ def test_transfers_between_free_and_constrained_columns_with_two_outputs_and_wei
         with pm.Model():
             f = ensemble("mixed", data=data, shape=(2, 8), split_prior=weights, **options)
             pm.Normal("y", f, 1.2, observed=both)
-            step = without_surrogate(pgp.PGBARTGibbs(path=path, sweeps=sweeps))
-            replan(step, tries=2, transfers=6)
-            idata = sample(4000, tune=30, chains=1, step=step)
-        assert idata.sample_stats["accept_transfer"].mean() > 0.1
-        compare(idata, oracle, stats.norm.logpdf(both, oracle.f, 1.2).sum((1, 2)))
+            draws = run(path, draws=4000, sweeps=sweeps, plan={"tries": 2, "transfers": 6})
+        assert draws["accepted"]["transfer"] > 0.1
+        compare(draws, oracle, stats.norm.logpdf(both, oracle.f, 1.2).sum((1, 2)))
 
 
-@pytest.mark.compiled
 @pytest.mark.slow
 def test_the_intercept_and_the_null_model_where_the_data_go_against_the_constraint():
     options = {"monotone": {0: -1}, "learn_scale": True}
     oracle = oracle_for(basis="mixed", p_empty=0.3, **options)
     with pm.Model():
         normal(ensemble("mixed", prior=pgp.GibbsPrior(p_empty=0.3), **options))
-        idata = run(expect="gaussian", draws=6000)
-    compare(idata, oracle, normal_loglik(oracle.f))
+        draws = run(expect="gaussian", draws=6000)
+    compare(draws, oracle, normal_loglik(oracle.f))
 
 
 @pytest.mark.parametrize("bound", [-3.0, -0.1, 0.0, 0.7, 29.9, 30.1, 1e4])
@@ -129,15 +126,13 @@ def test_no_draw_breaks_a_constraint_whatever_the_data_say(signs, gates, outputs
     with pm.Model() as model:
         pgp.GibbsMARS("mu", X, monotone=dict(enumerate(signs)), **options)
     prior = model["mu_forest"].owner.op.ensemble
-    plans = new_plans(prior, 30, "gaussian", False, 1.0, 3)
-    sampler = Sampler(prior, X, {False: plans})
-    sampler.reset(Adaptation(0))
-    density = QuadraticDensity(0.0, y / noise, np.ones_like(y) / noise)
+    sampler = normal_sampler(prior, X, 3)
+    rest = Rest({"y": y, "precision": np.ones_like(y) / noise})
     vector = prior.start()
     chain = sampler.resume(vector)
     rows = np.r_[X, rng.normal(0, 10.0 ** rng.integers(-1, 4, (30, 4)))]
     for _ in range(10):
-        sampler.draw(chain, Conditioned(density, density), False, rng)
+        sampler.draw(chain, rest, False, rng)
         chain.store(vector, rng)
         forest = read_forest(vector)
         for j in np.flatnonzero(signs):

@@ -9,12 +9,11 @@ from small_problem import LEVELS, MIXED, compare_prior_and_both_paths, ensemble,
 
 import pymc_gibbsprior as pgp
 from pymc_gibbsprior._kernels.moves.table import Plan, new_menu, new_tally
-from pymc_gibbsprior._mcmc.density import QuadraticDensity
+from pymc_gibbsprior._mcmc.paths.gaussian import QuadraticDensity
 
 SOME_GATES = [["step"], ["ramp"], ["hinge"], ["step", "hinge"], ["hinge", "ramp"]]
 
 
-@pytest.mark.compiled
 @pytest.mark.parametrize("gates", [("step", "ramp", "hinge"), ("ramp", "hinge")], ids=len)
 @pytest.mark.slow_but("3")
 def test_the_prior_predictive_and_both_paths_with_missing_values(gates):

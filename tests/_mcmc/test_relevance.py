@@ -14,7 +14,8 @@ import pymc_gibbsprior as pgp
 from pymc_gibbsprior._kernels.stored.products import predict
 from pymc_gibbsprior._kernels.stored.shuffle import Shuffled, shuffle
 from pymc_gibbsprior._kernels.stored.vector import read_forest
-from pymc_gibbsprior._mcmc.density import QuadraticDensity
+from pymc_gibbsprior._mcmc.density import Density
+from pymc_gibbsprior._mcmc.paths.gaussian import QuadraticDensity
 from pymc_gibbsprior._mcmc.relevance import THRESHOLD, scores
 
 pytestmark = pytest.mark.filterwarnings("ignore:The chains disagree")
@@ -73,7 +74,8 @@ def test_the_score_of_a_coin_is_the_square_of_its_z_score_in_a_regression():
         expected = slope**2 * n * x.var() * information
         # Only about 500 residuals change sign, which is all that the Laplace's gradient sees.
         tolerance = 4 / np.sqrt(500 if name == "Laplace" else 2 * n * x.var())
-        found = score_of(x, lambda x: slope * x, likelihood, base)
+        density = likelihood if name == "normal" else Density(likelihood)
+        found = score_of(x, lambda x: slope * x, density, base)
         assert found == pytest.approx(expected, rel=tolerance), name
 
 

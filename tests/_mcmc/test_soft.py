@@ -1,6 +1,4 @@
-"""Soft trees: against an oracle with its own ramps, against hard trees, and on real tables."""
-
-from dataclasses import replace
+"""Soft trees: against an oracle with its own ramps, and on real tables."""
 
 import numpy as np
 import pymc as pm
@@ -13,7 +11,6 @@ from helpers import (
     friedman,
     hard_trees,
     regression,
-    replan,
     sample,
     step_data,
 )
@@ -39,10 +36,7 @@ from small_problem import (
 import pymc_gibbsprior as pgp
 from pymc_gibbsprior._kernels.moves.table import Plan, new_menu, new_tally
 from pymc_gibbsprior._kernels.structure.gates import STEP
-from pymc_gibbsprior._mcmc.density import QuadraticDensity
-from pymc_gibbsprior._pymc import variables
-
-pytestmark = pytest.mark.compiled
+from pymc_gibbsprior._mcmc.paths.gaussian import QuadraticDensity
 
 
 @pytest.fixture(scope="module")
@@ -63,10 +57,10 @@ def test_each_move_of_a_ramp_or_beside_one(move):
     with pm.Model():
         pm.Normal("y", ensemble("soft", data=MIXED[:, ::2], **deep), 0.6, observed=Y)
         moves = [move] * (1 if move == "slide" else 8) + ["insert", "remove"]
-        idata = run(moves=moves, sweeps=300)
-    assert idata.sample_stats[f"accept_{move}"].mean() > 0.05
+        draws = run(moves=moves, sweeps=150)
+    assert draws["accepted"][move] > 0.05
     oracle = oracle_for(MIXED[:, ::2].copy(), basis="soft", size=1_000_000, **deep)
-    compare(idata, oracle, stats.norm.logpdf(Y, oracle.f, 0.6).sum(1))
+    compare(draws, oracle, stats.norm.logpdf(Y, oracle.f, 0.6).sum(1))
 
 
 def test_changes_of_kind_and_width_keep_their_prior():
@@ -93,8 +87,8 @@ def test_a_poisson_likelihood_with_missing_values(oracle):
     observe, loglik = LIKELIHOODS["poisson"]
     with pm.Model():
         observe(ensemble("soft", data=MIXED, **LEVELS))
-        idata = run(expect="general")
-    compare(idata, oracle, loglik(oracle.f))
+        draws = run(expect="general", terms=loglik)
+    compare(draws, oracle, loglik(oracle.f).sum(1))
 
 
 @pytest.mark.slow
@@ -103,10 +97,8 @@ def test_transfers_with_weights_between_columns_that_have_ramps_and_one_that_has
     oracle = oracle_for(data, basis="soft", weights=weights, size=600_000)
     with pm.Model():
         normal(ensemble("soft", data=data, split_prior=weights))
-        step = pgp.PGBARTGibbs(sweeps=40)
-        replan(step, tries=2, transfers=6)
-        idata = sample(3000, tune=30, chains=1, step=step)
-    compare(idata, oracle, normal_loglik(oracle.f))
+        draws = run(sweeps=40, plan={"tries": 2, "transfers": 6})
+    compare(draws, oracle, normal_loglik(oracle.f))
 
 
 @pytest.mark.slow
@@ -117,18 +109,8 @@ def test_two_outputs_with_a_cap_a_level_and_a_wild_value():
     with pm.Model():
         f = ensemble("soft", data=WILD, center=None, scale=None, shape=(2, 8), learn_scale=True)
         pm.Normal("y", f, 1.3, observed=hint)
-        idata = run(expect="gaussian", sweeps=20)
-    compare(idata, oracle, stats.norm.logpdf(hint, oracle.f, 1.3).sum((1, 2)))
-
-
-@pytest.mark.slow
-def test_with_steps_alone_the_posterior_is_that_of_hard_trees(monkeypatch):
-    monkeypatch.setattr(variables, "SOFT", replace(variables.SOFT, gates=("step",)))
-    with pm.Model():
-        normal(ensemble("soft", data=MIXED, learn_scale=True, **LEVELS))
-        idata = run(sweeps=30)
-    hard = oracle_for(MIXED, categorical=[1], learn_scale=True)
-    compare(idata, hard, normal_loglik(hard.f))
+        draws = run(expect="gaussian", sweeps=20)
+    compare(draws, oracle, stats.norm.logpdf(hint, oracle.f, 1.3).sum((1, 2)))
 
 
 def posterior_mean(idata, name="mu"):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pymc_gibbsprior._mcmc.surrogate import Moments, fit_surrogate
+from pymc_gibbsprior._mcmc.paths.general.surrogate import Moments, fit_surrogate
 
 ROWS = 20_000
 

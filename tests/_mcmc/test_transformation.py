@@ -3,7 +3,7 @@
 import numpy as np
 import pymc as pm
 import pytest
-from helpers import EVERY_LEARNER, chain_from_prior, hard_trees, sample
+from helpers import EVERY_LEARNER, chain_from_prior, hard_trees, normal_sampler, sample
 from oracle import assert_agree, transformation_draws, transformed_loglik
 from scipy import stats
 from small_problem import Y, compare, ensemble, oracle_for, run
@@ -17,9 +17,7 @@ from pymc_gibbsprior._kernels.stored.vector import read_forest
 from pymc_gibbsprior._kernels.structure.gates import LEAF
 from pymc_gibbsprior._mcmc import transformation
 from pymc_gibbsprior._mcmc.adaptation import Adaptation
-from pymc_gibbsprior._mcmc.density import Conditioned, QuadraticDensity
-from pymc_gibbsprior._mcmc.plans import new_plans
-from pymc_gibbsprior._mcmc.sampler import Sampler
+from pymc_gibbsprior._mcmc.draw import Rest
 from pymc_gibbsprior._mcmc.transformation import Lines, Noise, Response
 from pymc_gibbsprior._pymc import transformation_step
 
@@ -56,15 +54,14 @@ def two_rows_make_a_heap(monkeypatch):
     monkeypatch.setattr("pymc_gibbsprior._data.knots._FEWEST_TIES", 2)
 
 
-def prior_of_g(model, size):
+def prior_of_g(model, size=None, scores=None):
     parts = (model[f"y_{part}"].get_value() for part in ("knots", "shares", "design"))
-    return transformation_draws(np.random.default_rng(2), *parts, size)
+    return transformation_draws(np.random.default_rng(2), *parts, size, scores)
 
 
 @pytest.mark.slow_but("soft")
-@pytest.mark.parametrize(
-    "case", [pytest.param(c, marks=[pytest.mark.compiled] * ("heaps" in c)) for c in CASES]
-)
+@pytest.mark.compiled
+@pytest.mark.parametrize("case", CASES)
 def test_the_transformation_and_f_have_their_joint_posterior(case, monkeypatch):
     y, weights, path, options, oracle_options = CASES[case]
     update = transformation_step.JointTransformation._update
@@ -73,19 +70,20 @@ def test_the_transformation_and_f_have_their_joint_posterior(case, monkeypatch):
         for _ in range(2):
             update(*arguments)
 
-    monkeypatch.setattr(transformation_step.JointTransformation, "update", lean_on_it)
+    monkeypatch.setattr(transformation_step.JointTransformation, "__call__", lean_on_it)
     with pm.Model() as model:
         f = ensemble(**options)
         pgp.TransformedNormal("y", 0.8 * f[ROWS] + 0.1, SIGMA, observed=y, weights=weights)
-        pm.Deterministic("product", pm.math.tanh(f[-1] * model["y_transformation"][-2]))
-        idata = run(expect=path, sweeps=4)
+        draws = run(expect=path, sweeps=4)
     oracle = oracle_for(size=400_000, **oracle_options)
     scores, heights = prior_of_g(model, len(oracle.f))
     knots, heaps = model["y_knots"].get_value(), model["y_heaps"].get_value()
     terms = transformed_loglik(y, 0.8 * oracle.f[:, ROWS] + 0.1, SIGMA, knots, heaps, heights)
     loglik = terms @ (np.ones(12) if weights is None else weights)
+    _, draws["heights"] = prior_of_g(model, scores=draws["y_scores"])
+    draws["product"] = np.tanh(draws["f"][:, -1] * draws["heights"][:, -2])
     product = np.tanh(oracle.f[:, -1] * heights[:, -2])
-    compare(idata, oracle, loglik, y_scores=scores, y_transformation=heights, product=product)
+    compare(draws, oracle, loglik, y_scores=scores, heights=heights, product=product)
 
 
 @pytest.mark.slow_but("spread")
@@ -160,8 +158,7 @@ def test_a_truth_from_the_prior_has_a_uniform_rank():
     with pm.Model() as model:
         pgp.GibbsBART("mu", X, m=5, scale=1.0)
     prior = model["mu_forest"].owner.op.ensemble
-    plans = new_plans(prior, 40, "gaussian", False, 1.0, 6)
-    sampler = Sampler(prior, X, {True: plans, False: plans})
+    sampler = normal_sampler(prior, X, 6)
     placed = place_knots(rng.normal(size=40))
     knots, lines = placed.knots, Lines(0, np.arange(40), np.ones(40))
     of_g = {"knots": knots, "shares": placed.shares, "design": placed.design}
@@ -182,8 +179,8 @@ def test_a_truth_from_the_prior_has_a_uniform_rank():
             noise = Noise(chain.fit[0], sigma, np.ones(40))
             scores = response.update(scores, noise, rng, chain, lines) if i > -20 else scores
             [heights] = transformation_draws(None, scores=scores[None], **of_g)[1]
-            density = QuadraticDensity(0.0, along(y, knots, heights)[None] * 4, sigma[None] ** -2)
-            sampler.draw(chain, Conditioned(density, density), i < 0, rng)
+            point = {"y": along(y, knots, heights)[None], "precision": sigma[None] ** -2}
+            sampler.draw(chain, Rest(point), i < 0, rng)
             if i >= 0 and i % 10 == 9:
                 draws.append((*scores[:3], heights[4], chain.fit[0, 0], chain.fit.std()))
         jittered = np.array(draws) + 1e-9 * rng.standard_normal((10, 6))
@@ -192,7 +189,6 @@ def test_a_truth_from_the_prior_has_a_uniform_rank():
     assert stats.chisquare(counts, axis=1).pvalue.min() > 0.001 / 6
 
 
-@pytest.mark.compiled
 @pytest.mark.slow
 def test_the_transformation_mixes_where_f_alone_would_hold_it():
     """With one column and little noise, any smooth g has an f that fits, but no f fits two."""

@@ -3,8 +3,7 @@
 import numpy as np
 import pymc as pm
 import pytest
-import xarray as xr
-from helpers import fit, prior_of, step_data
+from helpers import as_trace, fit, prior_of, step_data
 from scipy import special
 
 import pymc_gibbsprior as pgp
@@ -20,12 +19,6 @@ PRIORS = {
     "DART": {"prior": pgp.GibbsPrior.dart(), "split_prior": WEIGHTS},
     "plain": {"prior": pgp.GibbsPrior.uniform()},
 }
-
-
-def as_trace(model, vectors):
-    data = {v.name: ([f"{v.name}_{i}" for i in range(v.ndim)], v.eval()) for v in model.data_vars}
-    draws = xr.Dataset({"mu_forest": (("chain", "draw", "slot"), vectors[None])})
-    return xr.DataTree.from_dict({"posterior": draws, "constant_data": xr.Dataset(data)})
 
 
 def prior_draws(n, X=X, **options):

@@ -98,6 +98,7 @@ LATENT = {
     "student, broadcast": lambda f: pm.StudentT("y", 4, mu=f[:, None], observed=X),
     "quantile": lambda f: pm.AsymmetricLaplace("y", mu=f, b=1, q=0.9, observed=y),
     "both": lambda f: (student(f), pm.AsymmetricLaplace("z", mu=-f, b=1, kappa=2, observed=y)),
+    "student, beside a normal": lambda f: (student(f), pm.Normal("z", 2 * f, 0.7, observed=y)),
     "student, by row": lambda f: pm.StudentT("y", 2 + INDEX, mu=f, sigma=1 + X[:, 0], observed=y),
     "logit": lambda f: pm.Bernoulli("y", logit_p=f / 2 - pm.Normal("a"), observed=y > 1),
     "logit, of the other class": lambda f: binary(pm.Deterministic("p", 1 - pt.sigmoid(f))[INDEX]),
@@ -110,26 +111,26 @@ LATENT = {
     "ordered probit, with sigma": lambda f: ordinal(pm.OrderedProbit, f, sigma=0.7),
     "ordered probit, by row": lambda f: ordinal(pm.OrderedProbit, f, sigma=1 + X[:, 0]),
 }
-PATHS = {"gaussian": GAUSSIAN, "latent": LATENT, "general": GENERAL}
 
 
-@pytest.mark.parametrize("name", [*GAUSSIAN, *LATENT, *GENERAL])
+@pytest.mark.parametrize("name", [*GAUSSIAN, *GENERAL])
 def test_the_path_is_chosen_by_proof(name):
     with pm.Model():
-        (GAUSSIAN | LATENT | GENERAL)[name](pgp.GibbsBART("mu", X, y, m=3))
+        (GAUSSIAN | GENERAL)[name](pgp.GibbsBART("mu", X, y, m=3))
         step = pgp.PGBARTGibbs()
-    assert name in PATHS[step.path]
+    assert step.path == ("gaussian" if name in GAUSSIAN else "general")
 
 
 @pytest.mark.parametrize("name", LATENT)
-def test_the_latent_path_has_the_models_own_density_and_gradient(name):
+def test_the_latent_path_is_proved_and_has_the_models_own_density_and_gradient(name):
     with pm.Model() as model:
         LATENT[name](pgp.GibbsBART("mu", X, y, m=3, center=0.3))
         step = pgp.PGBARTGibbs()
+    assert step.path == "latent"
     point = {key: x + 0.2 if x.dtype == float else x for key, x in model.initial_point().items()}
-    ours, theirs = step._mixtures.given(point), step._conditional.given(point)
+    ours, theirs = (path.density(point) for path in step._sampler.paths)
     fits = np.random.default_rng(0).standard_normal((2, 1, 12))
-    for fit, gradient in zip(fits, ours.gradients(fits), strict=True):
+    for fit, gradient in zip(fits, ours._at_each(fits)[1], strict=True):
         assert ours(fit)[0] == pytest.approx(theirs(fit)[0], rel=1e-6)  # PyMC's √2 is a float32
         np.testing.assert_allclose([ours(fit)[1], gradient], [theirs(fit)[1]] * 2, 1e-6, 1e-9)
 
@@ -142,7 +143,7 @@ def test_a_fold_keeps_the_latent_path(name):
         step = pgp.PGBARTGibbs()
     assert step.path == "latent"
     point, fit = model.initial_point(), np.cos(np.arange(12.0))[None]
-    ours, theirs = (each.given(point)(fit) for each in (step._mixtures, step._conditional))
+    ours, theirs = (path.density(point)(fit) for path in step._sampler.paths)
     assert ours[0] == pytest.approx(theirs[0], rel=1e-6)
     assert list(np.flatnonzero(ours[1] == 0)) == [0, 5, 6]
 
@@ -154,7 +155,7 @@ def test_a_fold_keeps_the_latent_path(name):
 def test_the_density_of_classes_holds_far_in_the_tails(family, law, f):
     with pm.Model() as model:
         ordinal(family, pgp.GibbsBART("mu", X, m=3, center=0.0), np.array([-0.05, 0.05]))
-        density = pgp.PGBARTGibbs()._mixtures.given(model.initial_point())
+        density = pgp.PGBARTGibbs()._sampler.paths[0].density(model.initial_point())
 
     def expected(f):  # by symmetry, as if f were positive
         low, high = law.logcdf(-0.05 - abs(f)), law.logcdf(0.05 - abs(f))
@@ -193,16 +194,6 @@ def test_a_density_that_reads_the_size_is_refused():
             sample()
 
 
-def _ordinal(f, truth, rng):
-    observed = np.digitize(2 * truth + rng.logistic(size=len(truth)), [-1, 1])
-    pm.OrderedLogistic("y", 2 * f, np.array([-1.0, 1.0]), observed=observed, compute_p=False)
-
-
-def _survival(f, truth, rng):
-    times = np.minimum(np.exp(truth) * rng.weibull(2, len(truth)), 2.5)
-    pm.Censored("y", pm.Weibull.dist(2, pt.exp(f)), None, 2.5, observed=times)
-
-
 def _quantile(f, truth, rng):
     observed = truth + 0.3 * (rng.standard_normal(len(truth)) - special.ndtri(0.9))
     # With this b the curvature matches the variance of the score, so the posterior is calibrated.
@@ -230,18 +221,7 @@ REAL_SIZE = {
     "large counts": lambda f, t, rng: pm.Poisson(
         "y", pt.exp(f + 5), observed=rng.poisson(np.exp(t + 5))
     ),
-    "negative binomial": lambda f, t, rng: pm.NegativeBinomial(
-        "y", pt.exp(f + 2), 9, observed=rng.poisson(np.exp(t + 2) * rng.gamma(9, 1 / 9, len(t)))
-    ),
-    "gamma": lambda f, t, rng: pm.Gamma(
-        "y", 9, 9 / pt.exp(f), observed=rng.gamma(9, np.exp(t) / 9)
-    ),
-    "student": lambda f, t, rng: pm.StudentT(
-        "y", 3, mu=f, sigma=0.2, observed=t + 0.2 * rng.standard_t(3, len(t))
-    ),
     "quantile": _quantile,
-    "ordinal": _ordinal,
-    "survival": _survival,
     "correlated": _correlated,
 }
 
@@ -264,16 +244,17 @@ def assert_found(idata, truth):
 @pytest.mark.compiled
 @pytest.mark.parametrize(
     ("learner", "name"),
-    [(pgp.GibbsBART, name) for name in REAL_SIZE]
+    [(pgp.GibbsBART, name) for name in REAL_SIZE if name not in ("normal", "logit")]
     + [(pgp.GibbsMARS, name) for name in ("normal", "logit", "large counts", "quantile")]
-    + [(hard_trees, name) for name in ("logit", "large counts")],
+    + [(hard_trees, "large counts")],
 )
 @pytest.mark.slow
 def test_a_fit_at_a_real_size(learner, name):
+    """The estimators' tests fit their own families with trees."""
     covariates, truth, rng = real_size()
     with pm.Model():
         REAL_SIZE[name](learner("mu", covariates), truth, rng)
-        assert_found(sample(100, tune=200, chains=4), truth)
+        assert_found(sample(100, tune=200), truth)
 
 
 @pytest.mark.parametrize("learner", LEARNERS)

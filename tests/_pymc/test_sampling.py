@@ -24,10 +24,10 @@ from pymc_gibbsprior._pymc.ops import Predict
 X, y = step_data()
 
 
-def with_sigma(likelihood=pm.Normal, **kwargs):
+def with_sigma():
     with pm.Model() as model:
         mu = pgp.GibbsBART("mu", X, y, m=5)
-        likelihood("y", mu=mu, sigma=pm.HalfNormal("sigma"), observed=y, **kwargs)
+        pm.Normal("y", mu, pm.HalfNormal("sigma"), observed=y)
     return model
 
 
@@ -40,13 +40,13 @@ def strict_rounding(monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-@pytest.mark.parametrize(
-    "options", [{}, {"likelihood": pm.StudentT, "nu": 4}], ids=["gaussian", "general"]
-)
 @pytest.mark.compiled
 @pytest.mark.slow
-def test_one_seed_gives_the_same_draws_in_any_process(options, strict_rounding):
-    model = with_sigma(**options)
+def test_one_seed_gives_the_same_draws_in_any_process(strict_rounding):
+    """One ensemble takes the Gaussian path, and the other the general one."""
+    with pm.Model() as model:
+        sigma = pm.HalfNormal("sigma") * pt.exp(pgp.GibbsBART("noise", X, m=5))
+        pm.Normal("y", pgp.GibbsBART("mu", X, y, m=5), sigma, observed=y)
     serial = sample(model=model)
     for method in ("fork", "spawn"):
         parallel = sample(model=model, cores=2, mp_ctx=method)
@@ -96,7 +96,7 @@ def test_a_second_run_keeps_nothing_from_the_first():
 
 
 @pytest.mark.slow
-def test_fifty_fits_leave_nothing_behind():
+def test_fifty_fits_leave_nothing_behind(cheap_draws):
     process = psutil.Process()
 
     def usage():
@@ -108,7 +108,7 @@ def test_fifty_fits_leave_nothing_behind():
     for i in range(55):
         if i == 5:
             memory, chains = usage()
-        sample(2, pgbart_gibbs={"path": ["auto", "general"][i % 2], "sweeps": 1}, **options)
+        sample(2, pgbart_gibbs={"path": ["auto", "general"][i % 2]}, **options)
     assert usage()[1] <= chains
     assert usage()[0] - memory < 60e6  # one chain's state is 5 MB
     assert set(multiprocessing.active_children()) <= children

@@ -15,7 +15,7 @@ from scipy import stats
 
 import pymc_gibbsprior as pgp
 from pymc_gibbsprior._data.knots import locate, place_knots
-from pymc_gibbsprior._kernels.likelihoods.transformation import find_heights
+from pymc_gibbsprior._kernels.transformation import find_heights
 
 pytestmark = pytest.mark.filterwarnings("ignore:The chains disagree", "ignore:Folds? .* converge")
 
@@ -153,7 +153,7 @@ def test_leaving_the_transformation_out_of_a_trace_is_warned_of():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "path"), [("skewed", "gaussian"), ("zeros", "latent")])
-def test_it_is_compared_with_a_normal_and_extended_and_predicts_new_rows(name, path):
+def test_it_is_compared_with_a_normal_and_extended_and_predicts_new_rows(name, path, shallow_nuts):
     y = RESPONSES[name]
     with pm.Model() as normal:
         pm.Normal("y", pgp.GibbsBART("mu", X, m=10), pm.HalfNormal("sigma", y.std()), observed=y)
@@ -161,8 +161,9 @@ def test_it_is_compared_with_a_normal_and_extended_and_predicts_new_rows(name, p
     fits = {key: sample(60, tune=100, chains=1, model=model) for key, model in models.items()}
     assert fits["transformed"].sample_stats[f"{path}_path"].all()
     options = {"k": 2, "tune": 100, "cores": 1, "progressbar": False}
-    scores = {key: pgp.kfold(fits[key], models[key], **options) for key in models}
+    scores = {"transformed": pgp.kfold(fits["transformed"], models["transformed"], **options)}
     if name == "skewed":  # the true density of y, which only a right Jacobian comes near
+        scores["normal"] = pgp.kfold(fits["normal"], normal, **options)
         truth = stats.lognorm.logpdf(y, 0.6, scale=50 * np.exp(3 * X[:, 0] - 1.5)).sum()
         assert truth - 25 < scores["transformed"].elpd < truth + 5
         assert az.compare(scores).index[0] == "transformed"

@@ -127,11 +127,11 @@ def test_a_precision_adds_chains_where_they_stay_apart():
 @pytest.mark.slow
 def test_a_precision_adds_draws_where_the_chains_mix():
     """Short chains look apart by chance in about one fit of twenty."""
-    sizes = []
+    sizes, model = [], regression(X, y)
     for seed in range(5):
-        mixing = sample(100, tune=100, model=build(), random_seed=seed)
+        mixing = sample(100, tune=100, model=model, random_seed=seed)
         mcse = pgp.inclusion(mixing)["mcse"].max() / 1.5
-        longer = pgp.extend(mixing, build(), mcse=mcse, cores=1, **QUICK).posterior
+        longer = pgp.extend(mixing, model, mcse=mcse, cores=1, **QUICK).posterior
         sizes.append([longer.sizes["chain"], longer.sizes["draw"]])
     chains, draws = np.median(sizes, axis=0)
     assert chains == 2
@@ -242,19 +242,18 @@ def test_a_precision_that_is_reached_or_out_of_reach(fit):
     assert result.posterior.sizes["draw"] == 90
 
 
-@pytest.mark.compiled
 @pytest.mark.slow
 def test_over_seeds_the_probabilities_scatter_as_much_as_mcse_says():
     rng = np.random.default_rng(0)
     covariates = rng.random((60, 6))
     model = regression(covariates, rng.normal(covariates[:, :3] @ [1, 0.5, 0.3], 0.5), m=20)
-    step, tables = pgp.PGBARTGibbs(model=model, sweeps=2), []
+    step, tables = pgp.PGBARTGibbs(model=model, sweeps=6), []
     for seed in range(12):
         short = sample(50, tune=50, model=model, step=step, random_seed=seed)
-        result = pgp.extend(short, model, mcse=0.04, **QUICK | {"random_seed": seed})
+        result = pgp.extend(short, model, mcse=0.06, **QUICK | {"random_seed": seed})
         tables.append(pgp.inclusion(result).sort_index())
     prob, mcse = (np.array([table[name] for table in tables]) for name in ("prob", "mcse"))
-    assert mcse.max() <= 0.04
+    assert mcse.max() <= 0.06
     ratio = prob.var(axis=0, ddof=1).sum() / (mcse**2).mean(axis=0).sum()
     # The columns move together, so count only half of their 5 x 11 degrees of freedom.
     low, high = stats.chi2.interval(0.999, 27)

@@ -182,3 +182,39 @@ def test_loo_across_kinds_of_model():
     ranking = az.compare(fits)
     assert set(ranking.index) == set(fits)
     assert ranking["rank"]["GibbsBART"] < ranking["rank"]["plain"]
+
+
+@pytest.mark.parametrize("unit", [1.0, 1e-3], ids=["far below 0", "far above 0"])
+def test_stacking_weighs_large_groups_by_which_model_wins_them(unit):
+    """The exponentials of such totals are 0, or infinite."""
+    groups = np.arange(1800) % 3
+    noise = unit * np.random.default_rng(0).normal(0, np.where(groups, 1, 3))
+    results = {}
+    for name, sigma in {"narrow": 1.0, "wide": 3.0, "far too wide": 9.0}.items():
+        with pm.Model() as model:
+            pm.Normal("y", 0.01 * unit * pm.Normal("mean"), sigma * unit, observed=noise)
+        idata = sample(5, tune=5, chains=1, model=model)
+        results[name] = pgp.kfold(idata, model, k=2, groups=groups, **OPTIONS | {"tune": 5})
+    table = az.compare(results, round_to="none").loc[list(results)]
+    np.testing.assert_allclose(table["weight"], [2 / 3, 1 / 3, 0], atol=0.01)
+    totals = np.array([result.elpd_i for result in results.values()])
+    np.testing.assert_allclose(totals.sum(axis=1), table["elpd"])
+    gaps = totals - totals[table["rank"].argmin()]
+    np.testing.assert_allclose(table["dse"], np.sqrt(3 * gaps.var(axis=1)))
+
+
+def test_the_chains_can_be_left_to_pymc(fitted):
+    result = pgp.kfold(*fitted[:2], k=2, chains=None, draws=5, predictions="mu", **OPTIONS)
+    assert result.predictions.sizes["chain"] == 2
+
+
+@pytest.mark.parametrize("limit", ["each row's own", "one for all"])
+def test_a_draw_out_of_fold_keeps_only_a_limit_that_is_not_the_rows_outcome(limit):
+    is_censored = y > 2
+    observed = np.where(is_censored, 2 - X[:, 1] * (limit != "one for all"), y)
+    upper = 2.0 if limit == "one for all" else np.where(is_censored, observed, np.inf)
+    with pm.Model() as model:
+        pm.Censored("y", pm.Normal.dist(pm.Normal("mu"), 2), None, upper, observed=observed)
+    draws = pgp.kfold(sample(model=model), model, k=2, predictions="y", **OPTIONS).predictions["y"]
+    assert (draws == observed).any() == (limit == "one for all")
+    assert (draws[..., is_censored] > 2).any() == (limit != "one for all")

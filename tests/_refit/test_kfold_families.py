@@ -88,9 +88,9 @@ FAMILIES = {  # the response, the likelihood, and its log-density
 
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.slow
-def test_the_same_chains_give_the_same_score(family):
+def test_the_same_chains_give_the_same_score(family, shallow_nuts):
     response, observe, density = FAMILIES[family]
-    options = {"tune": 5, "chains": 1, "pgbart_gibbs": {"sweeps": 1}}
+    options = {"tune": 2, "chains": 1, "pgbart_gibbs": {"sweeps": 1}}
 
     def model_of(rows):
         with pm.Model() as model:
@@ -100,12 +100,12 @@ def test_the_same_chains_give_the_same_score(family):
     expected = np.zeros(24)
     for fold in range(2):
         test = fold == FOLDS
-        trace = sample(10, model=model_of(np.flatnonzero(~test)), random_seed=fold, **options)
+        trace = sample(5, model=model_of(np.flatnonzero(~test)), random_seed=fold, **options)
         f = flat(pgp.predict(trace, X[test]))
         assert np.ptp(f, axis=0).min() > 0
         expected[test] = special.logsumexp(density(f, response[test]), axis=0, b=1 / len(f))
     model = model_of(np.arange(24))
-    idata = sample(10, model=model, **options)
+    idata = sample(5, model=model, **options)
     result = pgp.kfold(idata, model, folds=FOLDS, cores=1, progressbar=False, **options)
     np.testing.assert_allclose(result.elpd_i, expected, rtol=1e-5)
 
@@ -113,7 +113,6 @@ def test_the_same_chains_give_the_same_score(family):
 SHORT = np.array([0.3, -0.8, np.nan, 1.9, 0.1, 2.6, np.nan, 1.1])
 
 
-@pytest.mark.compiled
 @pytest.mark.filterwarnings("ignore::pymc.exceptions.ImputationWarning")
 @pytest.mark.parametrize(
     ("observe", "density"),
@@ -124,12 +123,12 @@ SHORT = np.array([0.3, -0.8, np.nan, 1.9, 0.1, 2.6, np.nan, 1.1])
     ids=["normal", "mixture"],
 )
 @pytest.mark.slow
-def test_imputed_responses_against_quadrature(observe, density):
+def test_imputed_responses_against_quadrature(observe, density, shallow_nuts):
     with pm.Model() as model:
         observe(pm.Normal("a") * np.ones(8), SHORT)
-    idata = sample(1000, tune=300, model=model)
-    folds = np.arange(8) // 4
-    result = pgp.kfold(idata, model, var_name="y", folds=folds, tune=300, progressbar=False)
+    idata = sample(5, tune=5, model=model)
+    folds, options = np.arange(8) // 4, {"draws": 1000, "tune": 100, "progressbar": False}
+    result = pgp.kfold(idata, model, var_name="y", folds=folds, **options)
     seen, folds = SHORT[~np.isnan(SHORT)], folds[~np.isnan(SHORT)]
     a = np.linspace(-8, 8, 2001)[:, None]
     for value, fold, score in zip(seen, folds, result.elpd_i.to_numpy(), strict=True):

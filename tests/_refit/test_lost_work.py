@@ -1,6 +1,9 @@
 """An interrupt, or a late error, keeps what has been computed."""
 
+import multiprocessing
+import os
 import signal
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pymc as pm
@@ -10,6 +13,9 @@ from helpers import messages, regression, sample, step_data
 
 import pymc_gibbsprior as pgp
 from pymc_gibbsprior._mcmc.sampler import Sampler
+from pymc_gibbsprior._refit import growing
+from pymc_gibbsprior._refit.continuation import Runner
+from pymc_gibbsprior._refit.jobs import run_jobs
 
 X, y = step_data()
 QUIET = {"cores": 1, "progressbar": False}
@@ -80,3 +86,70 @@ def test_hinges_that_fit_the_response_exactly_leave_a_trace_that_can_be_read():
         with pytest.warns(UserWarning, match="Y itself"):
             idata = sample(1000, tune=1000, chains=1)
     assert np.abs(pgp.predict(idata, table) - response).max() < 0.01
+
+
+@pytest.fixture
+def pools(monkeypatch):
+    """Give `extend` threads in place of processes, and list the size of each pool."""
+    sizes = []
+    monkeypatch.setattr(
+        growing, "ProcessPoolExecutor", lambda n: sizes.append(n) or ThreadPoolExecutor(n)
+    )
+    return sizes
+
+
+@pytest.mark.filterwarnings("ignore:The chains disagree")
+@pytest.mark.parametrize("cores", [1, 2])
+def test_a_chain_that_fails_does_not_take_the_others_with_it(cores, pools, monkeypatch):
+    model, run, failures = regression(X, y), Runner.run, [MemoryError]
+
+    def failing_first(*arguments):
+        if failures:
+            raise failures.pop()
+        return run(*arguments)
+
+    monkeypatch.setattr(Runner, "run", failing_first)
+    with pytest.warns(UserWarning, match="interrupted by MemoryError"):
+        wider = pgp.extend(
+            sample(model=model), model, chains=3, tune=50, **QUIET | {"cores": cores}
+        )
+    assert wider.posterior.sizes["chain"] == 4
+
+
+def test_no_chain_waits_in_a_pools_queue_where_ctrl_c_could_not_cancel_it(pools, monkeypatch):
+    model, submit, submitted = regression(X, y), ThreadPoolExecutor.submit, []
+    idata = sample(model=model)
+
+    def interrupted(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(growing, "run_packed", interrupted)
+    monkeypatch.setattr(ThreadPoolExecutor, "submit", lambda *a: submitted.append(a) or submit(*a))
+    with pytest.warns(UserWarning, match="interrupted by KeyboardInterrupt"):
+        pgp.extend(idata, model, chains=8, **QUIET | {"cores": 2})
+    assert len(submitted) == 2
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="It needs an affinity.")
+@pytest.mark.filterwarnings("ignore:The chains disagree")
+def test_given_one_cpu_extend_starts_no_process(pools):
+    model, allowed = regression(X, y), os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [min(allowed)])
+    try:
+        wider = pgp.extend(sample(model=model), model, chains=2, tune=50, progressbar=False)
+    finally:
+        os.sched_setaffinity(0, allowed)
+    assert (wider.posterior.sizes["chain"], pools) == (4, [])
+
+
+def die_or_answer(number):
+    if number == 1:
+        os._exit(1)
+    return number
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_process_that_is_killed_leaves_the_results_before_it():
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        outcomes = dict(run_jobs(die_or_answer, {i: [i] for i in range(3)}, pool, 1))
+    assert [isinstance(outcomes[i], Exception) for i in range(3)] == [False, True, True]

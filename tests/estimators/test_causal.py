@@ -9,6 +9,7 @@ import pymc as pm
 import pytest
 from helpers import prior_of
 from scipy.special import expit
+from sklearn.exceptions import ConvergenceWarning
 
 from pymc_gibbsprior.estimators import GibbsCausal
 
@@ -24,7 +25,6 @@ def study(n, strength=3.0):
     return X, prognosis, rng.random(n) < expit(strength * prognosis), rng
 
 
-@pytest.mark.compiled
 @pytest.mark.slow
 def test_a_varying_effect_in_dollars_despite_confounding():
     X, prognosis, treated, rng = study(500)
@@ -72,7 +72,10 @@ def test_an_average_over_rows_with_no_counterpart_is_named():
     X, prognosis, _, rng = study(200)
     treated = (X["sex"] == "F") & (rng.random(200) < 0.7)
     fit = GibbsCausal(**SHORT | {"draws": 40, "tune": 80})
-    fit.fit(X, rng.normal(prognosis), treated)
+    with pytest.warns(ConvergenceWarning, match="no counterpart.*The row 'matched'"):
+        fit.fit(X, rng.normal(prognosis), treated)
+    with pytest.raises(ValueError, match="`by` must be one column"):
+        fit.average_effect(X[["sex", "age"]])
     with pytest.warns(UserWarning, match=r"no counterpart in the other arm: 'M' \(\d+%\)\."):
         table = fit.average_effect("sex")
     assert table.loc["M", "unmatched"] > 0.9
@@ -80,6 +83,8 @@ def test_an_average_over_rows_with_no_counterpart_is_named():
     assert "'untreated'" in summary.problems[0]
     assert "'treated'" not in summary.problems[0]
     assert summary["average"].loc["matched", "rows"] == 200 - fit.is_unmatched_.sum() > 80
+    fit.is_unmatched_[:] = True
+    assert "'matched'" not in fit.summary().problems[0]
 
 
 @pytest.mark.slow

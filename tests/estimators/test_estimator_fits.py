@@ -1,5 +1,7 @@
 """Each family finds a known truth in odd units, and predicts as its PyMC model does."""
 
+import re
+
 import arviz as az
 import numpy as np
 import pandas as pd
@@ -7,12 +9,20 @@ import pymc as pm
 import pytensor
 import pytest
 import xarray as xr
+from helpers import messages
 from scipy import special, stats
 from sklearn.exceptions import ConvergenceWarning
 
 import pymc_gibbsprior as pgp
-from pymc_gibbsprior.estimators import GibbsClassifier, GibbsRegressor, _families
+from pymc_gibbsprior.estimators import (
+    Family,
+    GibbsCausal,
+    GibbsClassifier,
+    GibbsRegressor,
+    _families,
+)
 from pymc_gibbsprior.estimators._groups import even_levels
+from pymc_gibbsprior.estimators._problems import advice_for
 
 pytestmark = pytest.mark.filterwarnings("ignore:The chains disagree")
 
@@ -70,7 +80,6 @@ def test_a_regression_finds_the_truth(family):
     assert fit.score(X, y) > 0.4
 
 
-@pytest.mark.compiled
 @pytest.mark.slow
 def test_the_default_family_has_honest_intervals_for_overdispersed_counts():
     (X, f, rng), (new, new_f, _) = table(0), table(1, 200)
@@ -138,16 +147,16 @@ def test_a_classifier_finds_the_truth(family):
 @pytest.mark.parametrize(
     ("family", "parameters"),
     [
-        (_families.Normal(None), {"sigma": 2.0}),
-        (_families.StudentT(None), {"sigma": 2.0, "nu": 3.0}),
-        (_families.Poisson(None), {}),
-        (_families.NegativeBinomial(None), {"dispersion": 0.7}),
+        (_families.Normal(), {"sigma": 2.0}),
+        (_families.StudentT(), {"sigma": 2.0, "nu": 3.0}),
+        (_families.Poisson(), {}),
+        (_families.NegativeBinomial(), {"dispersion": 0.7}),
     ],
 )
 def test_quantiles_are_those_of_the_likelihood(family, parameters):
     levels = xr.DataArray([0.05, 0.5, 0.9])
-    quantiles = family.quantile(xr.DataArray(3.0), xr.Dataset(parameters), levels).to_numpy()
-    dist = family.dist(3.0, *parameters.values())
+    quantiles = family.simulate(levels, xr.DataArray(3.0), **parameters).to_numpy()
+    dist = family.dist(3.0, **parameters)
     below, up_to = (np.exp(pm.logcdf(dist, quantiles - gap).eval()) for gap in (1, 0))
     if isinstance(family, _families.Poisson):
         assert ((below < levels) & (levels <= up_to)).all()
@@ -240,8 +249,9 @@ def test_new_rows_go_by_name_and_a_failed_fit_keeps_the_last_one():
     with pytest.raises(ValueError, match="infinite"):
         fit.fit(X.assign(noise=np.inf, extra=1), f)
     np.testing.assert_array_equal(fit.predict(X.iloc[:, ::-1].assign(extra=1)), expected)
-    np.testing.assert_allclose(fit.predict(X.iloc[0].to_dict()), expected[:1])
-    with pytest.raises(ValueError, match=r"lacks the columns \['site'\]"):
+    for row in (X.iloc[0], X.iloc[0].to_dict()):
+        np.testing.assert_allclose(fit.predict(row), expected[:1])
+    with pytest.raises(ValueError, match="lacks the columns 'site'"):
         fit.predict(X.drop(columns="site"))
 
 
@@ -265,3 +275,102 @@ def test_a_fit_says_whether_it_can_be_trusted(monkeypatch):
         estimator.fit(X, y)
     estimator.idata_ = estimator.idata_.isel(chain=[0])
     assert "at least 2 `chains`" in str(estimator.summary())
+
+
+TINY = SHORT | {"m": 5, "draws": 20, "tune": 30}
+
+
+def test_a_data_array_is_matched_by_its_column_names_and_rows_are_paired_in_score():
+    X, f, _ = table(0, 60)
+    X, y = X.drop(columns="site"), pd.Series(f)
+    array = xr.DataArray(X.to_numpy(), {"column": list(X)}, ("row", "column"))
+    fit = GibbsRegressor(family="normal", **TINY).fit(array, y)
+    np.testing.assert_array_equal(fit.predict(array[:, ::-1]), fit.predict(X))
+    assert fit.score(X, y) == pytest.approx(1 - np.mean((fit.predict(X) - f) ** 2) / f.var())
+    for arguments in ([y.sort_values()], [y, (y * y).sort_values()]):
+        with pytest.raises(ValueError, match="disagrees with the index of X"):
+            fit.score(X, *arguments)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [[" <=50K", " >50K"], [False, True], [-1.0, 3.0], pd.interval_range(0, 2).tolist()],
+    ids=["with spaces", "booleans", "floats", "intervals"],
+)
+def test_labels_come_back_as_they_were_given(labels):
+    X, _, _ = table(0, 60)
+    y = pd.Series(labels).take(1 * (X["site"] == "south")).reset_index(drop=True)
+    y = y.astype("category") if isinstance(labels[0], pd.Interval) else y
+    fit = GibbsClassifier(**TINY).fit(X, y)
+    assert list(map(repr, fit.classes_.tolist())) == list(map(repr, labels))
+    assert fit.predict(X).tolist() == y.tolist()
+    assert fit.score(X, y) == 1
+    with pytest.raises(ValueError, match="disagrees with the index of X"):
+        fit.score(X, y.sort_values())
+
+
+class Gamma(Family):
+    def priors(self, unit):
+        return {"alpha": pm.Exponential.dist(0.1)}
+
+    def dist(self, eta, alpha):
+        return pm.Gamma.dist(alpha, alpha / pm.math.exp(eta))
+
+    def mean(self, eta, alpha):
+        return np.exp(eta)
+
+
+@pytest.mark.compiled
+@pytest.mark.slow
+def test_a_family_of_the_users_finds_the_truth_with_weights_and_an_exposure():
+    (X, f, rng), (new, new_f, _) = table(0), table(1, 200)
+    y = rng.gamma(5, 40 * X["years"] * np.exp(f) / 5)
+    fit = GibbsRegressor(family=Gamma(), exposure="years", **SHORT).fit(X, y, 2 + np.arange(N) % 2)
+    truth = stats.gamma(5, scale=40 * new["years"] * np.exp(new_f) / 5)
+    assert fit.get_support().tolist() == [True, False, True, False]
+    assert np.abs(np.log(fit.predict(new) / truth.mean())).mean() < 0.08
+    low, high = fit.predict_interval(new, 0.8).T
+    assert np.mean(truth.cdf(high) - truth.cdf(low)) == pytest.approx(0.8, abs=0.05)
+    summary = fit.summary()
+    assert list(summary.tables) == ["effects"]
+    change = np.mean(40 * X["years"] * np.exp(f - (X["site"] == "south"))) * (np.e - 1)
+    assert summary["effects"].loc["site", "mean"] == pytest.approx(change, rel=0.2)
+
+
+def test_a_prior_that_is_no_dist_is_named():
+    class Registered(Gamma):
+        def priors(self, unit):
+            return {"alpha": pm.Exponential("alpha", 0.1)}
+
+    with pytest.raises(ValueError, match="prior of 'alpha' must be the"):
+        GibbsRegressor(family=Registered()).fit(*table(0, 60)[:2])
+
+
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [
+        ({"family": "poisson"}, "pass family='negative_binomial'."),
+        ({"family": "normal"}, "pass family='auto'."),
+    ],
+)
+@pytest.mark.slow
+def test_a_finding_is_told_once_and_in_terms_of_the_estimator(options, advice):
+    X, f, rng = table(0, 300)
+    y = rng.poisson(30 * np.exp(f) * rng.gamma(5, 0.2, 300))
+    with messages() as others, pytest.warns(ConvergenceWarning) as caught:
+        fit = GibbsRegressor(**SHORT | {"draws": 50}, **options).fit(X, y)
+    [message] = (str(each.message) for each in caught)
+    assert message.startswith("The noise is")
+    assert message.endswith(advice)
+    assert "pm." not in message
+    assert (others, fit.summary().problems[0]) == ([], message)
+
+
+@pytest.mark.parametrize("estimator", [GibbsRegressor(), GibbsClassifier(), GibbsCausal()])
+def test_no_advice_names_an_argument_that_the_estimator_lacks(estimator):
+    given = estimator.get_params()
+    for advice in advice_for(given).values():
+        assert set(re.findall(r"(\w+)=", advice) + re.findall(r"`(\w+)`", advice)) <= {
+            *given,
+            "monotone",  # which only an estimator that has it is told
+        }

@@ -5,11 +5,12 @@ import pandas as pd
 import polars as pl
 import pymc as pm
 import pytest
+from scipy import stats
 from sklearn.base import clone
 
 from pymc_gibbsprior._pymc.likelihood.defaults import settle
 from pymc_gibbsprior._pymc.likelihood.description import describe
-from pymc_gibbsprior.estimators import GibbsCausal, GibbsClassifier, GibbsRegressor
+from pymc_gibbsprior.estimators import Family, GibbsCausal, GibbsClassifier, GibbsRegressor
 
 N = 30
 rng = np.random.default_rng(0)
@@ -49,7 +50,24 @@ REFUSED = {
     "chains == 0": (GibbsRegressor(chains=0), X, y),
     "y is missing .* in 1 of 30 rows, such as row 4": (GibbsRegressor(), X, with_gap(y)),
     "y is missing or infinite": (GibbsRegressor(), X, with_gap(y, np.inf)),
-    "y must hold numbers, but has 'low'": (GibbsRegressor(), X, labels),
+    "y must hold numbers, but row 0 is 'low'": (GibbsRegressor(), X, labels),
+    "y must hold numbers, but row 4 is '#N/A'": (
+        GibbsRegressor(),
+        X,
+        with_gap(y.astype(str), "#N/A"),
+    ),
+    "X has no rows": (GibbsRegressor(), X[:0], y[:0]),
+    "`y` must be one column, but has 3": (GibbsRegressor(), X, X),
+    "instance of a subclass of `Family`": (GibbsRegressor(family=Family), X, y),
+    "two columns: the time": (
+        GibbsRegressor(family="survival"),
+        X,
+        np.rec.fromarrays([y + 8, y + 9, flags], names="entry,stop,event"),
+    ),
+    "differ only in the spaces": (GibbsClassifier(), X, ["a", " a", "b"] * 10),
+    "`ordered` lists 'low', 'high', but": (GibbsClassifier(ordered=["low", "high"]), X, labels),
+    "`ordered` is 'low'": (GibbsClassifier(ordered="low"), X, labels),
+    r"treatment must be .* and 25 more\.$": (GibbsCausal(), X, y, X["dose"]),
     "X has 30 rows, but y has 29": (GibbsRegressor(), X, y[1:]),
     "index of y disagrees": (GibbsRegressor(), X, y.sort_values()),
     "y has the same value": (GibbsRegressor(), X, np.ones(N)),
@@ -74,7 +92,12 @@ REFUSED = {
     "both text and numbers": (GibbsClassifier(), X, [1, "1"] * 15),
     "order of the classes": (GibbsClassifier(ordered=True), X, labels),
     "`monotone` needs two classes": (GibbsClassifier(monotone={"dose": 1}), X, labels),
-    "treatment == 'drug'": (GibbsCausal(), X, y, ["drug", "placebo"] * 15),
+    "treatment == 'drug' or treatment == 'placebo'": (
+        GibbsCausal(),
+        X,
+        y,
+        ["drug", "placebo"] * 15,
+    ),
     "both treated and untreated": (GibbsCausal(), X, y, np.ones(N)),
     "'arm' of X is the treatment": (GibbsCausal(), X.assign(arm=["b", "a"] * 15), y, flags),
     "`confounders` names 'age'": (GibbsCausal(confounders=["age"]), X, y, flags),
@@ -91,6 +114,14 @@ def test_refused(message):
 
 SAME = {
     "polars": lambda: (pl.from_pandas(X), pl.from_pandas(y)),
+    "a Dataset": lambda: (
+        X.set_axis(X.index[::-1]).to_xarray(),
+        y.set_axis(X.index[::-1]).to_xarray(),
+    ),
+    "lazy polars": lambda: (pl.from_pandas(X).lazy(), y),
+    "records": lambda: (X.to_dict("records"), y),
+    "a structured array": lambda: (X.to_records(index=False), y),
+    "an index that was reset": lambda: (X, y.set_axis(100 + 2 * y.index)),
     "lists": lambda: (X.to_dict("list"), y.tolist()),
     "spaces": lambda: (X.assign(site=X["site"].mask(flags == 1, X["site"] + " ")), y.to_frame()),
     "dtypes": lambda: (X.convert_dtypes().astype({"site": "category"}), y.astype(object)),
@@ -129,7 +160,7 @@ def test_two_classes_keep_their_order():
 
 
 def test_groups_that_are_spelled_almost_alike_are_named():
-    with pytest.warns(UserWarning, match="'site' has both 'A' and 'a'"):
+    with pytest.warns(UserWarning, match=r"'site' has levels that differ only in case.*'A', 'a'"):
         model_of(GibbsRegressor(group="site"), X.assign(site=with_gap(X["site"], "a")), y)
 
 
@@ -191,3 +222,51 @@ def test_counts_in_the_billions_are_kept(weights):
     large = 10**10 + counts
     model = model_of(GibbsRegressor(family="poisson"), X, large, weights)
     np.testing.assert_array_equal(model.rvs_to_values[model["y"]].eval(), large)
+
+
+MISPAIRED = {
+    "in another order": lambda v: (X, v.sample(frac=1, random_state=0)),
+    "of other rows": lambda v: (X.set_axis(X.index + 1), v.set_axis(X.index + 2)),
+    "in xarray": lambda v: (X.to_xarray(), v.sample(frac=1, random_state=0).to_xarray()),
+}
+
+
+@pytest.mark.parametrize("case", MISPAIRED)
+def test_whatever_comes_beside_the_table_is_paired_by_one_rule(case):
+    table, times = MISPAIRED[case](X["years"])
+    events, plain = times > 1.5, y.to_numpy()
+    calls = [
+        lambda: GibbsRegressor().fit(table, times),
+        lambda: GibbsRegressor().fit(table, plain, times),
+        lambda: GibbsClassifier().fit(table, events),
+        lambda: GibbsCausal().fit(table, plain, events),
+    ]
+    if case != "in xarray":
+        pair = {"time": times, "event": events}
+        calls.append(lambda: GibbsRegressor(family="survival").fit(table, pair))
+    for call in calls:
+        with pytest.raises(ValueError, match="disagrees with the index of X"):
+            call()
+
+
+@pytest.mark.parametrize(
+    ("ordered", "given"),
+    [
+        (["low", "middle", "high", "never seen"], labels),
+        (None, pd.qcut(np.arange(N) % 3, 3)),
+        (None, pd.Categorical.from_codes(np.arange(N) % 3, [2.0, 1.5, 1.0], ordered=True)),
+        (True, np.arange(N) % 3 / 2),
+        ((2, 0, 1), np.resize([2, 0, 1], N)),
+    ],
+    ids=["a list", "intervals", "a categorical of halves", "halves", "numbers in another order"],
+)
+def test_any_order_of_classes_is_kept(ordered, given):
+    model = model_of(GibbsClassifier(ordered=ordered), X, given)
+    np.testing.assert_array_equal(model["outcome"].eval(), np.arange(N) % 3)
+    assert "cutpoints" in model.named_vars
+
+
+def test_a_draw_of_a_time_is_not_censored_at_the_rows_own():
+    model = model_of(GibbsRegressor(family="survival"), X, np.c_[X["years"], flags])
+    draws = pm.draw(pm.do(model, {"mu": np.ones(N), "sigma": 1.0})["y"], 50, random_seed=0)
+    assert stats.kstest(np.log(draws).ravel() - 1, "norm").pvalue > 1e-3

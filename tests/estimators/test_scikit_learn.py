@@ -1,23 +1,23 @@
 """The estimators keep scikit-learn's conventions, and work in its tools."""
 
-import ast
+import os
 import subprocess
 import sys
-from pathlib import Path
 
 import joblib
 import numpy as np
 import pandas as pd
+import pytensor
 import pytest
+from sklearn.base import clone
+from sklearn.ensemble import VotingClassifier
 from sklearn.feature_selection import SelectFromModel
 from sklearn.linear_model import LinearRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-import pymc_gibbsprior as pgp
-from pymc_gibbsprior import estimators
 from pymc_gibbsprior.estimators import GibbsCausal, GibbsClassifier, GibbsRegressor
 
 pytestmark = pytest.mark.filterwarnings("ignore:The chains disagree")
@@ -38,14 +38,15 @@ y = rng.normal(3 * X["b"], 0.3)
 @parametrize_with_checks(
     [GibbsRegressor(**SHORT), GibbsClassifier(**SHORT, learner="products")],
     expected_failed_checks=lambda estimator: EXCEPTIONS,
-    xfail_strict=True,
 )
-def test_the_checks_of_scikit_learn(estimator, check):
+def test_the_checks_of_scikit_learn(estimator, check, shallow_nuts):
+    if "_train" not in check.func.__name__:  # only those ask for a good fit
+        estimator = clone(estimator).set_params(m=2, draws=2, tune=0)
     check(estimator)
 
 
 @pytest.mark.slow
-def test_a_search_over_a_pipeline():
+def test_a_search_over_a_pipeline(shallow_nuts):
     pipeline = make_pipeline(StandardScaler(), GibbsRegressor(**SHORT))
     grid = {"gibbsregressor__monotone": [{1: -1}, {1: 1}]}
     search = GridSearchCV(pipeline, grid, cv=2, error_score="raise").fit(X, pd.Series(y))
@@ -89,14 +90,59 @@ def test_a_pickle_predicts_the_same_in_a_fresh_process(tmp_path):
     assert names == [rv.name for rv in regressor.model_.free_RVs]
 
 
-def test_they_use_public_names_alone():
-    for path in Path(estimators.__file__).parent.glob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom):
-                assert node.level < 2, path
-                assert not (node.module or "").startswith("pymc_gibbsprior"), path
-            elif isinstance(node, ast.Attribute) and getattr(node.value, "id", "") == "pgp":
-                assert node.attr in pgp.__all__, path
+GRADES = pd.Series(pd.cut(y, [-np.inf, 1, 2, np.inf], labels=["low", "middle", "high"]))
+IS_HIGH = pd.Series(pd.cut(y, [-np.inf, 1.5, np.inf], labels=["low", "high"]))
+RISING = SHORT | {"monotone": {"b": 1}}
+TOOLS = {
+    "cross_val_predict": lambda e, y: cross_val_predict(e, X, y, cv=2, method="predict_proba"),
+    "voting": lambda e, y: VotingClassifier([("e", e)], voting="soft").fit(X, y).predict_proba(X),
+}
+
+
+@pytest.mark.parametrize("tool", TOOLS)
+@pytest.mark.parametrize(
+    ("ordered", "labels"),
+    [(None, IS_HIGH), (True, GRADES), (["low", "middle", "high"], GRADES.astype(str))],
+    ids=["two classes", "a categorical", "a list"],
+)
+def test_an_order_of_classes_survives_a_tool_that_recodes_them(tool, ordered, labels, shallow_nuts):
+    high, low = TOOLS[tool](GibbsClassifier(ordered=ordered, **RISING), labels).T[:2]
+    assert np.corrcoef(X["b"], high)[0, 1] > 0.7
+    assert np.corrcoef(X["b"], low)[0, 1] < -0.7
+
+
+def test_plain_labels_keep_their_sorted_order_there_and_a_lost_order_is_refused():
+    chances = TOOLS["cross_val_predict"](GibbsClassifier(**RISING), y > 1.5)
+    assert np.corrcoef(X["b"], chances[:, 1])[0, 1] > 0.7
+    with pytest.raises(ValueError, match="order of the classes is not known"):
+        TOOLS["voting"](GibbsClassifier(ordered=True, **SHORT), GRADES.astype(str))
+    options = {"cv": 2, "method": "predict_proba", "n_jobs": 2}
+    with joblib.parallel_config("threading"):
+        with pytest.raises(ValueError, match="order of the classes is not known"):
+            cross_val_predict(GibbsClassifier(**RISING), X, IS_HIGH, **options)
+        listed = GibbsClassifier(ordered=["low", "high"], **RISING)
+        assert (
+            np.corrcoef(X["b"], cross_val_predict(listed, X, IS_HIGH, **options)[:, 0])[0, 1] > 0.7
+        )
+
+
+def test_a_pipeline_may_make_up_an_index():
+    pipeline = make_pipeline(StandardScaler(), GibbsRegressor(family="normal", **SHORT))
+    pipeline.set_output(transform="pandas")
+    scores = cross_val_score(pipeline, X.to_numpy(), pd.Series(y), cv=2, error_score="raise")
+    assert scores.min() > 0.8
+
+
+@pytest.mark.parametrize("backend", ["threading", "loky"])
+@pytest.mark.slow_but("threading")
+def test_fits_in_joblibs_workers_are_those_of_a_loop(backend, monkeypatch):
+    monkeypatch.setenv("PYTENSOR_FLAGS", f"{os.getenv('PYTENSOR_FLAGS', '')},mode=FAST_COMPILE")
+    estimator, mode = GibbsRegressor(family="normal", **SHORT | {"chains": 2}), pytensor.config.mode
+    expected = cross_val_predict(estimator, X, y, cv=3)
+    with joblib.parallel_config(backend):
+        found = cross_val_predict(estimator.set_params(n_jobs=2), X, y, cv=3, n_jobs=2)
+    np.testing.assert_array_equal(found, expected)
+    assert pytensor.config.mode is mode
 
 
 @pytest.mark.slow

@@ -1,37 +1,13 @@
-"""How the kernels are compiled and cached."""
+"""How the kernels are compiled."""
 
-import ast
-import contextlib
-import hashlib
-import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, cast
 
 import numba
-from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.extending import overload, register_jitable
 
+from .cache import Cache
 from .deferred import EntryCompiler, InlineCompiler, InnerCompiler
-
-_SCOPES = (ast.Module, ast.ClassDef, ast.FunctionDef)
-
-
-def code_digest(sources: list[str]) -> str:
-    """Return a hash of some modules that their comments, docstrings and layout do not affect."""
-    digest = hashlib.sha256()
-    for source in sources:
-        module = ast.parse(source)
-        for node in (module, *module.body):
-            if isinstance(node, _SCOPES) and ast.get_docstring(node) is not None:
-                del node.body[0]
-        digest.update(ast.dump(module).encode())
-    return digest.hexdigest()[:10]
-
-
-_PREBUILT = str(Path(__file__).parents[1] / "prebuilt")  # which hatch_build.py fills
-_SOURCES = sorted(Path(__file__).parents[1].rglob("*.py"))
-SOURCE_DIGEST = code_digest([path.read_text("utf-8") for path in _SOURCES])
 
 # No fastmath: with it, freshly compiled and cached code round differently, and seeds diverge.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
@@ -39,44 +15,10 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _INNER = _OPTIONS | {"_nrt": False, "pipeline_class": InnerCompiler}
 
 
-class _Index(IndexDataCacheFile):  # type: ignore[misc]
-    """Numba unpickles an index before it sees that it is stale, and its classes may be gone."""
-
-    def _load_index(self) -> Any:
-        try:
-            return super()._load_index()
-        except (AttributeError, ImportError):
-            return {}
-
-
-class _OverPrebuilt(_Index):
-    """What the user's processes have compiled, and beneath it what came with the package."""
-
-    def __init__(self, folder: str, name: str) -> None:
-        super().__init__(folder, name, SOURCE_DIGEST)
-        self._prebuilt = _Index(_PREBUILT, name, SOURCE_DIGEST)
-
-    def load(self, key: Any) -> Any:
-        return super().load(key) or self._prebuilt.load(key)
-
-
-class _Cache(FunctionCache):  # type: ignore[misc]
-    """A cache that follows the code of all the kernels.
-
-    Numba's own follows the date of one file, so it misses a change to a callee in another.
-    """
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        name = f"{function.__module__}.{function.__name__}.{sys.implementation.cache_tag}"
-        self._cache_file = _OverPrebuilt(self._cache_path, name)
-
-
 def entry[F: Callable[..., Any]](function: F) -> F:
-    """Compile a function that Python calls, and cache it on disk if that can be done."""
+    """Compile a function that Python calls, and keep its code on disk."""
     dispatcher = numba.njit(pipeline_class=EntryCompiler, **_OPTIONS)(function)
-    with contextlib.suppress(RuntimeError):  # Numba has found no folder that it can write to
-        dispatcher._cache = _Cache(function)
+    dispatcher._cache = Cache(function)
     return cast(F, dispatcher)
 
 

@@ -1,8 +1,7 @@
 """Portable SIMD values for the loops over rows.
 
 They run on whatever vector unit the machine has, and add in one order on all of them, which
-LLVM's own vectoriser does only with fastmath. `benchmarks/machinery.py` measures them against plain
-loops. Arrays must be contiguous, and `padded`.
+LLVM's own vectoriser does only with fastmath. Arrays must be contiguous, and `padded`.
 """
 
 import math
@@ -124,7 +123,6 @@ maximum = _binary(lambda ll, a, b: ll.select(ll.fcmp_ordered(">", a, b), a, b)) 
 minimum = _binary(lambda ll, a, b: ll.select(ll.fcmp_ordered("<", a, b), a, b))
 equal = _binary(lambda ll, a, b: ll.icmp_unsigned("==", a, b), types.boolean)  # of bytes
 at_most = _binary(lambda ll, a, b: ll.icmp_unsigned("<=", a, b), types.boolean)
-both = _binary(ir.IRBuilder.and_)  # of masks
 
 
 @intrinsic  # type: ignore[untyped-decorator]

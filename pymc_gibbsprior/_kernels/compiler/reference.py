@@ -33,6 +33,9 @@ class _Reference(types.Type):  # type: ignore[misc]
     def key(self) -> Any:
         return self.target
 
+    def __repr__(self) -> str:
+        return f"Reference[{self.target!r}]"  # in full, since it names a file of the cache
+
 
 @register_model(_Reference)
 class _Pointer(models.PrimitiveModel):  # type: ignore[misc]

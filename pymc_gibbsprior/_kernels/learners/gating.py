@@ -1,4 +1,4 @@
-"""A split's gate on the rows, for soft trees and products alike.
+"""A split's gate on the rows, for trees and products alike.
 
 Weights lie end to end in a pool. A vector's *address* is the place that its row 0 has there, or
 would have: a vector may hold only the rows from some start on.
@@ -14,10 +14,9 @@ from ..compiler.jit import inline, inner
 from ..compiler.lanes import WIDTH, load, splat, store
 from ..structure.cut_types import ramp_point
 from ..structure.forest import Forest
-from ..structure.gates import STEP, SUBSET
-from ..structure.grid import MISSING_BIN, has_missing_below, hinge_shape
+from ..structure.gates import GATES, MISSINGNESS, STEP, SUBSET
+from ..structure.grid import MISSING_BIN, cut_bin, has_missing_below, hinge_shape
 from .interface import Learner
-from .routing import left_bins
 
 _PIECE = np.dtype([("start", "f8"), ("length", "f8"), ("slope", "f8")])
 SHORT = 1280  # rows, which are then one chunk
@@ -82,12 +81,21 @@ def _share_by_ramp(
 
 
 @inline
+def _left_bins(column: Record, node: Record) -> tuple[int, int]:
+    """Return the first and the last bin that go left. As a byte, -1 is the missing bin."""
+    missing_left = has_missing_below(column, node)
+    if GATES[node.gate].family != MISSINGNESS:
+        return -1 if missing_left else 0, cut_bin(column, node)
+    return (-1, -1) if missing_left else (0, MISSING_BIN - 1)
+
+
+@inline
 def _share_by_step(
     state: Learner, node: Record, pool: Floats, sides: Sides, start: int, stop: int
 ) -> None:
     whole, left, right = sides
     column = state.grid.columns[node.column]
-    low, high = left_bins(column, node)
+    low, high = _left_bins(column, node)
     bins = state.rows.bins[column.row]
     for row in range(start, stop, WIDTH):
         goes_left = lanes.between(load(bins, row), low, high)

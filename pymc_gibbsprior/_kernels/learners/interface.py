@@ -59,8 +59,7 @@ def note_constant_curvature(quadratic: Quadratic, n_rows: int) -> None:
 
 @dispatched
 def rebuild(state: Learner) -> None:
-    """Recompute all that follows from the forest and the rows."""
-    raise NotImplementedError
+    """Recompute whatever the state keeps between updates, from the forest and the rows."""
 
 
 @dispatched

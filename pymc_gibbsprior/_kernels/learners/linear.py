@@ -15,7 +15,6 @@ from ..structure.monotone import constraint_of
 from .contrasts import evaluate_tree, find_contrasts, gather_leaves, spread_to_leaves
 from .interface import Learner
 from .products import Products, coefficient
-from .soft import SoftTrees
 from .trees import Trees
 
 type Functions = Annotated[Floats, "coefficients, rows"]
@@ -55,7 +54,6 @@ def evaluate_functions(state: Learner, out: Functions) -> None:
 
 
 @implements(_read, Trees)
-@implements(_read, SoftTrees)
 def _read_trees(state: Learner, output: int, out: Floats) -> int:
     place = 0
     for t in range(spare_slot(state.forest)):
@@ -71,7 +69,6 @@ def _read_trees(state: Learner, output: int, out: Floats) -> int:
 
 
 @implements(_write, Trees)
-@implements(_write, SoftTrees)
 def _write_trees(state: Learner, output: int, values: Floats) -> None:
     place = 0
     for t in range(spare_slot(state.forest)):
@@ -81,7 +78,6 @@ def _write_trees(state: Learner, output: int, values: Floats) -> None:
 
 
 @implements(_evaluate, Trees)
-@implements(_evaluate, SoftTrees)
 def _evaluate_trees(state: Learner, out: Functions) -> None:
     contrasts = state.contrasts
     length, chunk = state.rows.bins.shape[1], contrasts.basis.shape[2]

@@ -1,4 +1,4 @@
-"""The slide: a slice-sampling step on one cut of a tree, given the leaves' trial values.
+"""The slide: slice sampling of one hard cut in a tree, given the leaves' trial values.
 
 A cut with a tall step has a narrow, jagged posterior, which a random walk crosses slowly. This
 weighs all the cuts in a window at once, from the few rows that lie in it.
@@ -9,68 +9,60 @@ import math
 from numpy.random import Generator
 
 from ..arrays import Floats
-from ..compiler.jit import dispatched, inline
-from ..compiler.lanes import WIDTH, between, bits, both, load, lowest_bit, splat, store, where
+from ..compiler.jit import inline, inner
+from ..compiler.lanes import WIDTH, between, bits, load, lowest_bit
 from ..moves.sites import SPLITS, pick_site
 from ..structure.chance import accepts, pick
 from ..structure.forest import has_cut, index, spare_slot
 from ..structure.gates import STEP
 from ..structure.grid import cut_bin
-from .interface import Learner, Quadratic
-from .routing import route
+from .interface import CANDIDATE, OWN, Learner, Quadratic
+from .weights import first_unused, share_out_in_full, side_of, weigh_own
 
 
-@inline
-def _route_to_other_side(state: Learner, t: int, i: int) -> None:
-    """Fill the spare row of `leaf_of` with the leaf that each row would have across split i."""
-    nodes = state.forest.nodes[t]
-    right = nodes[i + 1].end
-    own = state.leaf_of[t]
-    other = state.leaf_of[spare_slot(state.forest)]
-    for row in range(0, len(own), WIDTH):
-        is_left = between(load(own, row), i, right - 1)
-        store(other, row, where(is_left, splat(right), splat(i + 1)))
-    route(state, t, i + 1, nodes[i].end, other)
-
-
-@dispatched
-def add_crossings(
-    state: Learner, quadratic: Quadratic, t: int, i: int, first: int, last: int
-) -> None:
-    """Add to the profile what each bin after `first`, up to `last`, gains by going left at i."""
-    _route_to_other_side(state, t, i)
-    forest = state.forest
-    profile = state.profile
-    node = forest.nodes[t, i]
-    own = state.leaf_of[t]
-    other = state.leaf_of[spare_slot(forest)]
-    bins = state.rows.bins[state.grid.columns[node.column].row]
-    for output in range(len(forest.outputs)):
-        gradient = quadratic.gradient[output]
-        curvature = quadratic.curvature[output]
-        for start in range(0, len(own), WIDTH):
-            below = between(load(own, start), i, node.end - 1)
-            rows = bits(both(below, between(load(bins, start), first + 1, last)))
-            while rows:
-                row = start + lowest_bit(rows)
-                rows &= rows - 1
-                left = forest.coefficients[t, min(own[row], other[row]), output].trial
-                right = forest.coefficients[t, max(own[row], other[row]), output].trial
-                slope = gradient[row] - curvature[row] * (left + right) / 2
-                profile[bins[row]] += (left - right) * slope
-
-
-@inline
+@inner
 def _fill_profile(
     state: Learner, quadratic: Quadratic, t: int, i: int, first: int, last: int
 ) -> None:
     """Find the log-likelihood of the cuts `first` to `last` of split i, up to a constant."""
-    profile = state.profile
     for cut in range(first, last + 1):
-        profile[cut] = 0.0
-    add_crossings(state, quadratic, t, i, first, last)
+        state.profile[cut] = 0.0
+    forest = state.forest
+    weights = state.weights
+    node = forest.nodes[t, i]
+    right_child = forest.nodes[t, i + 1].end
+    unused = first_unused(state, t)
+    for child in (i + 1, right_child):  # as if all rows went both ways
+        weights.vector_of[CANDIDATE, child] = weights.vector_of[OWN, i]
+        share_out_in_full(state, t, side_of(state, spare_slot(forest)), child, unused)
+        unused += forest.nodes[t, child].end - child - 1
+    reaches = weights.pool[weights.vector_of[OWN, i] * weights.length :]
+    bins = state.rows.bins[state.grid.columns[node.column].row]
+    for start in range(0, len(bins), WIDTH):
+        rows = bits(between(load(bins, start), first + 1, last))
+        while rows:
+            row = start + lowest_bit(rows)
+            rows &= rows - 1
+            for output in range(len(forest.outputs) if reaches[row] else 0):
+                left = right = rest = 0.0
+                for a in range(weights.n_leaves[OWN]):
+                    leaf = weights.leaves[OWN, a]
+                    value = forest.coefficients[t, leaf, output].trial
+                    side = CANDIDATE if i < leaf < node.end else OWN
+                    part = (
+                        value * weights.pool[weights.vector_of[side, leaf] * weights.length + row]
+                    )
+                    if side == OWN:
+                        rest += part
+                    elif leaf < right_child:
+                        left += part
+                    else:
+                        right += part
+                slope = quadratic.gradient[output, row]
+                slope -= quadratic.curvature[output, row] * (rest + (left + right) / 2)
+                state.profile[bins[row]] += (left - right) * slope
     for cut in range(first, last):
-        profile[cut + 1] += profile[cut]
+        state.profile[cut + 1] += state.profile[cut]
 
 
 @inline
@@ -85,19 +77,6 @@ def _draw_from_slice(profile: Floats, first: int, last: int, now: int, rng: Gene
         to_pass -= profile[cut] >= height
         chosen += to_pass >= 0
     return chosen if count else now
-
-
-@dispatched
-def follow_cut(state: Learner, t: int, i: int, first_bin: int, last_bin: int) -> None:
-    """Move the rows of the bins that the cut of split i has crossed."""
-    node = state.forest.nodes[t, i]
-    own = state.leaf_of[t]
-    other = state.leaf_of[spare_slot(state.forest)]
-    bins = state.rows.bins[state.grid.columns[node.column].row]
-    for row in range(0, len(own), WIDTH):
-        at = load(own, row)
-        crossed = both(between(load(bins, row), first_bin, last_bin), between(at, i, node.end - 1))
-        store(own, row, where(crossed, load(other, row), at))
 
 
 def slide_cut(state: Learner, quadratic: Quadratic, t: int, rng: Generator) -> bool:
@@ -129,5 +108,5 @@ def slide_cut(state: Learner, quadratic: Quadratic, t: int, rng: Generator) -> b
         node.position = old_position
         forest.slots[t].log_prior = old_log_prior
         return False
-    follow_cut(state, t, i, min(cut, now) + 1, max(cut, now))
+    weigh_own(state, t)
     return True

@@ -1,4 +1,4 @@
-"""The weight of each row in each node of a soft tree.
+"""The weight of each row in each node of a tree.
 
 Weights are kept for two trees only: the one being updated, and the candidate. The two share the
 vectors of the nodes that a move leaves alone. The root's are all 1, so few of them are read.

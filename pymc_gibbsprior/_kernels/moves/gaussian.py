@@ -4,30 +4,100 @@ A move from the structure T to T' is accepted with the ratio p(T') q(T | T') / (
 which `local.propose` gives, times that of the marginal likelihoods, which the learner gives.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.random import Generator
 
-from ..compiler.jit import inline, inner
+from ..arrays import PaddedFit
+from ..compiler.jit import entry, inline, inner
+from ..compiler.lanes import WIDTH, load, multiply, store, subtract
+from ..compiler.reference import refer
+from ..families.family import Observations
+from ..families.table import add_quadratic
 from ..learners import interface as learner
-from ..learners.interface import Learner, Quadratic
+from ..learners.interface import Learner, Quadratic, note_constant_curvature
+from ..learners.vectors import fill_rows
 from ..structure.chance import accepts, pick
 from ..structure.cut_types import update_shares
 from ..structure.forest import hold_values, spare_slot
 from ..structure.monotone import update_first_split
 from ..structure.urn import Urn, update_concentration
-from .latent import Latent, renew
+from .joint import update_jointly
 from .local import has_room, propose, replace_learner
 from .scale import update_scale
 from .table import SLIDE, TRANSFER, Plan, Tally
 from .transfer import transfer_splits
 
 
-@inline
-def sweep(
+class _Latent(NamedTuple):
+    """What the latent variables are drawn from. A Gaussian likelihood has no observations here."""
+
+    observations: Observations
+    power: float
+    fit: PaddedFit  # f - center, as it was when they were last drawn
+
+
+@inner
+def _expand(state: Learner, quadratic: Quadratic, fit: PaddedFit) -> None:
+    """Find what follows from the curvature and the linear term."""
+    note_constant_curvature(quadratic, state.rows.n_rows)
+    for output in range(len(fit)):
+        for row in range(0, fit.shape[1], WIDTH):
+            pull = multiply(load(quadratic.curvature[output], row), load(fit[output], row))
+            gradient = subtract(load(quadratic.linear[output], row), pull)
+            store(quadratic.gradient[output], row, gradient)
+
+
+@inner
+def _renew(state: Learner, quadratic: Quadratic, latent: _Latent, rng: Generator) -> None:
+    """Draw the latent variables, if there are any, and make `quadratic` the density given them."""
+    if not len(latent.observations):
+        return
+    learner.read_fit(state, quadratic, latent.fit)
+    for output in range(len(latent.fit)):
+        fill_rows(quadratic.linear[output], 0.0)
+        fill_rows(quadratic.curvature[output], 0.0)
+    add_quadratic(
+        latent.observations, latent.fit, latent.power, quadratic.linear, quadratic.curvature, rng
+    )
+    _expand(state, quadratic, latent.fit)
+
+
+@entry
+def gaussian_sweeps(
     state: Learner,
     urn: Urn,
     quadratic: Quadratic,
-    latent: Latent,
+    observations: Observations,
+    power: float,
+    fit: PaddedFit,
+    plan: Plan,
+    tally: Tally,
+    rng: Generator,
+) -> None:
+    """Follow a plan, and bring `fit` up to date. The first three arguments are `Pinned`.
+
+    The likelihood is a power of that of the observations or, if there are none, the curvature and
+    the linear term of `quadratic`.
+    """
+    latent = refer(_Latent(observations, power, fit))
+    for left in range(plan.rounds, 0, -1):
+        _expand(state, quadratic, fit)
+        number = plan.sweeps * left // plan.rounds - plan.sweeps * (left - 1) // plan.rounds
+        _sweep(state, urn, quadratic, latent, refer(plan), number, tally, rng)
+        if plan.joint_effort:
+            _renew(state, quadratic, latent, rng)
+            update_jointly(state, urn, quadratic, refer(plan), tally, rng)
+        learner.add_up(state, fit)
+
+
+@inline
+def _sweep(
+    state: Learner,
+    urn: Urn,
+    quadratic: Quadratic,
+    latent: _Latent,
     plan: Plan,
     number: int,
     tally: Tally,
@@ -42,7 +112,7 @@ def sweep(
     for _ in range(number):
         if plan.backwards:
             update_priors(state, urn, rng)
-        renew(state, quadratic, latent, rng)
+        _renew(state, quadratic, latent, rng)
         learner.begin_sweep(state, quadratic)
         first_visit = 0 if plan.backwards else plan.transfers
         for turn in range(plan.transfers + plan.visits):

@@ -8,15 +8,15 @@ import math
 
 from numpy.random import Generator
 
-from ..compiler.jit import entry, inner
+from ..compiler.jit import entry
 from ..structure.forest import Forest
 from .scale import learners_shift_prior, transform_learners
 
 INTERCEPT_DOF = 4.0
 
 
-@inner
-def update_intercept_precision(forest: Forest, rng: Generator) -> None:
+@entry
+def draw_intercept_precision(forest: Forest, rng: Generator) -> None:
     """Draw it from Gamma((nu + 1) / 2, (nu scale² + intercept²) / 2), for nu degrees of freedom."""
     for output in range(len(forest.outputs) if forest.settings[0].has_intercept else 0):
         own = forest.outputs[output]
@@ -25,7 +25,7 @@ def update_intercept_precision(forest: Forest, rng: Generator) -> None:
         own.intercept_precision = rng.standard_gamma((INTERCEPT_DOF + 1) / 2) / rate
 
 
-@inner
+@entry
 def trade_intercept(forest: Forest, output: int, rng: Generator) -> None:
     """Draw a constant that the learners gain and the intercept loses. f stays as it is."""
     linear, precision = learners_shift_prior(forest, output)
@@ -36,8 +36,3 @@ def trade_intercept(forest: Forest, output: int, rng: Generator) -> None:
         amount = linear / precision + rng.standard_normal() / math.sqrt(precision)
         transform_learners(forest, output, 1.0, amount)
         forest.intercepts[output].value -= amount
-
-
-# The same, for Python to call.
-draw_precision = entry(update_intercept_precision)
-trade = entry(trade_intercept)

@@ -14,7 +14,6 @@ from numpy.random import Generator
 from ..arrays import Floats
 from ..compiler.jit import dispatched, implements, inline, inner
 from ..compiler.lanes import WIDTH, load, multiply_add, splat, store
-from ..learners import interface as learner
 from ..learners.contrasts import (
     Contrasts,
     Sums,
@@ -25,7 +24,6 @@ from ..learners.contrasts import (
     swap_functions,
 )
 from ..learners.interface import Learner, Quadratic
-from ..learners.soft import SoftTrees
 from ..learners.trees import Trees
 from ..structure.chance import accepts
 from ..structure.forest import Forest, forget_backup, has_backup, load_backup, spare_slot
@@ -53,7 +51,6 @@ def update_jointly(
 
 
 @implements(update_jointly, Trees)
-@implements(update_jointly, SoftTrees)
 def _update_trees(
     state: Learner, urn: Urn, quadratic: Quadratic, plan: Plan, tally: Tally, rng: Generator
 ) -> None:
@@ -86,7 +83,6 @@ def _update_trees(
             else:
                 swap_functions(contrasts, n_stale)
             _settle(forest, contrasts, urn, keep)
-        learner.rebuild(state)
     for output in range(len(forest.outputs)):
         _draw_precision(forest, contrasts, sums[output], output, size, rng)
         draw_leaves(forest, contrasts, output, size, rng)

@@ -109,8 +109,8 @@ def log_stretch_prior(forest: Forest, output: int, log_factor: float) -> float:
     return log_factor + (SCALE_DOF + 1) / 2 * (math.log1p(square) - math.log1p(square * growth))
 
 
-@inner
-def draw_stretch(forest: Forest, output: int, rng: Generator) -> tuple[float, float]:
+@entry
+def propose_stretch(forest: Forest, output: int, rng: Generator) -> tuple[float, float]:
     """Propose to multiply s and all coefficients by one factor c, with log c symmetric about 0.
 
     Given the coefficients, s can barely move. Here the standardised ones stay. Return c, and the
@@ -125,4 +125,3 @@ def draw_stretch(forest: Forest, output: int, rng: Generator) -> tuple[float, fl
 # The same, for Python to call.
 shift_prior = entry(learners_shift_prior)
 transform = entry(transform_learners)
-propose_stretch = entry(draw_stretch)

@@ -69,8 +69,7 @@ class Plan(NamedTuple):
     slides: float  # the chance that a visit slides a cut, on the Gaussian path
     transfers: int  # in a sweep
     backwards: bool = False  # whether the Gaussian path makes its updates in the opposite order
-    is_whole: bool = False  # whether the other updates of a draw go with the Gaussian sweeps
-    rounds: int = 1  # into which the sweeps are divided; in a whole draw each ends with these:
+    rounds: int = 1  # into which Gaussian sweeps are divided. Each ends with:
     joint_effort: float = 0.0  # joint updates, whose chance is this over (splits + 1)²
     joint_transfers: int = 0  # among those
 

@@ -16,7 +16,6 @@ from numpy.random import Generator
 
 from ..arrays import Record
 from ..compiler.jit import entry, inline, inner
-from ..compiler.reference import refer
 from ..learners import interface as learner
 from ..learners.interface import Learner, Quadratic
 from ..structure import urn as polya
@@ -237,19 +236,18 @@ def relabel_splits(forest: Forest, grid: Grid, urn: Urn, is_held: bool, rng: Gen
 
 
 @entry
-def begin_held_transfer(forest: Forest, grid: Grid, urn: Urn, rng: Generator) -> float:
+def begin_held_transfer(state: Learner, urn: Urn, rng: Generator) -> float:
     """Make a transfer that holds the coefficients. Return its log ratio, less the likelihood's."""
-    return relabel_splits(refer(forest), refer(grid), refer(urn), True, rng)
+    return relabel_splits(state.forest, state.grid, urn, True, rng)
 
 
 @entry
 def end_held_transfer(forest: Forest, urn: Urn, keep: bool) -> None:
     """Keep what `begin_held_transfer` did, or undo it."""
-    learners = refer(forest)
-    for t in range(spare_slot(learners)):
-        if not keep and load_backup(learners, t):
-            replace_learner(learners, refer(urn), t)
-        forget_backup(learners, t)
+    for t in range(spare_slot(forest)):
+        if not keep and load_backup(forest, t):
+            replace_learner(forest, urn, t)
+        forget_backup(forest, t)
 
 
 @inline

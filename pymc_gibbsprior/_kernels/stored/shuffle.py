@@ -84,11 +84,10 @@ def _shuffle(codes: Codes, rows: Integers, work: _Work, out: Shuffled) -> None:
 
 
 @entry
-def sum_changes(changes: Changes, order: Integers, curvature: Fit, fit: Fit) -> Floats:
-    """Return four sums over the rows, for each feature.
+def sum_changes(changes: Changes, fit: Fit) -> Floats:
+    """Return three sums over the rows, for each feature.
 
-    They are of the curvature times the squared changes, of those squares over the variance of f,
-    and of the roots and the squares of these.
+    They are of the squared changes over the variance of f, and of the roots and squares of those.
     """
     n_features, n_outputs, n_rows = changes.shape
     weights = np.zeros(n_outputs)
@@ -99,19 +98,17 @@ def sum_changes(changes: Changes, order: Integers, curvature: Fit, fit: Fit) -> 
         for value in fit[output]:
             squares += (value - total / n_rows) * (value - total / n_rows)
         weights[output] = n_rows / squares if squares > 0 else 0.0
-    sums = np.zeros((4, n_features))
+    sums = np.zeros((3, n_features))
     for j in range(n_features):
-        weighted = sizes = roots = size_squares = 0.0
+        sizes = roots = size_squares = 0.0
         for i in range(n_rows):
             size = 0.0
             for output in range(n_outputs):
-                square = changes[j, output, i] * changes[j, output, i]
-                weighted += square * curvature[output, order[i]]
-                size += square * weights[output]
+                size += changes[j, output, i] * changes[j, output, i] * weights[output]
             sizes += size
             roots += math.sqrt(size)
             size_squares += size * size
-        sums[0, j], sums[1, j], sums[2, j], sums[3, j] = weighted, sizes, roots, size_squares
+        sums[0, j], sums[1, j], sums[2, j] = sizes, roots, size_squares
     return sums
 
 

@@ -9,10 +9,10 @@ import zlib
 from typing import Annotated, NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from ..arrays import Floats, PerOutput
+from ..compiler.jit import entry
 from .records import GRAMMARS, PLACE, WORD_BITS, NodeRecords, Outline, fill_outline
 
 FORMAT_VERSION = 5
@@ -209,7 +209,7 @@ def read_forest(vector: StoredVector) -> StoredForest:
     return stored_forest(header, records, body[N_SPLITS])
 
 
-@register_jitable  # type: ignore[untyped-decorator]
+@entry
 def leading_fields(vector: StoredVector, count: int) -> Floats:
     """Return the first numbers of a payload of any version."""
     n = len(vector) - 1

@@ -66,14 +66,14 @@ class Urn(NamedTuple):
     order: Annotated[Integers, "variables"]  # the Q used ones first
     log_pmf: BySize  # log pi(d)
     log_subsets: Annotated[Floats, "sizes"]  # log(q! e_q(weights)); empty without weights
-    memo: Annotated[Records, _SHARES, "1024, 64"]  # for the latest (B, Q) that fell on each cell
+    memo: Annotated[Records, _SHARES, "2^i, 2^j"]  # for the latest (B, Q) that fell on each cell
 
 
 def new_urn(
     log_pmf: BySize,
     concentration: float,
     weights: PerVariable | None = None,
-    max_splits: int = 0,
+    max_splits: int = 1023,
     learn_concentration: bool = False,
     included: Sequence[int] = (),
 ) -> Urn:
@@ -99,7 +99,10 @@ def new_urn(
         log_subsets = log_ordered_subsets(others, min(len(others), max_splits + 1))
         log_subsets = np.append(np.zeros(len(included)), log_subsets)
     log_pmf = given_included(log_pmf, len(included))
-    return Urn(totals, variables, order, log_pmf, log_subsets, np.zeros((1024, 64), _SHARES))
+    memo = np.zeros(
+        (min(2 ** max_splits.bit_length(), 1024), min(2 ** n.bit_length(), 64)), _SHARES
+    )
+    return Urn(totals, variables, order, log_pmf, log_subsets, memo)
 
 
 def set_proposal(urn: Urn, weights: PerVariable) -> None:
@@ -126,7 +129,7 @@ def _shares(urn: Urn) -> Record:
     n_splits = totals.n_splits
     n_used = totals.n_used
     b = totals.inverse_concentration
-    shares = urn.memo[n_splits & 1023, n_used & 63]
+    shares = urn.memo[n_splits & (urn.memo.shape[0] - 1), n_used & (urn.memo.shape[1] - 1)]
     key = (n_splits << 24) + n_used + 1
     if totals.all_active:  # b may be learned, so nothing is kept
         shares.used = 1 / (len(urn.order) + n_splits * b)

@@ -7,35 +7,33 @@ from numpy.random import Generator
 
 from ..._kernels.moves.table import Plan, new_menu, new_tally
 from ..chain import Chain
-from ..density import Conditioned, Density, QuadraticDensity, Target, climb
-from ..updates.backfitting import sweep_general
+from ..density import Density, climb
+from ..paths.gaussian import QuadraticDensity
 
 # A whole forest from the prior can use hundreds of variables, which take long to leave.
 _MOST_SCATTERED = 12
 _MOST_HALVINGS = 40
 
 
-@np.errstate(all="ignore")
-def scatter(chain: Chain, given: Conditioned, rng: Generator) -> None:
+def regrow(chain: Chain, n_learners: int, rng: Generator) -> None:
+    """Draw some of the learners from the prior, given the others."""
+    plan = Plan(1, n_learners, tries=2, moves=new_menu({"prior": 1}), slides=0.0, transfers=0)
+    chain.follow(plan, QuadraticDensity(0.0, 0 * chain.fit, 0 * chain.fit), 1.0, new_tally(), rng)
+
+
+def scatter(chain: Chain, density: Density, rng: Generator) -> None:
     """Draw s at random, and some of the learners from the prior, unless the user gave a forest.
 
     Their coefficients are halved until they cost the log-likelihood at most 1 for each row.
     """
     if chain.size or chain.fit.any() or not chain.ensemble.candidates.n_variables:
         return
-    density = given.proved or given.likelihood
     outputs = chain.forest.outputs
     precision = outputs["precision"].copy()
     if chain.ensemble.learn_scale:
         precision *= np.exp(2 * rng.random(len(precision)))
     lowest = float(density(chain.fit)[0]) - chain.fit.size
-    visits = min(math.ceil(chain.ensemble.m / 2), _MOST_SCATTERED)
-    regrow = Plan(1, visits, tries=2, moves=new_menu({"prior": 1}), slides=0.0, transfers=0)
-    if given.proved:  # so that such a model never compiles the other sweeps
-        flat = QuadraticDensity(0.0, 0 * chain.fit, 0 * chain.fit)
-        chain.follow(regrow, flat, 1.0, new_tally(), rng)
-    else:
-        sweep_general(chain, Target(density, density, 0 * chain.fit, 0.0), regrow, new_tally(), rng)
+    regrow(chain, min(math.ceil(chain.ensemble.m / 2), _MOST_SCATTERED), rng)
     chain.intercept[:] = 0.0
     chain.refresh_fit()
     for _ in range(_MOST_HALVINGS):
@@ -46,7 +44,6 @@ def scatter(chain: Chain, given: Conditioned, rng: Generator) -> None:
     outputs["precision"] = precision
 
 
-@np.errstate(all="ignore")
 def shift_to_best_constant(chain: Chain, density: Density) -> None:
     """Shift each output to about the best constant, however far off its center is."""
     for output, scale in enumerate(chain.ensemble.scale):

@@ -5,34 +5,35 @@ likelihoods accepts it, which keeps the move exact wherever the offset cancels f
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from numpy.random import Generator
 
-from ..._kernels.moves.table import Tally
 from ..chain import Chain
-from ..density import Shift, Target, accepts, slice_step
-from ..parameters import Parameters
+from ..density import Density, Point, Shift, Target, accepts, slice_step
 
 _WINDOW = 6.0  # of the slice, in sds of the prior on t
 
 
 def shift_location(
-    chain: Chain, target: Target, parameters: Parameters, tally: Tally, rng: Generator
-) -> None:
-    """Make each of the model's shifts. One that is accepted changes `target.likelihood`."""
-    for shift in target.shifts:
-        with np.errstate(all="ignore"):
-            if not (amount := _propose(shift, chain, rng)):
-                continue
-            likelihood = shift.likelihood(amount)
-            proposed = likelihood(chain.fit + amount * shift.outputs[:, None])[0]
-            log_ratio = float(proposed - target.likelihood(chain.fit)[0])
-        if accepts(log_ratio, rng):
-            for output in np.flatnonzero(shift.outputs).tolist():
-                chain.shift(output, amount)
-            shift.commit(amount)
-            target.likelihood = likelihood
+    chain: Chain,
+    target: Target,
+    shift: Shift,
+    density_at: Callable[[Point], Density],
+    rng: Generator,
+) -> Point:
+    """Make a shift. If it is accepted, change `target.likelihood` and return the new point."""
+    if not (amount := _propose(shift, chain, rng)):
+        return {}
+    likelihood = density_at(point := shift.point(amount))
+    proposed = likelihood(chain.fit + amount * shift.outputs[:, None])[0]
+    if not accepts(float(proposed - target.likelihood(chain.fit)[0]), rng):
+        return {}
+    for output in np.flatnonzero(shift.outputs).tolist():
+        chain.shift(output, amount)
+    target.likelihood = likelihood
+    return point
 
 
 def _propose(shift: Shift, chain: Chain, rng: Generator) -> float:

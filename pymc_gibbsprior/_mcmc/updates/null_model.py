@@ -10,33 +10,26 @@ import numpy as np
 from numpy.random import Generator
 
 from ..._ensemble.prior_draw import draw_learners
-from ..._kernels.moves.table import Tally
 from ..chain import Chain
 from ..density import Target, accepts
-from ..parameters import Parameters
 
 
-def draw_unused_learners(
-    chain: Chain, target: Target, parameters: Parameters, tally: Tally, rng: Generator
-) -> None:
+def draw_unused_learners(chain: Chain, rng: Generator) -> None:
     """In the null model, draw the learners from their conditional, which is the prior."""
     draw_learners(chain.ensemble, chain.forest, chain.urn, rng)
     chain.refresh_fit(is_stale=True)
 
 
-def propose_other_model(
-    chain: Chain, target: Target, parameters: Parameters, tally: Tally, rng: Generator
-) -> None:
+def propose_other_model(chain: Chain, target: Target, rng: Generator) -> None:
     """Propose 1 - z. The intercept changes too, so that f keeps its weighted mean."""
-    if not (chain.ensemble.p_empty and parameters.may_be_null):
+    if not chain.ensemble.p_empty:
         return
     sign = 1.0 if chain.is_null else -1.0
-    learners = chain.learners_fit
-    total_weight = np.maximum(target.curvature.sum(axis=1), 1e-300)
-    intercept = chain.intercept - sign * (target.curvature * learners).sum(axis=1) / total_weight
+    learners, weights = chain.learners_fit, target.density.curvature
+    total_weight = np.maximum(weights.sum(axis=1), 1e-300)
+    intercept = chain.intercept - sign * (weights * learners).sum(axis=1) / total_weight
     trial = intercept[:, None] + chain.is_null * learners
-    with np.errstate(all="ignore"):
-        log_ratio = target.log_likelihood(trial) - target.log_likelihood(chain.fit)
+    log_ratio = target.log_likelihood(trial) - target.log_likelihood(chain.fit)
     log_ratio += sign * math.log(1 / chain.ensemble.p_empty - 1)
     log_ratio -= (
         chain.forest.outputs["intercept_precision"] @ (intercept**2 - chain.intercept**2) / 2

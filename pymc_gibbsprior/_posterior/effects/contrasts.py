@@ -69,7 +69,16 @@ def effects(
     tail = tail_of(ci_prob)
     fitted = find_ensemble(idata, var_name)
     link = response_link(idata, fitted, inverse_link, transformed)
-    curves = Curves(fitted, *fitted.read(X), link)
+    table = contrasts(Curves(fitted, *fitted.read(X), link), tail, features, reference)
+    warn_of_faults(idata, fitted)
+    return table
+
+
+def contrasts(
+    curves: Curves, tail: float, features: Any = None, reference: Any = None
+) -> pd.DataFrame:
+    """Return the table of `effects`, with this probability on each side of its intervals."""
+    fitted = curves.fitted
     grids = read_contrasts(fitted, curves.codes, features, reference)
     outputs = fitted.schema.outputs or [0]
     rows = []
@@ -79,7 +88,6 @@ def effects(
         summary = np.transpose([draws.mean(axis=0), *np.quantile(draws, [tail, 1 - tail], axis=0)])
         for end, by_output in zip(ends, summary, strict=True):
             rows += [(grid.key, start, end, *x) for x in zip(outputs, *by_output.T, strict=True)]
-    warn_of_faults(idata, fitted)
     table = pd.DataFrame(rows, columns=["feature", "from", "to", "output", "mean", "low", "high"])
     return table if fitted.schema.outputs else table.drop(columns="output")
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from ..._kernels.arrays import Floats
-from ..._kernels.likelihoods.transformation import fill_means
+from ..._kernels.transformation import fill_means
 from ..trace import Fitted
 
 type InverseLink = Callable[[xr.DataArray], Any]

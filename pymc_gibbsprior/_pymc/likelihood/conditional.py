@@ -1,6 +1,5 @@
 """The model's log-density as a function of one ensemble's f, with the other variables fixed."""
 
-import math
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -9,7 +8,6 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
-from numpy.typing import NDArray
 from pymc.pytensorf import rewrite_pregrad
 from pytensor.compile import SharedVariable
 from pytensor.gradient import NullTypeGradError
@@ -17,12 +15,10 @@ from pytensor.graph import Constant, Variable, ancestors, graph_replace
 from pytensor.graph.traversal import toposort
 
 from ..._ensemble.prior import Ensemble
-from ..._mcmc.density import Density, QuadraticDensity
+from ..._mcmc.density import Function, Point
 from .description import Likelihood, without_dims
 from .graph import value_ancestors
 from .quadratic import is_separable_quadratic
-
-type Point = Mapping[str, NDArray[Any]]
 
 
 def compile_function(
@@ -64,7 +60,7 @@ class Conditional:
         self._checksum = self._data_checksum()
         self.zero = np.zeros((len(center), len(self.use.codes)))
         self.at_zero = {v: point[v.name] for v in self.inputs} | {self.fit: self.zero}
-        self.is_gaussian = is_separable_quadratic(own_terms, self.fit, self.at_zero)
+        self.is_quadratic = is_separable_quadratic(own_terms, self.fit, self.at_zero)
         self.step = self.zero + (center + ensemble.scale[:, None] - center)  # as f rounds it
         self._compile(options)
         self._check_shapes(point)
@@ -73,23 +69,12 @@ class Conditional:
         """Rewrite graphs on the model's value variables, as the terms are."""
         return without_dims(self.use.substitute(graphs, self._f))
 
-    def given(self, point: Point) -> Density:
+    def given(self, point: Point) -> Function:
         """Return the density at a point's values of the other variables."""
         fixed = [point[v.name] for v in self.inputs]
         if self._prepare is not None:
             fixed = self._prepare(*fixed)
         return lambda fit: self._density(fit, *fixed)
-
-    def quadratic(self, density: Density) -> QuadraticDensity | None:
-        """Read off a proved quadratic from its gradient g: linear = g(0), curvature = -Δg / Δf.
-
-        Return None if it is not finite or has a convex term, which cannot be integrated out.
-        """
-        constant, linear = density(self.zero)
-        curvature = (linear - density(self.step)[1]) / self.step
-        if math.isfinite(curvature.sum() + constant) and curvature.min(initial=0) >= 0:
-            return QuadraticDensity(float(constant), linear, curvature)
-        return None
 
     def is_stale(self) -> bool:
         """Say whether the model's data have changed since this was built."""
@@ -108,12 +93,12 @@ class Conditional:
             gradient = pytensor.grad(total, fit, disconnected_inputs="ignore")
         except (NullTypeGradError, NotImplementedError):
             gradient = pt.zeros_like(fit)
-            self.is_gaussian = False
+            self.is_quadratic = False
         outputs = [total, gradient]
         inputs = self.inputs
         self._prepare = None
         # The general path asks many times in a draw, so what does not depend on f is hoisted.
-        if not self.is_gaussian and (fixed := _fixed_parts(outputs, fit, self.inputs)):
+        if not self.is_quadratic and (fixed := _fixed_parts(outputs, fit, self.inputs)):
             self._prepare = compile_function(self.inputs, fixed, compile_kwargs)
             inputs = [part.type() for part in fixed]
             outputs = graph_replace(outputs, dict(zip(fixed, inputs, strict=True)))

@@ -1,6 +1,6 @@
 """Proving, on the graph, that a variable's classes are cut from a logistic or a normal."""
 
-import math
+import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -13,7 +13,8 @@ from pytensor.graph.basic import equal_computations
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.elemwise import DimShuffle
 
-from ..._kernels.likelihoods.families import LOGIT, PROBIT
+from ..._kernels.families.family import Family
+from ..._kernels.families.table import FAMILIES
 from ..ops import strip_views
 from .conditional import Conditional
 from .graph import evaluator, scalar_op, value_ancestors
@@ -23,22 +24,14 @@ from .quadratic import linear_entries
 class Link(NamedTuple):
     """The class is the number of cutpoints below eta + sigma e, for the family's standard e."""
 
-    family: int
+    family: Family
     eta: Variable
     cutpoints: Variable
-    sigma: Variable
+    sigma: Any = 1.0
 
 
-# A function of x, and the chance of a 1 where it is 0 and 1. They give the family, and eta over x.
-_BINARY = {
-    (ps.Sigmoid, 0.0, 1.0): (LOGIT, 1.0),
-    (ps.Sigmoid, 1.0, 0.0): (LOGIT, -1.0),
-    (ps.Erf, 0.5, 1.0): (PROBIT, math.sqrt(2)),
-    (ps.Erf, 0.5, 0.0): (PROBIT, -math.sqrt(2)),
-    (ps.Erfc, 1.0, 0.5): (PROBIT, math.sqrt(2)),
-    (ps.Erfc, 0.0, 0.5): (PROBIT, -math.sqrt(2)),
-}
-_FUNCTIONS = (ps.Sigmoid, ps.Erf, ps.Erfc)
+_BINARY = {key: family for family in FAMILIES for key in family.binary}
+_FUNCTIONS = tuple(getattr(ps, name) for name, *_ in _BINARY)
 
 
 def binary_link(p: Variable, conditional: Conditional) -> Link | None:
@@ -61,23 +54,23 @@ def binary_link(p: Variable, conditional: Conditional) -> Link | None:
     if (entries := linear_entries(chance, stand_in, points[0])) is None:
         return None
     low, high = (np.unique(evaluator(point)(chance)).tolist() for point in points)
-    key = (type(scalar_op(bends[0])), *low, *high)
+    key = (type(scalar_op(bends[0])).__name__, *low, *high)
     if key not in _BINARY:
         return None
-    family, factor = _BINARY[key]
+    family = _BINARY[key]
     is_in_order = np.array_equal(entries, np.arange(zero.size).reshape(zero.shape))
-    eta = np.float64(factor) * (x if is_in_order else x.ravel()[entries])
-    return Link(family, eta, pt.constant(np.zeros(1)), pt.constant(1.0))
+    eta = np.float64(family.binary[key]) * (x if is_in_order else x.ravel()[entries])
+    return Link(family, eta, pt.constant(np.zeros(1)))
 
 
 def ordinal_link(p: Variable) -> Link | None:
     """Read the chances that one of PyMC's ordered distributions has given a categorical one."""
-    p = strip_views(p)
-    logistic = [pt.vector(), pt.vector()]
-    if arguments := _arguments_of(pm.OrderedLogistic.compute_p, logistic, p):
-        return Link(LOGIT, arguments[0], arguments[1], pt.constant(1.0))
-    if arguments := _arguments_of(pm.OrderedProbit.compute_p, [*logistic, pt.scalar()], p):
-        return Link(PROBIT, *arguments)
+    for family in (family for family in FAMILIES if family.ordinal):
+        function = getattr(pm, str(family.ordinal)).compute_p  # of eta, cutpoints and any sigma
+        n_parameters = len(inspect.signature(function).parameters)
+        holes = [pt.vector(), pt.vector(), pt.scalar()][:n_parameters]
+        if arguments := _arguments_of(function, holes, strip_views(p)):
+            return Link(family, *arguments)
     return None
 
 

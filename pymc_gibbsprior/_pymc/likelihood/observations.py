@@ -91,6 +91,19 @@ def hold_out(model: pm.Model, var_name: str, rows: NDArray[np.intp]) -> None:
     pm.Potential(f"{var_name}_training", term[kept]).tag.rows_of = (var_name, kept)
 
 
+def lift_own_limits(model: pm.Model) -> None:
+    """Take each limit of censoring that differs between the rows out of a private copy of a model.
+
+    A censored row's limit is then its observed value, which every draw would give away.
+    """
+    for node in (rv.owner for rv in model.observed_RVs if type(rv.owner.op) is pm.Censored.rv_type):
+        for place, sign in ((1, -1), (2, 1)):
+            limit = node.inputs[place]
+            if len(np.unique(pm.draw(limit, mode="FAST_COMPILE", random_seed=0))) > 1:
+                far = np.inf if limit.dtype.startswith("float") else np.iinfo(limit.dtype).max
+                node.inputs[place] = pt.full_like(limit, sign * far)
+
+
 def rows_behind(model: pm.Model, name: str) -> tuple[Variable | None, Any]:
     """Return the variable whose own log-density a term is, if any, and an index of its rows."""
     term = model.named_vars[name]

@@ -16,10 +16,11 @@ from ..._kernels.arrays import Floats
 from ..._kernels.moves.intercept import INTERCEPT_DOF
 from ..._kernels.moves.scale import shift_prior
 from ..._kernels.stored.vector import read_forest, with_intercept_shifted
+from ..._mcmc.density import Point
 from ..forest_rv import is_forest
 from ..ops import split_value
 from ..transformed_rv import is_scores
-from .conditional import Conditional, Point, compile_function
+from .conditional import Conditional, compile_function
 
 
 class Offset:

@@ -3,17 +3,18 @@
 They are found numerically, which is safe, since the whole density accepts each move.
 """
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._ensemble.prior import Ensemble
 from ..._kernels.arrays import PerOutput
-from ..._mcmc.density import Density, Shift
-from .conditional import Conditional, Point
+from ..._mcmc.density import Point, Shift
+from .conditional import Conditional
 from .graph import uneven
 from .offsets import (
     FreeVariable,
@@ -75,20 +76,17 @@ class LocationShifts:
             line.offset.speed_up()
             line.offset.log_prior(point)(0.0)
 
-    def at(self, point: dict[str, Any], given: Callable[[Point], Density]) -> Iterator[Shift]:
-        """Yield each shift. To commit one changes `point`."""
-        return (self._shift(line, point, given) for line in self.lines)
+    def __iter__(self) -> Iterator[Callable[[Point], Shift]]:
+        """Yield, for each line, the function that gives its shift at a point."""
+        return (functools.partial(self._shift, line) for line in self.lines)
 
-    def _shift(
-        self, line: _Line, point: dict[str, Any], given: Callable[[Point], Density]
-    ) -> Shift:
+    def _shift(self, line: _Line, point: Point) -> Shift:
         ratio = self._ratio(line, point)
         log_prior = line.offset.log_prior(point)
         return Shift(
             line.outputs,
             lambda amount: log_prior(ratio * amount),
-            lambda amount: given(line.offset.moved(point, ratio * amount)),
-            lambda amount: point.update(line.offset.moved(point, ratio * amount)),
+            lambda amount: line.offset.moved(point, ratio * amount),
         )
 
     @np.errstate(all="ignore")

@@ -12,8 +12,9 @@ from typing import Annotated
 import numpy as np
 from numpy.random import Generator
 
-from .._kernels.arrays import Fit, Floats
-from .density import Density, QuadraticDensity
+from ...._kernels.arrays import Fit, Floats
+from ...density import Function
+from ..gaussian import QuadraticDensity
 
 type Coupling = Annotated[Floats, "outputs, outputs, rows"]  # symmetric, with a diagonal of 0
 
@@ -85,21 +86,19 @@ class Surrogate:
         return QuadraticDensity(0.0, power * linear, power * self._parted_curvature)
 
 
-def couples_rows(density: Density, fit: Fit, step: float) -> bool:
+def couples_rows(density: Function, fit: Fit, step: float) -> bool:
     """Say whether moving the even rows changes the gradient of the odd ones.
 
     A surrogate would then hold f back along directions that the density leaves free.
     """
     moved = fit.copy()
     moved[:, ::2] += step
-    with np.errstate(all="ignore"):
-        before = density(fit)[1][:, 1::2]
-        after = density(moved)[1][:, 1::2]
+    before, after = (density(each)[1][:, 1::2] for each in (fit, moved))
     return not np.allclose(before, after, rtol=1e-9, atol=0, equal_nan=True)
 
 
 def fit_surrogate(
-    density: Density, moments: Moments, rough_curvature: Fit, rng: Generator
+    density: Function, moments: Moments, rough_curvature: Fit, rng: Generator
 ) -> Surrogate | None:
     """Match the mean slope and curvature under a normal with these moments, if they are finite.
 
@@ -133,7 +132,7 @@ def fit_surrogate(
     return Surrogate(middle, slope, own, coupling, np.divide.outer(sizes, sizes)[..., None])
 
 
-def _at_best_constant(density: Density, fit: Fit, sd: Fit, curvature: Fit) -> tuple[Fit, Fit]:
+def _at_best_constant(density: Function, fit: Fit, sd: Fit, curvature: Fit) -> tuple[Fit, Fit]:
     """Shift a fit to where an intercept or the cutpoints now want it, and return its gradient."""
     precision = curvature.sum(axis=1, keepdims=True)
     tolerance = sd.mean(axis=1, keepdims=True) / 2

@@ -4,19 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._kernels.arrays import Fit
-from ..._kernels.moves.table import Tally
-from ..chain import Chain
-from ..density import Density
+from ...._kernels.arrays import Fit
+from ...._kernels.moves.table import Tally
+from ...chain import Chain
+from ...density import Density, secant_curvature
 
 TARGET_ACCEPTANCE = 0.4  # of the proposals that the surrogate lets through
 
 
-def secant_curvature(density: Density, fit: Fit, step: Fit) -> Fit:
-    """Return minus the slope of the gradient between fit - step and fit + step."""
-    with np.errstate(all="ignore"):
-        curvature = (density(fit - step)[1] - density(fit + step)[1]) / (2 * step)
-    return np.where(np.isfinite(curvature), curvature, 0.0)
+def _finite_curvature(density: Density, fit: Fit, step: Fit) -> Fit:
+    return np.nan_to_num(secant_curvature(density, fit, step), nan=0.0, posinf=0.0, neginf=0.0)
 
 
 @dataclass
@@ -35,11 +32,11 @@ class CurvatureAdaptation:
         """
         leaf_sd = chain.forest.outputs["precision"][:, None] ** -0.5
         if self.measured is None:
-            self.measured = secant_curvature(density, chain.fit, np.minimum(leaf_sd, 0.1))
+            self.measured = _finite_curvature(density, chain.fit, np.minimum(leaf_sd, 0.1))
         typical = np.abs(self.measured).sum(axis=1, keepdims=True) / max(chain.fit.shape[1], 1)
         size = 1 / np.sqrt(4 * typical + 1 / leaf_sd**2)
         step = size * rng.choice([-1.0, 1.0], chain.fit.shape)
-        change = secant_curvature(density, chain.fit, step) - self.measured
+        change = _finite_curvature(density, chain.fit, step) - self.measured
         self.measured += rate * change
         positive = np.maximum(self.measured, 0.0)
         total = self.measured.sum(axis=1)

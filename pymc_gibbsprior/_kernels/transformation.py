@@ -15,10 +15,10 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from ..arrays import Floats, Records
-from ..compiler.jit import entry, inline, inner
-from ..learners.vectors import dot
-from .families import probit
+from .arrays import Floats, Records
+from .compiler.jit import entry, inline, inner
+from .families.probit import between
+from .learners.vectors import dot
 
 THRESHOLD = 1.2  # so a coefficient is 0 with probability 0.77
 HEAPED = np.dtype([("segment", "i8"), ("location", "f8"), ("sigma", "f8"), ("weight", "f8")])
@@ -91,7 +91,7 @@ def _log_likelihood(scores: Floats, target: _Target, heights: PerKnot, change: P
         lower = heights[own.segment] if own.segment else -np.inf
         upper = heights[own.segment + 1] if own.segment + 2 < len(heights) else np.inf
         bounds = (lower - location) / own.sigma, (upper - location) / own.sigma
-        total += own.weight * probit(*bounds)[0]
+        total += own.weight * between(*bounds)[0]
     return total
 
 

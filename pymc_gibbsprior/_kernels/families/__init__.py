@@ -1,0 +1,1 @@
+"""Likelihoods that are normal given latent variables: one file each, listed in `table.py`."""

@@ -1,1 +1,0 @@
-"""Likelihoods that are Gaussian given latent variables, and the draws of those."""
