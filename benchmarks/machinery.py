@@ -16,7 +16,17 @@ from common import arguments, report
 
 import pymc_gibbsprior
 
-ALTERNATIVES = Path(__file__).parent / "alternatives"
+BY_VALUE = """
+from numba.extending import intrinsic
+@intrinsic
+def refer(typing_context, target):
+    def generate(context, builder, signature, arguments):
+        context.nrt.incref(builder, target, arguments[0])
+        return arguments[0]
+    return target(target), generate
+def Pinned(target):
+    return target
+"""
 FIT = """
 import json, sys, time
 import numpy as np, pymc as pm
@@ -38,54 +48,38 @@ print(json.dumps({"first_draw_s": clock[0], "sweep_us": sweep}))
 """
 
 
-def run(*command, cpu, folder):
+def run(variant, folder):
     caches = {"NUMBA_CACHE_DIR": folder, "PYTENSOR_FLAGS": f"base_compiledir={folder}"}
-    target = {} if cpu == "native" else {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": ""}
-    options = {"env": os.environ | caches | target, "cwd": folder, "stdout": subprocess.PIPE}
-    return json.loads(subprocess.run([sys.executable, *command], check=True, **options).stdout)
+    command = [sys.executable, "-c", FIT, variant]
+    return json.loads(subprocess.check_output(command, env=os.environ | caches, cwd=folder))
 
 
 def copy_package(variant, folder):
     source = Path(pymc_gibbsprior.__file__).parent
     if variant == "installed":
-        build = ["build", "--quiet", "--wheel", "--no-isolation", "--outdir", folder]
-        with tempfile.TemporaryDirectory() as other:
-            ignored = shutil.ignore_patterns(".*", "build")
-            project = shutil.copytree(source.parent, Path(other, "project"), ignore=ignored)
-            subprocess.run([sys.executable, "-m", *build, project], check=True)
+        build = ["build", "--quiet", "--wheel", "--no-isolation", "--outdir", folder, source.parent]
+        subprocess.run([sys.executable, "-m", *build], check=True)
         shutil.unpack_archive(next(Path(folder).glob("*.whl")), folder, "zip")
         return
     copy = Path(folder, source.name)
     shutil.copytree(source, copy, ignore=shutil.ignore_patterns("prebuilt"))
     compiler = copy / "_kernels" / "compiler"
     if variant == "by_value":
-        shutil.copy(ALTERNATIVES / "by_value.py", compiler / "reference.py")
+        (compiler / "reference.py").write_text(BY_VALUE)
     if variant == "undeferred":
         plain = "from numba.core.compiler import Compiler\n"
         plain += "EntryCompiler = InlineCompiler = InnerCompiler = Compiler"
         (compiler / "deferred.py").write_text(plain)
 
 
-def fits(variants, cpus):
-    for cpu in cpus:
-        for variant in variants:
-            with tempfile.TemporaryDirectory() as folder:
-                copy_package(variant, folder)
-                first, later = (run("-c", FIT, variant, cpu=cpu, folder=folder) for _ in range(2))
-            later["later_s"] = later.pop("first_draw_s")
-            yield {"cpu": cpu, "variant": variant} | first | later
-
-
-def loops(cpus):
-    for cpu in cpus:
-        for n in (256, 10_016):
-            with tempfile.TemporaryDirectory() as folder:
-                times = run(ALTERNATIVES / "loops.py", str(n), cpu=cpu, folder=folder)
-            yield {"cpu": cpu, "rows": n} | times
+def measure(variant):
+    with tempfile.TemporaryDirectory() as folder:
+        copy_package(variant, folder)
+        first, later = (run(variant, folder) for _ in range(2))
+    later["later_s"] = later.pop("first_draw_s")
+    return {"variant": variant} | first | later
 
 
 if __name__ == "__main__":
     variants = ["installed", "source", "pymc-bart", "by_value", "undeferred"]
-    options = arguments(__doc__, variants=variants, cpus=["native", "haswell"])
-    report(loops(options.cpus), "cpu", "rows")
-    report(fits(options.variants, options.cpus), "cpu", "variant")
+    report(map(measure, arguments(__doc__, variants=variants).variants), "variant")
