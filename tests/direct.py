@@ -41,14 +41,14 @@ def drive(step, n_draws, terms, others, thinning):
         counts[ensemble.variable_features] = chain.urn.variables["count"] * (not chain.is_null)
         scale = (ensemble.variance_share * chain.forest.outputs["precision"]) ** -0.5
         shares = chain.forest.cut_types["share"].copy()
-        rows.append([f, counts, scale, shares, *(point[name] for name in names)])
+        rows.append([f, counts, scale, shares, chain.beta, *(point[name] for name in names)])
         if not i % thinning:
             stored.append(np.empty(ensemble.capacity))
             chain.store(stored[-1], rng)
             _check_stored(read_forest(stored[-1]), chain, counts, scale)
     draws = dict(
         zip(
-            ["f", "counts", "scale", "kinds", *names],
+            ["f", "counts", "scale", "kinds", "beta", *names],
             map(np.array, zip(*rows, strict=True)),
             strict=True,
         )

@@ -33,7 +33,8 @@ def _check_subtree(chain, nodes, i, parent, depth, ranges):
     """Return where the subtree ends, and the log prior of its shape and cuts."""
     node, p_split = nodes[i], chain.forest.branching["p_split"][depth]
     is_learned = depth == 0 and chain.ensemble.monotone.any()
-    assert p_split == chain.ensemble.rho[depth] or (is_learned and p_split < chain.ensemble.rho[0])
+    allowed = chain.ensemble.branching.rho[:, depth]
+    assert p_split in allowed or (is_learned and p_split < chain.ensemble.branching.alpha)
     assert (node["parent"], node["depth"]) == (parent, depth)
     is_right = i > 0 and parent != i - 1
     assert (node["column"] == VOID) == (is_right and chain.ensemble.learner.right_side_void)

@@ -143,20 +143,19 @@ def _hinge(guide, sign, gate):
 
 
 @numba.njit(cache=True)
-def _trees(seed, cumulative, shares, X, ranks, guides, categorical, p_missing, m, k, alpha, beta):
+def _trees(seed, cumulative, shares, X, ranks, guides, categorical, p_missing, m, k, alpha, betas):
     """X and its ranks have a row for each column. Nodes to be grown are on a stack."""
     np.random.seed(seed)
     uniform = np.random.random
     size, (p, n) = len(cumulative), X.shape
     f, counts, gate = np.zeros((size, k, n)), np.zeros((size, p)), np.zeros(n)
-    chances = alpha * (1.0 + np.arange(99)) ** -beta
     depth, only_ramps = np.zeros(99, np.int64), np.zeros(99, np.bool_)
     weight, low, high = np.zeros((99, n)), np.zeros((99, p)), np.zeros((99, p))
     for s in range(size):
         for _ in range(m):
             top, depth[0], weight[0], low[0], high[0], only_ramps[0] = 0, 0, 1, 0, 1, True
             while top >= 0:
-                if uniform() >= chances[depth[top]]:
+                if uniform() >= alpha * (1.0 + depth[top]) ** -betas[s]:
                     sd = 3.0 if only_ramps[top] and depth[top] else 1.0
                     for o in range(k):
                         value = sd * np.random.normal() / np.sqrt(m)
@@ -220,7 +219,7 @@ def _products(
     m,
     k,
     alpha,
-    beta,
+    betas,
     hinges,
     p_rise,
     monotone,
@@ -233,7 +232,7 @@ def _products(
         first_alpha = alpha * uniform() if monotone.any() else alpha
         for _ in range(m):
             product, depth, own_sign, is_tied = np.ones(n), 0, np.sign(uniform() - 0.5), False
-            while uniform() < (alpha * (1.0 + depth) ** -beta if depth else first_alpha):
+            while uniform() < (alpha * (1.0 + depth) ** -betas[s] if depth else first_alpha):
                 j = min(np.searchsorted(cumulative[s], uniform()), p - 1)
                 counts[s, j] += 1
                 depth += 1
@@ -258,6 +257,7 @@ class Draws:
     active: np.ndarray  # D
     log_weight: np.ndarray
     shares: np.ndarray  # of the kinds of cut
+    beta: np.ndarray
 
     @cached_property
     def statistics(self):
@@ -297,7 +297,11 @@ def prior_draws(
     seed, cumulative = rng.integers(2**31), np.cumsum(p @ (members / members.sum(0)).T, axis=1)
     is_categorical = np.isin(np.arange(X.shape[1]), categorical)
     table = X.T.copy(), ranks.T.copy(), ramp_guides(X), is_categorical, 0.2 * np.isnan(X).any(0)
-    shape = m, outputs or 1, alpha, beta
+    values = np.arange(10, 31) / 10 if beta is None else np.array([beta], float)
+    chances = stats.norm.pdf(values, 2, 0.2 * min(50 / m, 1) ** 0.5) if beta is None else np.ones(1)
+    chances /= chances.sum()
+    betas = np.random.default_rng(seed).choice(values, size, p=chances)
+    shape = m, outputs or 1, alpha, betas
     if basis in ("trees", "soft"):
         f, counts = _trees(seed, cumulative, shares, *table, *shape)
     else:
@@ -310,8 +314,9 @@ def prior_draws(
         factors = hinge_guides(X), p_rise, signs
         f, counts = _products(seed, cumulative, with_ranks, *table, *shape, *factors)
         # As if each factor halved a product's square.
-        more = alpha * (1.0 + np.arange(200)) ** -beta
-        f *= (2 if monotone else 1) / np.sqrt((1 - more) @ np.cumprod(np.r_[1, more[:-1] / 2]))
+        more = alpha * (1.0 + np.arange(200)) ** -values[:, None]
+        squares = [(1 - each) @ np.cumprod(np.r_[1, each[:-1] / 2]) for each in more]
+        f *= (2 if monotone else 1) / np.sqrt(chances @ squares)
         shares = shares[:, allowed]
     s = scale * (np.abs(rng.standard_t(4, f.shape[:2])) if learn_scale else np.ones(f.shape[:2]))
     center = np.reshape(center, (-1, 1))
@@ -328,7 +333,7 @@ def prior_draws(
     if weights is not None and not prior.get("uniform"):
         others = np.setdiff1d(np.arange(len(weights)), prior.get("include", ()))
         log_weight = np.log(set_reweighting(counts[:, others] > 0, np.take(weights, others)))
-    return Draws(f if outputs else f[:, 0], counts, s, d, log_weight, shares)
+    return Draws(f if outputs else f[:, 0], counts, s, d, log_weight, shares, betas)
 
 
 def transformation_draws(rng, knots, shares, design, size=None, scores=None):

@@ -17,12 +17,18 @@ NO_DEFAULT = "type"  # that of `inspect.Parameter.empty`
 
 @pytest.mark.parametrize("name", RELEASED["signatures"])
 def test_every_released_call_still_binds_in_the_same_way(name):
-    old, new = RELEASED["signatures"][name], describe()["signatures"][name]
+    old, new = (
+        [
+            (parameter, kind, default == NO_DEFAULT)
+            for parameter, kind, default in api["signatures"][name]
+        ]
+        for api in (RELEASED, describe())
+    )
     positional = [parameter for parameter in old if parameter[1].startswith("POSITIONAL")]
     assert new[: len(positional)] == positional
     assert all(parameter in new for parameter in old)
     added = [parameter for parameter in new if parameter not in old]
-    assert all(default != NO_DEFAULT or kind.startswith("VAR") for _, kind, default in added)
+    assert all(not is_required or kind.startswith("VAR") for _, kind, is_required in added)
 
 
 def test_the_released_statistics_variables_and_columns_remain():

@@ -14,12 +14,11 @@ from .._kernels.stored import convert
 from .._kernels.stored import vector as stored
 from .._kernels.stored.records import NodeRecords, split_length
 from .._kernels.stored.vector import Header, Settled
-from .._kernels.structure.forest import MAX_SPLITS, Forest, new_forest
+from .._kernels.structure.forest import MAX_SPLITS, Forest, new_forest, set_split_chance
 from .._kernels.structure.gates import HINGED, LEAF, SUBSET
-from .._kernels.structure.monotone import set_first_split
 from .._kernels.structure.urn import Urn, new_urn
 from .._prior import dirichlet_parameter, learns_concentration
-from .._validation import MAX_TOTAL_SPLITS
+from .branching import Branching
 from .learners import WeakLearner
 
 type Vector = NDArray[np.float64]
@@ -42,7 +41,7 @@ class Ensemble:
     candidates: Candidates
     monotone: Vector  # for each column, 1 if f must rise with it, -1 if it must fall, or 0
     m: int
-    rho: Vector  # the chance of a split at each depth
+    branching: Branching
     given: Given
     center: Vector
     settled: Settled
@@ -117,7 +116,7 @@ class Ensemble:
         """A coefficient's prior variance over s², such that f has about the variance s²."""
         if self.learner.factor_square == 1:
             return 1 / self.m
-        pmf = learner_size_pmf(self.rho, self.learner.right_side_void)
+        pmf = self.branching.chances @ self.branching.size_pmfs
         gain = _MONOTONE_GAIN if self.monotone.any() else 1.0
         return float(gain**2 / (self.m * pmf @ self.learner.factor_square ** np.arange(len(pmf))))
 
@@ -125,7 +124,7 @@ class Ensemble:
         """Make a forest of constants that are all zero."""
         return new_forest(
             self.m,
-            self.rho,
+            self.branching.rho[self.branching.likeliest],
             self.scale,
             max_levels=self.max_levels,
             max_splits=self.max_splits,
@@ -195,7 +194,7 @@ class Ensemble:
         urn = self.new_urn()
         if self.monotone.any() and len(draw.split_columns):  # about where the chain had it
             n_grown = np.count_nonzero(draw.outline["column"][draw.outline["parent"] < 0] >= 0)
-            set_first_split(forest, min((1 + n_grown) / (2 + self.m), self.rho[0]))
+            set_split_chance(forest, 0, min((1 + n_grown) / (2 + self.m), self.branching.alpha))
         expected = self.header(self.scale, urn)
         fixed = ("learner", "n_learners", "n_columns", "names_checksum", "levels_checksum")
         if not (
@@ -228,21 +227,3 @@ class Ensemble:
         vector = np.empty(self.capacity)
         stored.write_forest(header, self._blank_records(), 0, self.center.mean(), 0, vector)
         return vector
-
-
-def learner_size_pmf(rho: Vector, right_side_void: bool) -> Vector:
-    """Return the prior probabilities of 0, ..., MAX_SPLITS splits in one learner."""
-    pmf = np.zeros(MAX_SPLITS + 1)
-    for chance in rho[::-1]:
-        below = pmf if right_side_void else np.convolve(pmf, pmf)
-        pmf = np.append(1 - chance, chance * below[:MAX_SPLITS])
-    return pmf
-
-
-def default_max_splits(size_pmf: Vector, m: int, n_rows: int) -> int:
-    """Return room for far more splits than the prior, or a fit to this many rows, will use."""
-    sizes = np.arange(len(size_pmf))
-    mean = size_pmf @ sizes
-    by_prior = m * mean + 10 * np.sqrt(m * (size_pmf @ (sizes - mean) ** 2))
-    by_data = max(m, 50) * (2 + mean + n_rows ** (1 / 3) / 4)
-    return int(min(max(by_prior, by_data), m * MAX_SPLITS, MAX_TOTAL_SPLITS))

@@ -8,8 +8,8 @@ from scipy import optimize, special
 from .._kernels.moves.intercept import INTERCEPT_DOF
 from .._kernels.moves.scale import SCALE_DOF
 from .._kernels.stored.vector import write_forest
-from .._kernels.structure import growth, monotone
-from .._kernels.structure.forest import Forest
+from .._kernels.structure import depth, growth, monotone
+from .._kernels.structure.forest import Forest, set_split_chance
 from .._kernels.structure.urn import Urn
 from .._prior import dirichlet_parameter
 from .prior import Ensemble, Vector
@@ -31,7 +31,7 @@ def draw_stored(ensemble: Ensemble, rng: Generator) -> Vector:
 
 def draw_learners(ensemble: Ensemble, forest: Forest, urn: Urn, rng: Generator) -> None:
     """Replace the learners, and the parameters of their prior."""
-    grid = ensemble.candidates.grid
+    grid, branching = ensemble.candidates.grid, ensemble.branching
     if ensemble.learn_scale:
         variance = ensemble.variance_share * _draw_scale(ensemble, rng) ** 2
         forest.outputs["precision"] = 1 / variance
@@ -39,7 +39,10 @@ def draw_learners(ensemble: Ensemble, forest: Forest, urn: Urn, rng: Generator) 
         concentration = dirichlet_parameter(ensemble.schema.prior, len(urn.order), rng)
         urn.totals["inverse_concentration"] = 1 / concentration
         if ensemble.monotone.any():
-            monotone.set_first_split(forest, ensemble.rho[0] * (1 - rng.random()))
+            set_split_chance(forest, 0, branching.alpha * (1 - rng.random()))
+        if len(branching.betas) > 1:
+            place = rng.choice(len(branching.betas), p=branching.chances)
+            depth.set_branching(forest, branching.rho[place])
         growth.grow_forest(forest, grid, urn, rng)
         if urn.totals["n_splits"][0] <= ensemble.max_splits:
             break

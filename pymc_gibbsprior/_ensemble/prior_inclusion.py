@@ -11,7 +11,7 @@ from scipy import signal, special
 
 from .._kernels.arrays import Floats, PerVariable
 from .._prior import concentration_rule
-from .prior import Ensemble, learner_size_pmf
+from .prior import Ensemble
 
 _EXACT_SIZES = 200  # larger ones are shared between neighbours that are 2% apart
 _NEGLIGIBLE = 1e-12
@@ -61,28 +61,38 @@ def _of_variables(ensemble: Ensemble) -> PerVariable:
 
 def _splits_pmf(ensemble: Ensemble) -> Floats:
     """Return the prior of the number of splits in all the learners, which `max_splits` cuts off."""
-    pmf = np.ones(1)
-    of_one = learner_size_pmf(ensemble.rho, ensemble.learner.right_side_void)
-    if ensemble.monotone.any():
-        return _with_learned_alpha(ensemble, of_one)
+    of_all = _with_learned_alpha if ensemble.monotone.any() else _with_fixed_alpha
+    by_beta = ensemble.branching.size_pmfs
+    parts, log_masses = zip(*(of_all(ensemble, of_one) for of_one in by_beta), strict=True)
+    pmf = np.zeros(max(map(len, parts)))
+    weights = special.softmax(ensemble.branching.log_chances + log_masses)
+    for part, weight in zip(parts, weights, strict=True):
+        pmf[: len(part)] += weight * part
+    return pmf
+
+
+def _with_fixed_alpha(ensemble: Ensemble, of_one: Floats) -> tuple[Floats, float]:
+    """Return that prior given beta, and the log chance that `max_splits` is enough."""
+    pmf, log_mass = np.ones(1), 0.0
     for bit in f"{ensemble.m:b}":  # a power by squaring
         pmf = signal.convolve(pmf, pmf)
         pmf = signal.convolve(pmf, of_one) if bit == "1" else pmf
         pmf = pmf[: ensemble.max_splits + 1].clip(0.0)
+        log_mass = 2 * log_mass + np.log(pmf.sum())
         pmf = pmf[: np.flatnonzero(pmf >= _NEGLIGIBLE * pmf.max())[-1] + 1] / pmf.sum()
-    return pmf
+    return pmf, log_mass
 
 
-def _with_learned_alpha(ensemble: Ensemble, of_one: Floats) -> Floats:
-    """Return that prior where the chance of a learner's first split is uniform up to alpha."""
-    n = np.arange(ensemble.m + 1)
-    grown_pmf = special.betainc(1 + n, 1 + ensemble.m - n, ensemble.rho[0])  # up to a factor
-    of_grown = np.append(0.0, of_one[1:]) / ensemble.rho[0]
+def _with_learned_alpha(ensemble: Ensemble, of_one: Floats) -> tuple[Floats, float]:
+    """Return those where the chance of a learner's first split is uniform up to alpha."""
+    n, alpha = np.arange(ensemble.m + 1), ensemble.branching.alpha
+    grown_pmf = special.betainc(1 + n, 1 + ensemble.m - n, alpha)  # up to a factor
+    of_grown = np.append(0.0, of_one[1:]) / alpha
     pmf = np.zeros(1)
     for chance in grown_pmf[::-1]:  # by Horner's rule
         pmf = signal.convolve(pmf, of_grown)[: ensemble.max_splits + 1].clip(0.0)
         pmf[0] += chance
-    return np.asarray(pmf / pmf.sum())
+    return pmf / pmf.sum(), np.log(pmf.sum())
 
 
 def _cases(ensemble: Ensemble) -> _Cases:

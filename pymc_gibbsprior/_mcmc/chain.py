@@ -90,6 +90,12 @@ class Chain:
         return 0 if self.is_null else int(np.count_nonzero(self.urn.variables["count"]))
 
     @property
+    def beta(self) -> float:
+        """The depth penalty."""
+        branching, chance = self.ensemble.branching, self.forest.branching["p_split"][1]
+        return float(branching.betas[np.argmax(branching.rho[:, 1] == chance)])
+
+    @property
     def learners_fit(self) -> Fit:
         """The sum of the learners, also in the null model."""
         self._padded_fit.fill(0.0)
@@ -190,7 +196,7 @@ class Chain:
             "cut_types": self.forest.cut_types,
             "slots": self.forest.slots,
             "outputs": self.forest.outputs,
-            "branching": self.forest.branching[:1],
+            "branching": self.forest.branching,
             "totals": self.urn.totals,
             "variables": self.urn.variables,
             "order": self.urn.order,

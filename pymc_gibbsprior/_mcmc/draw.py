@@ -13,6 +13,7 @@ from .adaptation import Adaptation
 from .chain import Chain
 from .density import Density, Point, Shift, Target
 from .paths import Path, first_open
+from .updates.depth_penalty import draw_depth_penalty
 from .updates.intercept import draw_intercept
 from .updates.location_shift import shift_location
 from .updates.null_model import draw_unused_learners, propose_other_model
@@ -69,6 +70,7 @@ def draw(
         draw_unused_learners(chain, rng)
         draw_intercept(chain, target, rng)
     else:
+        draw_depth_penalty(chain, rng)
         sweeps = path.sweep(chain, target, tuning, tally, rng)
         draw_intercept(chain, target, rng)
         rescale(chain, target, rng)

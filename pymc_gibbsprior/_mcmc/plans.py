@@ -4,14 +4,14 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from .._ensemble.branching import USUAL_LEARNERS
 from .._ensemble.prior import Ensemble
 from .._kernels.compiler.lanes import padded
 from .._kernels.learners.gating import SHORT
 from .._kernels.moves.table import Plan, new_menu
 
 _MOST_VARIABLES = 10_000
-_USUAL_LEARNERS = 50
-_JOINT_TRANSFERS = 3  # for each sweep of the usual number of learners, after tuning
+_JOINT_TRANSFERS = 3  # for each sweep after tuning, from the usual number of learners up
 _FEW_ROWS = 350  # above which those fall, since their cost grows faster than a sweep's
 _JOINT_EFFORT = 40.0  # pairs of coefficients in the joint updates, for each visit to a tree
 
@@ -82,7 +82,7 @@ class Work(NamedTuple):
     def _plan(self, defaults: Defaults, sweeps: int, batch: float, may_be_joint: bool) -> Plan:
         n_variables = self.ensemble.candidates.n_variables
         visits = math.ceil(batch * self.ensemble.m)
-        share = visits / _USUAL_LEARNERS if n_variables else 0.0
+        share = visits / USUAL_LEARNERS if n_variables else 0.0
         moves = new_menu(defaults.moves if n_variables else {"refresh": 1})
         transfers = math.ceil(share * defaults.transfers)
         plan = Plan(sweeps, visits, defaults.tries, moves, defaults.slides, transfers)
@@ -92,5 +92,6 @@ class Work(NamedTuple):
         plan = plan._replace(rounds=rounds, joint_effort=_JOINT_EFFORT * visits * sweeps / rounds)
         if not may_be_joint:
             return plan
-        joint = _JOINT_TRANSFERS * share * sweeps / rounds / max(self.n_rows / _FEW_ROWS, 1)
+        # They move variables, and more learners would only make each of them dearer.
+        joint = _JOINT_TRANSFERS * min(share, 1) * sweeps / rounds / max(self.n_rows / _FEW_ROWS, 1)
         return plan._replace(transfers=math.ceil(share), joint_transfers=math.ceil(joint))

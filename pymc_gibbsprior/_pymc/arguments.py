@@ -3,7 +3,7 @@
 import math
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -19,12 +19,14 @@ from .._data.features import read_groups, read_included, read_monotone, read_wei
 from .._data.grid import find_candidates
 from .._data.leaks import refuse_totals, warn_of_leaks
 from .._data.partners import column_marks
-from .._data.response import read_given, read_response
+from .._data.response import of_classes, read_given, read_response
 from .._data.schema import Schema
 from .._data.tables import Label, as_label
+from .._ensemble.branching import USUAL_LEARNERS, Branching
 from .._ensemble.learners import WeakLearner
-from .._ensemble.prior import Ensemble, Vector, default_max_splits, learner_size_pmf
-from .._kernels.structure.forest import MAX_SPLITS, split_probabilities
+from .._ensemble.prior import Ensemble
+from .._kernels.structure.forest import MAX_SPLITS
+from .._mcmc.sizing import trees_by_pilot
 from .._prior import GibbsPrior, check_pmf_length, log_size_pmf
 from .likelihood.graph import data_value
 
@@ -36,9 +38,9 @@ class Arguments:
     name: str
     X: Any
     Y: Any
-    m: int
+    m: int | None
     alpha: float
-    beta: float
+    beta: float | None
     prior: GibbsPrior
     center: Any
     scale: Any
@@ -72,8 +74,9 @@ def build_ensemble(
     checks.check_flags(learn_scale=given.learn_scale)
     _check_prior(given.prior, given.learn_scale)
     n_rows = len(table)
-    m = checks.check_integer("m", given.m, 1, checks.MAX_LEARNERS)
-    rho = _read_branching(given.alpha, given.beta, learner)
+    m = USUAL_LEARNERS if given.m is None else given.m
+    m = checks.check_integer("m", m, 1, checks.MAX_LEARNERS)
+    branching = _read_branching(given, m, learner)
     shape = given.shape if given.size is None else _shape_of_size(given.size, given.shape, n_rows)
     outputs = _read_outputs(model, shape, given.dims, n_rows)
     if isinstance(given.X, XTensorVariable) and len(given.dims) != 1 + (outputs is not None):
@@ -84,9 +87,7 @@ def build_ensemble(
         Y = read_response(Y, Rows.of(given.X, table), n_outputs)
     sizes = read_given(Y, given.center, given.scale, n_outputs)
     center, settled = sizes.complete(sizes.from_Y, given.learn_scale, given.prior.p_empty)
-    max_splits = given.max_splits
-    if max_splits is None:
-        max_splits = default_max_splits(learner_size_pmf(rho, learner.right_side_void), m, n_rows)
+    max_splits = branching.room(m, n_rows) if given.max_splits is None else given.max_splits
     max_splits = checks.check_integer("max_splits", max_splits, 1, checks.MAX_TOTAL_SPLITS)
 
     encoding = learn_encoding(table, given.split_rules)
@@ -112,7 +113,7 @@ def build_ensemble(
         candidates=candidates,
         monotone=monotone,
         m=m,
-        rho=rho if candidates.n_variables else split_probabilities(0.0, 0.0),
+        branching=branching if candidates.n_variables else Branching.of(0.0, 0.0, m, False),
         given=sizes,
         center=center,
         settled=settled,
@@ -122,6 +123,11 @@ def build_ensemble(
         n_rows=n_rows,
         column_marks=np.where(is_usable, column_marks(codes), np.nan),
     )
+    is_to_size = given.m is None and of_classes() not in sizes.from_Y
+    if is_to_size and Y is not None and (more := trees_by_pilot(ensemble, codes, Y)) > m:
+        branching = _read_branching(given, more, learner)
+        max_splits = given.max_splits or branching.room(more, n_rows)
+        ensemble = replace(ensemble, m=more, branching=branching, max_splits=max_splits)
     return ensemble, matrix
 
 
@@ -160,16 +166,17 @@ def _check_prior(prior: GibbsPrior, learn_scale: bool) -> None:
         )
 
 
-def _read_branching(alpha: float, beta: float, learner: WeakLearner) -> Vector:
-    alpha = checks.check_real("alpha", alpha, lambda a: 0 < a < 1, "between 0 and 1")
-    beta = checks.check_real("beta", beta, lambda b: 0 <= b < math.inf, "that is not negative")
-    rho = split_probabilities(alpha, beta)
-    if learner_size_pmf(rho, learner.right_side_void).sum() < 0.99:
+def _read_branching(given: Arguments, m: int, learner: WeakLearner) -> Branching:
+    alpha = checks.check_real("alpha", given.alpha, lambda a: 0 < a < 1, "between 0 and 1")
+    if (beta := given.beta) is not None:
+        beta = checks.check_real("beta", beta, lambda b: 0 <= b < math.inf, "that is not negative")
+    branching = Branching.of(alpha, beta, m, learner.right_side_void)
+    if branching.size_pmfs[0].sum() < 0.99:
         raise ValueError(
             f"With `alpha={alpha}` and `beta={beta}`, learners often outgrow the limit of "
             f"{MAX_SPLITS} splits ({2 * MAX_SPLITS + 1} nodes). Raise `beta` or lower `alpha`."
         )
-    return np.asarray(rho)
+    return branching
 
 
 def _read_outputs(

@@ -1,5 +1,9 @@
 """What `init=` means beside an ensemble. PyMC reads it only when NUTS samples the whole model."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 import pymc as pm
 
@@ -31,31 +35,44 @@ def warn_of_impossible_init(init: str) -> None:
         )
 
 
-def jitter(model: pm.Model, point: Point, default: Point, rng: np.random.Generator) -> Point:
-    """Add Uniform(-1, 1) to the continuous variables that are still at their default start.
+@dataclass
+class Jitter:
+    """Adds Uniform(-1, 1) to the continuous variables that are still at their default start.
 
     The jitter is halved until the log-density keeps about its size.
     """
-    names = [
-        value.name
-        for value, rv in model.values_to_rvs.items()
-        if rv in model.free_RVs and is_continuous(rv) and model.rvs_to_initial_values[rv] is None
-    ]
-    steps = {
-        name: rng.uniform(-1, 1, np.shape(point[name]))
-        for name in names
-        if np.array_equal(point[name], default[name])
-    }
-    if not steps:
-        return point
-    options = {"mode": "FAST_COMPILE", "on_unused_input": "ignore"}  # it is seldom called
-    log_density = model.compile_fn(model.logp(), inputs=model.value_vars, **options)
-    with np.errstate(all="ignore"):
-        before = log_density(point)
+
+    model: pm.Model
+    default: Point
+
+    @cached_property
+    def _log_density(self) -> Callable[[Point], float]:
+        options = {"mode": "FAST_COMPILE", "on_unused_input": "ignore"}  # it is seldom called
+        function: Callable[[Point], float] = self.model.compile_fn(
+            self.model.logp(), inputs=self.model.value_vars, **options
+        )
+        return function
+
+    @np.errstate(all="ignore")
+    def __call__(self, point: Point, rng: np.random.Generator) -> Point:
+        model = self.model
+        names = [
+            model.rvs_to_values[rv].name
+            for rv in model.free_RVs
+            if is_continuous(rv) and model.rvs_to_initial_values[rv] is None
+        ]
+        steps = {
+            name: rng.uniform(-1, 1, np.shape(point[name]))
+            for name in names
+            if np.array_equal(point[name], self.default[name])
+        }
+        if not steps:
+            return point
+        before = self._log_density(point)
         for size in 0.5 ** np.arange(_MOST_HALVINGS):
             moved = dict(point)
             for name, step in steps.items():
                 moved[name] = np.asarray(point[name] + size * step, point[name].dtype)
-            if log_density(moved) > before - max(abs(before), _LEAST_LOSS):
+            if self._log_density(moved) > before - max(abs(before), _LEAST_LOSS):
                 return moved
-    return point
+        return point

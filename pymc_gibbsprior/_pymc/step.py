@@ -33,6 +33,7 @@ from .._mcmc.paths.general import GeneralPath
 from .._mcmc.paths.latent import LatentPath
 from .._mcmc.plans import Work
 from .._mcmc.sampler import Sampler, SamplerState
+from .._mcmc.sizing import signal_of, trees_for
 from .._validation import check_integer, check_real, listing, name_id, warn
 from .call_stack import SampleCall, running_sample_call
 from .forest_rv import forest_values, is_forest
@@ -49,7 +50,7 @@ from .monitor import Monitor, Seen
 from .ops import split_value
 from .private_api import ShowsModelSize
 from .reporting import Reporter
-from .start import jitter, starts_apart, warn_of_impossible_init
+from .start import Jitter, starts_apart, warn_of_impossible_init
 from .transformation_step import JointTransformation
 
 _log = logging.getLogger("pymc")
@@ -82,8 +83,8 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         Raise it when chains disagree: it makes the trace no larger.
     path : {"auto", "general"}
         "auto" takes the Gaussian path if the density is proved quadratic and separable in f,
-        and the latent path if it is proved a probit, logit, ordinal, Student-t or asymmetric
-        Laplace model with a line in f as its location.
+        and the latent path if it is proved a probit, logit, ordinal, softmax, negative binomial,
+        Student-t or asymmetric Laplace model of a line in f.
     initial_point, compile_kwargs, blocked, rng
         As for PyMC's other steps.
 
@@ -113,6 +114,8 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         "noise_collapsed": (bool, []),
         "model_size": (np.int64, []),
         "ensemble_loglik": (np.float64, []),
+        "advised_m": (np.int64, []),
+        "beta": (np.float64, []),
         "gaussian_path": (bool, []),
         "latent_path": (bool, []),
         "sweeps": (np.int64, []),
@@ -210,7 +213,7 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         """Update the ensemble, with any transformation and whatever moves against a shift."""
         if self._is_to_jitter:
             self._is_to_jitter = False
-            point = jitter(self._pymc_model, point, self._default_start, self.rng)
+            point = self._jitter(point, self.rng)
         point = dict(point)
         name = self.var_names[0]
         chain = self._sampler.resume(split_value(point[name])[0])
@@ -222,11 +225,14 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
     def _statistics(self, chain: Chain, report: Report, point: Point) -> dict[str, Any]:
         found, statistics = self._monitor.observe(self.seen, chain, report, point, bool(self.tune))
         found, self._unreported = self._unreported + found, []
+        signal = signal_of(chain.fit, report.target.likelihood.curvature)
         statistics |= {
             "warning": self._reporter.report(found, self._fit_id),
             "ensemble_id": name_id(self.ensemble.name),
             "model_size": chain.size,
             "ensemble_loglik": report.log_likelihood,
+            "advised_m": trees_for(self.ensemble, signal, chain.n_rows),
+            "beta": chain.beta,
             **{f"{name}_path": report.path.name == name for name in ("gaussian", "latent")},
             "sweeps": report.sweeps,
             "rejected_no_room": report.tally["no_room"].sum(),
@@ -259,7 +265,7 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         before = list(ensembles)[: list(ensembles).index(name)]
         others = {likelihood.uses[other].forest.name: ensembles[other] for other in before}
         self._is_first_ensemble = not before  # which also sees to the rest of the model
-        self._default_start = likelihood.start
+        self._jitter = Jitter(model, likelihood.start)
         sweeps = (self._asked_sweeps, self._asked_sweeps or self._earlier_sweeps.get(name))
         with model:
             self._conditional = Conditional(likelihood, ensemble, point, self._compile_kwargs)

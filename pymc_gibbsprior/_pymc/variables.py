@@ -26,13 +26,15 @@ class GibbsBART:
         The covariates: numbers, text, categories, booleans, dates or durations, with or
         without missing values. A 1-D X is one column. If X is from `pymc.dims`, f has dims too.
     Y : array-like, optional
-        Seldom needed. The defaults of `center` and `scale` come from the likelihood, if f is its
+        The response. The defaults of `center` and `scale` come from the likelihood, if f is its
         location, or is on a log, logit, probit or softmax scale. In any other model they are the
-        mean and sd of Y, so give it there, in the units of f.
-    m : int
-        The number of trees.
+        mean and sd of Y, so give it there, in the units of f. A Y of numbers also sets m.
+    m : int, optional
+        The number of trees. By default it is 50, or 100 or 200 if a short pilot fit to Y finds a
+        strong signal. Without Y, a fit that needs more trees says how many.
     alpha, beta : float
-        A node at depth d splits with probability ``alpha * (1 + d) ** -beta``.
+        A node at depth d splits with probability ``alpha * (1 + d) ** -beta``. By default beta is
+        learned, from 1 to 3, and `sample_stats` has its draws. A number fixes it.
     prior : GibbsPrior
         The prior on the variables of the splits.
     center, scale : float or one for each output, optional
@@ -86,9 +88,9 @@ class GibbsBART:
         name: str,
         X: Any,
         Y: Any = None,
-        m: int = 50,
+        m: int | None = None,
         alpha: float = 0.95,
-        beta: float = 2.0,
+        beta: float | None = None,
         *,
         prior: GibbsPrior = _DEFAULT_PRIOR,
         center: Any = None,
@@ -130,8 +132,8 @@ class GibbsMARS:
     """A sum of products of steps, ramps and hinges, with a Gibbs prior on their variables.
 
     It learns whether f is smooth or has jumps, and can keep an effect monotone. It takes the
-    arguments of `GibbsBART`: there are `m` products, and one with k factors has another with
-    probability ``alpha * (1 + k) ** -beta``.
+    arguments of `GibbsBART`: there are `m` products, by default 50, and one with k factors has
+    another with probability ``alpha * (1 + k) ** -beta``.
 
     Parameters
     ----------
@@ -160,9 +162,9 @@ class GibbsMARS:
         name: str,
         X: Any,
         Y: Any = None,
-        m: int = 50,
+        m: int | None = None,
         alpha: float = 0.95,
-        beta: float = 2.0,
+        beta: float | None = None,
         *,
         prior: GibbsPrior = _DEFAULT_PRIOR,
         center: Any = None,

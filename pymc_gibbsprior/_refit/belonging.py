@@ -1,5 +1,7 @@
 """Checking that a trace was drawn from a model's posterior, before the two are used together."""
 
+import bisect
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,17 +18,20 @@ from .._pymc.forest_rv import declared_ensembles
 from .._pymc.likelihood.defaults import Recorded, settle, with_recorded
 from .._pymc.likelihood.description import describe
 from .._pymc.likelihood.fingerprint import with_fingerprint
+from .._validation import MAX_TOTAL_SPLITS
 
 
 def check_belongs(idata: xr.DataTree, model: pm.Model) -> Recorded:
     """Return the priors that the trace was drawn under, and refuse another model's trace."""
     if "posterior" not in getattr(idata, "children", {}):
         raise TypeError("`idata` must be the whole DataTree that `pm.sample` returned.")
-    _check_data(idata, model)
     declared = declared_ensembles(model)
+    headers = {name: _last_header(idata, ensemble) for name, ensemble in declared.items()}
+    _check_data(idata, model)
     if not declared:
         return {}
-    headers = {name: _last_header(idata, ensemble) for name, ensemble in declared.items()}
+    for ensemble in declared.values():
+        _check_room(idata, ensemble)
     recorded = {name: (h.center, h.settled) for name, h in headers.items() if h.settled is not None}
     likelihood = describe(model)
     if len(recorded) == len(headers):
@@ -42,7 +47,7 @@ def check_belongs(idata: xr.DataTree, model: pm.Model) -> Recorded:
         raise ValueError(
             "The trace was fitted to another model than this one: a prior, the likelihood, the "
             "data or an argument of an ensemble differs. Build the model exactly as it was, or "
-            "call `pm.sample` on this one."
+            "call `pm.sample` on this one. Before version 0.4, the default was beta=2."
         )
     return {name: (ensemble.center, ensemble.settled) for name, ensemble in ensembles.items()}
 
@@ -57,6 +62,21 @@ def _last_header(idata: xr.DataTree, ensemble: Ensemble) -> Header:
             f"m={header.n_learners}. Build the model with those."
         )
     return header
+
+
+def _check_room(idata: xr.DataTree, ensemble: Ensemble) -> None:
+    """Name the `max_splits` that gives the trace's vectors their length."""
+
+    def length_with(max_splits: int) -> int:
+        return replace(ensemble, max_splits=max_splits).capacity
+
+    length = find_ensemble(idata, ensemble.name).vectors.shape[-1]
+    max_splits = bisect.bisect_left(range(MAX_TOTAL_SPLITS), length, key=length_with)
+    if length != ensemble.capacity and length == length_with(max_splits):
+        raise ValueError(
+            f"The trace of {ensemble.name!r} is from a different model, with other room for "
+            f"splits. Build the model with max_splits={max_splits}."
+        )
 
 
 def _could_be_from(header: Header, ensemble: Ensemble) -> bool:
@@ -81,7 +101,8 @@ def _check_data(idata: xr.DataTree, model: pm.Model) -> None:
                 if name in recorded and not np.allclose(recorded[name], values, 1e-8, 1e-12):
                     raise ValueError(
                         f"{name!r} shows that the trace was fitted with another prior. Give the "
-                        "same `m`, `alpha`, `beta`, `prior`, `split_prior` and `include`."
+                        "same `alpha`, `beta`, `prior`, `split_prior` and `include`. Before "
+                        "version 0.4, the default was beta=2."
                     )
             elif name in recorded and not _are_equal(recorded[name].to_numpy(), values):
                 raise ValueError(

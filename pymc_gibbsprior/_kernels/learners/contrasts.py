@@ -184,6 +184,22 @@ def swap_functions(contrasts: Contrasts, n_stale: int) -> None:
         contrasts.places[contrasts.stale[k]].copy ^= 1
 
 
+@inline
+def _start_four_rows(factor: Floats, sums: Floats, first: int, size: int) -> None:
+    """Take what the earlier rows of R explain off four rows of the sums, in one pass over R."""
+    for at in range(first // WIDTH * WIDTH, size + 1, WIDTH):
+        a = b = c = d = splat(0.0)
+        for j in range(first):
+            shared = load(factor[j], at)
+            a = multiply_add(splat(factor[j, first]), shared, a)
+            b = multiply_add(splat(factor[j, first + 1]), shared, b)
+            c = multiply_add(splat(factor[j, first + 2]), shared, c)
+            d = multiply_add(splat(factor[j, first + 3]), shared, d)
+        for i in range(first, min(first + 4, size)):
+            explained = a if i == first else b if i == first + 1 else c if i == first + 2 else d
+            store(factor[i], at, lanes.subtract(load(sums[i], at), explained))
+
+
 @inner
 def factorise(contrasts: Contrasts, sums: Floats, size: int, precision: float) -> float:
     """Find one output's R and z, and return its log marginal likelihood."""
@@ -193,11 +209,13 @@ def factorise(contrasts: Contrasts, sums: Floats, size: int, precision: float) -
     determinant = 1.0  # its log is taken only when it nears underflow
     for i in range(size):
         first = i // WIDTH * WIDTH
+        if not i % 4:
+            _start_four_rows(factor, sums, i, size)
         for at in range(first, size + 1, WIDTH):
-            explained = splat(0.0)
-            for j in range(i):
-                explained = multiply_add(splat(factor[j, i]), load(factor[j], at), explained)
-            store(factor[i], at, lanes.subtract(load(sums[i], at), explained))
+            left = load(factor[i], at)
+            for j in range(i - i % 4, i):
+                left = multiply_add(splat(-factor[j, i]), load(factor[j], at), left)
+            store(factor[i], at, left)
         pivot = max(prior + max(factor[i, i], 0.0), _LEAST_PIVOT * sums[i, i])
         inverse = 1 / math.sqrt(pivot)
         for at in range(first, size + 1, WIDTH):

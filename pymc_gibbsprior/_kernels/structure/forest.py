@@ -155,6 +155,15 @@ def spare_slot(forest: Forest) -> int:
 
 
 @inline
+def set_split_chance(forest: Forest, depth: int, chance: float) -> None:
+    """Set rho at one depth. The learners' log priors are stale until `index`."""
+    branching = forest.branching[depth]  # by key, since Python calls this too
+    branching["p_split"] = chance
+    branching["log_split"] = math.log(chance)
+    branching["log_leaf"] = math.log1p(-chance)
+
+
+@inline
 def added_terminal(forest: Forest) -> int:
     """Return what ends the side that a new split adds: a leaf, or void."""
     return VOID if forest.settings[0].right_side_void else LEAF

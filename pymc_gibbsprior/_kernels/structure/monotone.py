@@ -16,7 +16,7 @@ import numpy as np
 from numpy.random import Generator
 
 from ..compiler.jit import entry, inline, inner
-from .forest import Forest, index, spare_slot
+from .forest import Forest, index, set_split_chance, spare_slot
 from .gates import GATES
 
 
@@ -59,15 +59,6 @@ def log_held_prior(forest: Forest, slot: int) -> float:
     return log_density
 
 
-@inline
-def set_first_split(forest: Forest, chance: float) -> None:
-    """Set the chance of a first factor. The learners' log priors are stale until `index`."""
-    root = forest.branching[0]  # by key, since Python calls this too
-    root["p_split"] = chance
-    root["log_split"] = math.log(chance)
-    root["log_leaf"] = math.log1p(-chance)
-
-
 @inner
 def update_first_split(forest: Forest, rng: Generator) -> None:
     """Propose that chance from its beta conditional, and accept it if it is below alpha."""
@@ -80,7 +71,7 @@ def update_first_split(forest: Forest, rng: Generator) -> None:
     others = rng.standard_gamma(1.0 + m - n_constants)
     chance = others / (others + rng.standard_gamma(1.0 + n_constants))
     if chance < forest.settings[0].alpha:
-        set_first_split(forest, chance)
+        set_split_chance(forest, 0, chance)
         for t in range(m):
             index(forest, t, forest.slots[t].size)
 

@@ -56,9 +56,9 @@ class LatentPath(CompiledPath):
 
     name = "latent"
 
-    def __init__(self, given: Callable[[Point], LatentDensity], factor: int, work: Work) -> None:
+    def __init__(self, given: Callable[[Point], Density | None], factor: int, work: Work) -> None:
         self._given = given
         self.plans = work.plans(DEFAULTS, factor)
 
-    def density(self, point: Point) -> LatentDensity:
+    def density(self, point: Point) -> Density | None:
         return self._given(point)

@@ -42,7 +42,7 @@ def _rounded(*values: Any) -> list[str]:
 
 
 def _of_prior(ensemble: Ensemble, likelihood: Likelihood) -> tuple[Any, ...]:
-    weights = ensemble.candidates.weights
+    weights = () if ensemble.candidates.weights is None else ensemble.candidates.weights
     gates = ensemble.learner.gates if ensemble.learner.code == MIXED_PRODUCTS else ()
     return (
         ensemble.name,
@@ -53,7 +53,7 @@ def _of_prior(ensemble: Ensemble, likelihood: Likelihood) -> tuple[Any, ...]:
         (ensemble.m, ensemble.max_splits, bool(ensemble.learn_scale)),
         ensemble.candidates.allowed.tolist(),
         [x is None or _rounded(x) for x in (ensemble.given.center, ensemble.given.scale)],
-        _rounded(ensemble.rho[:2], *ensemble.settled[:3], () if weights is None else weights),
+        _rounded(ensemble.branching.rho[:, :2].ravel(), *ensemble.settled[:3], weights),
         *gates,
         *[(j, int(sign)) for j, sign in enumerate(ensemble.monotone) if sign],
     )
