@@ -50,6 +50,16 @@ def hitters():
     return X, np.log(X.pop("Salary").to_numpy())
 
 
+def women():
+    X = table("carData", "Womenlf")
+    return X, pd.factorize(X.pop("partic"))[0]
+
+
+def counts(package, name, response):
+    X = table(package, name)
+    return X, X.pop(response).to_numpy()
+
+
 def bbb():
     X = pd.read_csv(os.environ["BBB"])
     return X, X.pop("y").to_numpy()
@@ -75,6 +85,15 @@ def softmax(learner, X, y):
     pm.Categorical("y", pm.math.softmax(f.T, axis=-1), observed=y)
 
 
+def terciles(learner, X, y):
+    softmax(learner, X, np.searchsorted(np.quantile(y, [1 / 3, 2 / 3]), y))
+
+
+def negative_binomial(learner, X, y):
+    alpha = pm.HalfNormal("dispersion") ** -2
+    pm.NegativeBinomial("y", mu=pm.math.exp(learner("mu", X)), alpha=alpha, observed=y)
+
+
 def student(learner, X, y):
     pm.StudentT("y", 4, mu=learner("mu", X, y), sigma=pm.HalfNormal("sigma"), observed=y)
 
@@ -89,12 +108,16 @@ CASES = {
     "cancer logit": (breast_cancer, logit),
     "credit logit": (credit, logit),
     "Hawks softmax": (hawks, softmax),
+    "Womenlf softmax": (women, softmax),
+    "bioChemists counts": (partial(counts, "pscl", "bioChemists", "art"), negative_binomial),
+    "Recreation counts": (partial(counts, "AER", "RecreationDemand", "trips"), negative_binomial),
 }
 for name, load in {"Hitters": hitters, "bbb": bbb}.items():
     CASES |= {
         f"{name} Student-t": (load, student),
         f"{name} ordered logit": (load, partial(quartiles, pm.OrderedLogistic)),
         f"{name} ordered probit": (load, partial(quartiles, pm.OrderedProbit)),
+        f"{name} softmax": (load, terciles),
         f"{name} median": (load, partial(quantile, q=0.5)),
         f"{name} quantile": (load, quantile),
     }

@@ -19,7 +19,10 @@ from pymc_gibbsprior._mcmc.paths.gaussian import QuadraticDensity
 from pymc_gibbsprior._mcmc.paths.general import transitions
 from pymc_gibbsprior._mcmc.paths.general.surrogate import Moments, Surrogate, fit_surrogate
 
-LATENT = ["student", "quantile", "probit", "logit", "ordered logit", "ordered probit"]
+LATENT = [
+    *["student", "quantile", "probit", "logit"],
+    *["ordered logit", "ordered probit", "negative binomial"],
+]
 MULTIPLIER = np.linspace(1.4, 0.6, 8)
 
 
@@ -86,14 +89,15 @@ def test_transitions_are_exact_under_a_surrogate_that_is_wrong(oracle, monkeypat
     observe, loglik = FAMILIES["negative binomial"]
     with pm.Model():
         observe(ensemble())
-        draws = run(expect="general", sweeps=3, terms=loglik)
+        draws = run("general", surrogate=True, sweeps=3, terms=loglik)
     assert draws["accepted"]["block"] > 0.1
     compare(draws, oracle, loglik(oracle.f).sum(1))
 
 
 @pytest.mark.parametrize("basis", ["trees", "mixed"])
+@pytest.mark.parametrize("path", ["latent", "general"])
 @pytest.mark.slow
-def test_a_softmax_under_a_surrogate_with_its_common_intercept(basis):
+def test_a_softmax_with_its_common_intercept(basis, path):
     oracle, is_class = oracle_for(basis=basis, outputs=3), np.eye(3)[:, CLASSES]
 
     def terms(f):
@@ -104,8 +108,8 @@ def test_a_softmax_under_a_surrogate_with_its_common_intercept(basis):
         f = ensemble(basis, shape=(3, 8))
         pm.Categorical("y", pt.special.softmax(f.T, axis=-1), observed=CLASSES)
         length = 2400 if basis == "trees" else 9000  # long tails
-        draws = run(expect="general", draws=length, terms=terms)
-    assert draws["accepted"]["block"] > 0.1
+        draws = run(path.replace("latent", "auto"), path, surrogate=True, draws=length, terms=terms)
+    assert (draws["accepted"]["block"] > 0.1) == (path == "general")
     compare(draws, oracle, terms(oracle.f).sum(1))
 
 

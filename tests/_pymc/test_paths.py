@@ -27,6 +27,14 @@ def binary(p):
     return pm.Bernoulli("y", p, observed=y > 1)
 
 
+def classes(scores):
+    return pm.Categorical("y", logit_p=scores, observed=INDEX % 3)
+
+
+def counts(mean, alpha, least=0):
+    return pm.NegativeBinomial("y", mean, alpha, observed=least + INDEX)
+
+
 def ordinal(family, eta, cutpoints=None, **options):
     if cutpoints is None:
         ordered = pm.distributions.transforms.ordered
@@ -91,7 +99,15 @@ GENERAL = {
     "ordinal, in the cutpoints": lambda f: ordinal(pm.OrderedLogistic, f, pt.stack([-9, f[0]])),
     "ordinal, cutpoints by row": lambda f: ordinal(pm.OrderedLogistic, f, X[:, :2] + [0, 1]),
     "ordinal, in sigma": lambda f: ordinal(pm.OrderedProbit, f, sigma=1 + f**2),
-    "categorical": lambda f: pm.Categorical("y", logit_p=f[:, None] * [0, 1], observed=y > 1),
+    "softmax, of six classes": lambda f: classes(f[:, None] * np.arange(1, 7)),
+    "softmax, over the rows": lambda f: pm.Categorical(
+        "y", pt.special.softmax(f[:, None] * [1, 2, 3], axis=0), observed=INDEX % 3
+    ),
+    "softmax, of a square": lambda f: classes(pt.stack([f, f**2, -f], axis=1)),
+    "counts, that are large": lambda f: counts(pt.exp(f), 2.0, 40),
+    "counts, by a softplus": lambda f: counts(pt.softplus(f), 2.0),
+    "counts, with a floor": lambda f: counts(0.1 + pt.exp(f), 2.0),
+    "counts, in alpha": lambda f: counts(pt.exp(f), 1 + f**2),
 }
 LATENT = {
     "student": lambda f: student(2 * f[INDEX] + pm.Normal("e", shape=6)[INDEX], pm.HalfNormal("s")),
@@ -103,6 +119,13 @@ LATENT = {
     "logit": lambda f: pm.Bernoulli("y", logit_p=f / 2 - pm.Normal("a"), observed=y > 1),
     "logit, of the other class": lambda f: binary(pm.Deterministic("p", 1 - pt.sigmoid(f))[INDEX]),
     "logit, of a free variable": lambda f: pm.Bernoulli("z", logit_p=f),
+    "softmax": lambda f: classes(f[:, None] * [1, -1, 0.5] + pm.Normal("a", shape=3)),
+    "softmax, with a reference": lambda f: classes(pt.stack([0 * f, f, f[::-1]], axis=1)),
+    "softmax, of columns": lambda f: pm.Categorical(
+        "y", pt.special.softmax(pt.stack([f, -f, 2 * f]), axis=0).T, observed=INDEX % 3
+    ),
+    "counts": lambda f: counts(pt.exp(f / 2 + pm.Normal("a")), pm.HalfNormal("alpha", 3)),
+    "counts, with an exposure": lambda f: counts((0.5 + X[:, 0]) * pt.exp(f)[INDEX], 0.7),
     "probit": lambda f: binary(pm.math.invprobit(X[:, 0] * f)),
     "probit, by erf": lambda f: binary((1 + pt.erf(f)) / 2),
     "probit, of the other class": lambda f: binary(pt.erfc(f) / 2),
@@ -135,7 +158,9 @@ def test_the_latent_path_is_proved_and_has_the_models_own_density_and_gradient(n
         np.testing.assert_allclose([ours(fit)[1], gradient], [theirs(fit)[1]] * 2, 1e-6, 1e-9)
 
 
-@pytest.mark.parametrize("name", ["student, broadcast", "quantile", "probit", "ordered logit"])
+@pytest.mark.parametrize(
+    "name", ["student, broadcast", "quantile", "probit", "ordered logit", "softmax", "counts"]
+)
 def test_a_fold_keeps_the_latent_path(name):
     with pm.Model() as model:
         LATENT[name](pgp.GibbsBART("mu", X, y, m=3))
@@ -164,6 +189,15 @@ def test_the_density_of_classes_holds_far_in_the_tails(family, law, f):
     value, gradient = density(np.full((1, 12), f))
     assert value == pytest.approx(expected(f), rel=1e-9)
     assert gradient.sum() == pytest.approx((expected(f + 1e-4) - expected(f - 1e-4)) / 2e-4)
+
+
+def test_counts_that_are_all_but_poisson_take_the_general_path_draw_by_draw():
+    with pm.Model() as model:
+        counts(pt.exp(pgp.GibbsBART("mu", X, m=3)), pm.HalfNormal("alpha"))
+        latent, _ = pgp.PGBARTGibbs()._sampler.paths
+    point = model.initial_point()
+    assert latent.density(point) is not None
+    assert latent.density(point | {"alpha_log__": np.log(50.0)}) is None
 
 
 def test_a_convex_quadratic_takes_the_general_path():

@@ -15,8 +15,8 @@ from ..arrays import Record, Records
 from ..compiler.jit import inline
 
 OBSERVATION = np.dtype(
-    [("family", "i4"), ("output", "i4"), ("row", "i8")]
-    + [(name, "f8") for name in ("slope", "offset", "upper", "scale", "shape")]
+    [("family", "i2"), ("n_scores", "i2"), ("output", "i4"), ("row", "i8")]
+    + [(name, "f8") for name in ("slope", "offset", "upper", "scale", "shape", "count")]
 )
 type Observations = Annotated[Records, OBSERVATION, "observations"]
 type Pair = tuple[float, float]
@@ -34,12 +34,14 @@ class Family(NamedTuple):
     term: Callable[[Record, float], Pair]
     # Draws the latent variables given x, and returns w and l of the density exp(l x - w x² / 2).
     draw_latent: Callable[[Record, float, Generator], Pair]
-    # What `term` leaves out. It may read only `scale` and `shape`.
+    # What `term` leaves out. It may read only `scale`, `shape` and `count`.
     log_constant: Callable[[Record], float] = _zero
     # About the Fisher information on x. It only steers proposals.
     information: float = 1.0
     # The factor on the default sweeps, since latent variables hold the splits in place.
     sweeps: int = 2
+    # Whether the path is worth taking for these observations. It does not see f.
+    suits: Callable[[Observations], bool] | None = None
     # By the name of a distribution of PyMC's: from its parameters to the location, scale and shape.
     distributions: Mapping[str, Callable[..., tuple[Any, Any, Any]]] = {}
     # The name of PyMC's ordered distribution that cuts this error into classes.

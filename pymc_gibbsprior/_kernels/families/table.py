@@ -9,11 +9,14 @@ from ..compiler.jit import entry, inline, inner
 from .family import Observations
 from .laplace import LAPLACE
 from .logit import LOGIT
+from .negative_binomial import NEGATIVE_BINOMIAL
 from .normal import NORMAL
 from .probit import PROBIT
+from .softmax import SCORE, add_choice_gradient, add_duels
 from .student import STUDENT
 
-FAMILIES = (NORMAL, STUDENT, LAPLACE, PROBIT, LOGIT)  # an observation's `family` is a place here
+# An observation's `family` is a place here.
+FAMILIES = (NORMAL, STUDENT, LAPLACE, PROBIT, LOGIT, NEGATIVE_BINOMIAL, SCORE)
 
 
 def _by_family(kernel: str, place: int = 0) -> Any:
@@ -42,12 +45,17 @@ def evaluate(
     total = constant = 0.0
     for i in range(len(observations)):
         own, last = observations[i], observations[i - 1]
-        if not i or own.family != last.family or own.shape != last.shape or own.scale != last.scale:
+        is_alike = own.shape == last.shape and own.scale == last.scale and own.count == last.count
+        if not (i and own.family == last.family and is_alike):
             constant = _log_constant(own)
         for j in range(len(fits)):
             value, slope = _term(own, own.slope * fits[j, own.output, own.row])
             total += constant + value
             gradients[j, own.output, own.row] += own.slope * slope
+            if own.n_scores:
+                total += add_choice_gradient(
+                    observations[i:][: own.n_scores], fits[j], gradients[j]
+                )
     return total
 
 
@@ -56,7 +64,9 @@ def add_quadratic(
     observations: Observations, fit: Fit, power: float, linear: Fit, curvature: Fit, rng: Generator
 ) -> None:
     """Draw the latent variables given a fit, and add a power of the density given them."""
-    for own in observations:
+    for i, own in enumerate(observations):
+        if own.n_scores:
+            add_duels(observations[i:][: own.n_scores], fit, power, linear, curvature, rng)
         precision, pull = _draw_latent(own, own.slope * fit[own.output, own.row], rng)
         linear[own.output, own.row] += power * own.slope * pull
         curvature[own.output, own.row] += power * own.slope * own.slope * precision

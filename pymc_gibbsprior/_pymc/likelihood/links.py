@@ -1,4 +1,4 @@
-"""Proving, on the graph, that a variable's classes are cut from a logistic or a normal."""
+"""Proving, on the graph, how the chances of classes and of counts follow from f."""
 
 import inspect
 from collections.abc import Callable
@@ -12,6 +12,8 @@ from pytensor.graph import Constant, Variable, graph_replace
 from pytensor.graph.basic import equal_computations
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.elemwise import DimShuffle
+from pytensor.tensor.special import Softmax
+from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
 from ..._kernels.families.family import Family
 from ..._kernels.families.table import FAMILIES
@@ -61,6 +63,45 @@ def binary_link(p: Variable, conditional: Conditional) -> Link | None:
     is_in_order = np.array_equal(entries, np.arange(zero.size).reshape(zero.shape))
     eta = np.float64(family.binary[key]) * (x if is_in_order else x.ravel()[entries])
     return Link(family, eta, pt.constant(np.zeros(1)))
+
+
+def scores_of(p: Variable) -> Variable | None:
+    """Return those whose softmax along the last axis is p."""
+    node = strip_views(p).owner
+    if node is None:
+        return None
+    if isinstance(node.op, DimShuffle) and node.op.new_order[-1] != "x":
+        inner, axis = strip_views(node.inputs[0]).owner, node.op.new_order[-1]
+        is_softmax = inner and isinstance(inner.op, Softmax) and inner.op.axis == (axis,)
+        return node.op(inner.inputs[0]) if is_softmax else None
+    is_softmax = isinstance(node.op, Softmax) and node.op.axis == (p.ndim - 1,)
+    return node.inputs[0] if is_softmax else None
+
+
+def log_odds_of(p: Variable, fit: Variable) -> Variable | None:
+    """Return those of a logistic function, with the log of each exponential of the fit undone."""
+
+    def log_of(x: Variable) -> Variable:
+        node = strip_views(x).owner
+        if node is None or fit not in value_ancestors([x]):
+            return pt.log(x)
+        op, (first, *others) = scalar_op(node), node.inputs
+        if isinstance(op, ps.Exp):
+            return first
+        if isinstance(op, ps.Mul):
+            return pt.add(*map(log_of, node.inputs))
+        if isinstance(op, ps.TrueDiv):
+            return log_of(first) - log_of(*others)
+        if isinstance(op, DimShuffle | Subtensor | AdvancedSubtensor):
+            return op(log_of(first), *others)
+        return pt.log(x)
+
+    node = _unpadded(strip_views(p)).owner
+    if node is None or not isinstance(scalar_op(node), ps.Sigmoid):
+        return None
+    logs = [each for each in toposort(node.inputs) if isinstance(scalar_op(each), ps.Log)]
+    undone = {each.outputs[0]: log_of(*each.inputs) for each in logs}
+    return graph_replace(node.inputs[0], undone, strict=False)
 
 
 def ordinal_link(p: Variable) -> Link | None:

@@ -10,15 +10,17 @@ from pytensor.graph import Constant, Variable, graph_replace
 
 from ..._kernels.arrays import Integers
 from ..._kernels.families.family import OBSERVATION, Family
+from ..._kernels.families.negative_binomial import MOST_TRIALS, NEGATIVE_BINOMIAL
 from ..._kernels.families.normal import NORMAL
 from ..._kernels.families.probit import PROBIT
+from ..._kernels.families.softmax import MOST_CLASSES, SCORE
 from ..._kernels.families.table import FAMILIES
 from ..._mcmc.density import Point
 from ..._mcmc.paths.latent import LatentDensity
 from ..transformed_rv import Parameters, parameters_of
 from .conditional import Conditional, compile_function
 from .graph import evaluator, value_ancestors
-from .links import Link, binary_link, ordinal_link
+from .links import Link, binary_link, log_odds_of, ordinal_link, scores_of
 from .observations import rows_behind
 from .quadratic import linear_entries
 
@@ -28,10 +30,11 @@ class _Form(NamedTuple):
 
     family: Family
     location: Variable
-    value: Variable  # or the lower bound on the location plus the error
+    value: Any  # or the lower bound on the location plus the error
     upper: Any
     scale: Any
     shape: Any = 0.0
+    count: Any = 0.0
     applies: Any = True  # to each observation
 
 
@@ -41,6 +44,7 @@ class _Part(NamedTuple):
     form: _Form
     places: Integers  # in its flattened value
     entries: Integers  # in the flattened fit
+    n_scores: Integers  # of the softmax that each begins, or 0
 
 
 class Mixtures:
@@ -55,8 +59,15 @@ class Mixtures:
         self._steps = conditional.step.take(entries)
         self._blank = blank = np.zeros(len(entries), OBSERVATION)
         blank["output"], blank["row"] = np.unravel_index(entries, conditional.zero.shape)
+        blank["n_scores"] = np.concatenate([part.n_scores for part in parts])
         families = [FAMILIES.index(part.form.family) for part in parts]
         blank["family"] = np.repeat(families, list(map(len, self._places)))
+        ends = np.cumsum([0, *map(len, self._places)])
+        self._conditions = [
+            (part.form.family.suits, slice(start, stop))
+            for part, start, stop in zip(parts, ends, ends[1:], strict=False)
+            if part.form.family.suits and stop > start
+        ]
         zero, step = (
             {conditional.fit: pytensor.shared(fit, shape=conditional.fit.type.shape)}
             for fit in (conditional.zero, conditional.step)
@@ -78,19 +89,22 @@ class Mixtures:
         has_rows = any(len(part.places) for term in terms for part in term)
         return cls(conditional, terms) if all(terms) and has_rows else None
 
-    def given(self, point: Point) -> LatentDensity:
-        """Return the density at a point's values of the other variables."""
-        return self._fixed or self._density([point[v.name] for v in self._conditional.inputs])
+    def given(self, point: Point) -> LatentDensity | None:
+        """Return the density at a point's values of the other variables, if the path suits it."""
+        inputs = self._conditional.inputs
+        return self._density([point[v.name] for v in inputs]) if inputs else self._fixed
 
     @np.errstate(all="ignore")
-    def _density(self, values: list[Any]) -> LatentDensity:
+    def _density(self, values: list[Any]) -> LatentDensity | None:
         arrays = iter(self._evaluate(*values))
-        parts = [[next(arrays).take(places) for _ in range(6)] for places in self._places]
-        location, value, upper, scale, shape, stepped = np.concatenate(parts, 1, dtype=float)
+        parts = [[next(arrays).take(places) for _ in range(7)] for places in self._places]
+        location, value, upper, scale, shape, count, stepped = np.concatenate(parts, 1, dtype=float)
         own = self._blank.view(np.uint8).copy().view(OBSERVATION)
         own["slope"] = (stepped - location) / (self._steps * scale)
         own["offset"], own["upper"] = (value - location) / scale, (upper - location) / scale
-        own["scale"], own["shape"] = scale, shape
+        own["scale"], own["shape"], own["count"] = scale, shape, count
+        if not all(suits(own[part]) for suits, part in self._conditions):
+            return None
         return LatentDensity(own, self._conditional.zero.shape)
 
 
@@ -104,11 +118,13 @@ def _read_term(name: str, conditional: Conditional) -> list[_Part]:
             return []
         graphs = pt.broadcast_arrays(*graphs)
         entries = linear_entries(graphs[0], conditional.fit, conditional.at_zero)
-        if entries is None or entries.ndim != conditional.terms[name].ndim:
+        if entries is None or entries.ndim != conditional.terms[name].ndim + (family is SCORE):
             return []
         places = np.arange(entries.size).reshape(entries.shape)[rows].ravel()
         places = places[np.broadcast_to(applies, entries.shape).take(places)]
-        parts.append(_Part(_Form(family, *graphs), places, entries.take(places)))
+        n = entries.shape[-1] if family is SCORE else 1
+        n_scores = n * (family is SCORE) * (places % n == 0)
+        parts.append(_Part(_Form(family, *graphs), places, entries.take(places), n_scores))
     return parts
 
 
@@ -127,12 +143,19 @@ def _read_forms(variable: Variable, conditional: Conditional) -> list[_Form]:
             if type(op) is getattr(pm, name).rv_type:
                 location, scale, shape = in_terms_of_fit(*read(*op.dist_params(variable.owner)))
                 return [_Form(family, location, value, value, scale, shape)]
-    link = None
-    if type(op) is pm.Bernoulli.rv_type:
-        [p] = in_terms_of_fit(*op.dist_params(variable.owner))
-        link = binary_link(p, conditional)
+    parameters: Any = getattr(op, "dist_params", lambda node: [])(variable.owner)
+    value_of, link = evaluator(conditional.at_zero), None
+    if type(op) is pm.NegativeBinomial.rv_type and value_of(value).mean() < MOST_TRIALS:
+        alpha, p = in_terms_of_fit(*parameters)
+        if (log_odds := log_odds_of(p, conditional.fit)) is not None:
+            return [_Form(NEGATIVE_BINOMIAL, -log_odds, 0.0, 0.0, 1.0, alpha, value)]
+    elif type(op) is pm.Bernoulli.rv_type:
+        link = binary_link(in_terms_of_fit(*parameters)[0], conditional)
     elif type(op) is pm.Categorical.rv_type:
-        link = ordinal_link(*op.dist_params(variable.owner))
+        scores = scores_of(*in_terms_of_fit(*parameters))
+        if scores is not None and (n := value_of(scores).shape[-1]) <= MOST_CLASSES:
+            return [_Form(SCORE, scores, 0.0, 0.0, 1.0, 0.0, pt.eq(value[..., None], np.arange(n)))]
+        link = ordinal_link(*parameters)
         link = link and Link(link.family, *in_terms_of_fit(*link[1:]))
     if not link:
         return []
