@@ -42,6 +42,10 @@ ADVICE = {
     "distribution, or take the log of y.",
     "vary": "Let sigma vary, as under 'A varying sigma' in the manual's worked models.",
     "widen": "If sigma is fixed, give it a prior. If there are outliers, write pm.StudentT.",
+    "trees": "Create {name!r} with m={m}, and sample again.",
+    "longer": "They need more draws.",
+    "wider": "They stay apart, so add chains. The result weighs their different fits by how often "
+    "each is found, which need not be its posterior probability.",
     "extend": "Run idata = pymc_gibbsprior.extend(idata, model, {call}), which takes {cost}.",
 }
 
@@ -58,6 +62,11 @@ class Finding(NamedTuple):
         """Say what happened, and what to type."""
         steps = dict.fromkeys(advice[remedy].format(**self.facts) for remedy in self.remedies)
         return " ".join(filter(None, [self.fault, *steps]))
+
+
+def messages(found: Sequence[Finding], advice: Mapping[str, str] = ADVICE) -> list[str]:
+    """Say all that happened, but give only the first finding's advice, which may end the others."""
+    return [each.fault if i else each.message(advice) for i, each in enumerate(found)]
 
 
 def off_grid(name: str, columns: Sequence[Any]) -> Finding:

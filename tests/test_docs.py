@@ -13,6 +13,7 @@ import pytest
 
 import pymc_gibbsprior as pgp
 from pymc_gibbsprior import estimators
+from pymc_gibbsprior.estimators import _base, _sampling
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
@@ -34,13 +35,20 @@ def traces(monkeypatch, tmp_path, cheap_draws):
     sample, kept = pm.sample, []
 
     def briefly(**options):
-        if "trace" in options:  # a round of `extend`
+        if "trace" in options:  # a round of `extend` or of an estimator
             return sample(**options)
         brief = {"draws": 15, "tune": min(options.get("tune", 5), 5), "chains": 2, "cores": 1}
         kept.append(sample(**options | brief | {"quiet": True, "random_seed": 0}))
         return kept[-1]
 
+    def briefly_in_an_estimator(build, doubts_of, selector, settings):
+        brief = settings._replace(draws=15, tune=5, chains=2, seed=0, cores=1, progressbar=False)
+        model, idata = _sampling.sample(build, doubts_of, selector, brief)
+        kept.append(idata)
+        return model, idata
+
     monkeypatch.setattr(pm, "sample", briefly)
+    monkeypatch.setattr(_base, "sample", briefly_in_an_estimator)
     monkeypatch.chdir(tmp_path)
     yield kept
     plt.close("all")

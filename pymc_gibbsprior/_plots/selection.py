@@ -119,7 +119,7 @@ def plot_importance(
     top = check_integer("top", top, 1)
     fitted = find_ensemble(idata, var_name)
     link = response_link(idata, fitted, inverse_link, transformed)
-    units, shares, tables = measure(fitted, X, groups, link, ci_prob)
+    units, shares, _, tables = measure(fitted, X, groups, link, ci_prob)
     order = np.argsort(-sum(table["total"].to_numpy() for table in tables), kind="stable")[:top]
     reproduced = shares.reproduced(fitted.thinned(_CURVE_DRAWS), order)
     usage = read_usage(fitted)

@@ -1,5 +1,7 @@
 """What a trace shows to be wrong with an ensemble's draws."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import xarray as xr
 
@@ -7,42 +9,39 @@ from .. import _findings as findings
 from .._findings import Finding
 from .._mcmc import checks
 from .._validation import name_id, warn
-from .agreement import disagreement
-from .probabilities import Probabilities
+from .agreement import ENOUGH_DRAWS, Doubt, Estimates, disagreement, doubts_of_estimates
 from .statistics import Statistics, own_statistics
 from .trace import Fitted
 
 _ENOUGH_RATES = 200  # recorded rates of acceptance, in a chain
 
 
-def find_faults(
-    idata: xr.DataTree,
-    fitted: Fitted,
-    probabilities: Probabilities | None = None,
-    threshold: float = 0.5,
-) -> list[Finding]:
-    """Return each fault that the sampler recorded, or that PyMC does not check.
+def find_faults(idata: xr.DataTree, fitted: Fitted, doubts: Sequence[Doubt] = ()) -> list[Finding]:
+    """Return each fault that the sampler recorded, and then any doubts of the result at hand.
 
-    Give the `probabilities` of a result that rests on them, with the `threshold` that selects.
+    A fault can cause those that come after it, so the first is the one to mend.
     """
     statistics = own_statistics(idata, fitted)
     return [
         *_contradicted_priors(idata, statistics),
         *_misfits(statistics, fitted),
         *_recorded_faults(statistics, fitted),
-        *disagreement(idata, fitted, statistics, probabilities, threshold),
+        *disagreement(idata, fitted, statistics, doubts),
     ]
 
 
-def warn_of_faults(
-    idata: xr.DataTree,
-    fitted: Fitted,
-    probabilities: Probabilities | None = None,
-    threshold: float = 0.5,
+def warn_of_faults(idata: xr.DataTree, fitted: Fitted, doubts: Sequence[Doubt] = ()) -> None:
+    """Give one warning of all that `find_faults` finds."""
+    if found := find_faults(idata, fitted, doubts):
+        warn("\n".join(findings.messages(found)))
+
+
+def warn_of_estimates(
+    idata: xr.DataTree, fitted: Fitted, subject: str, estimates: Estimates
 ) -> None:
-    """Warn of what `find_faults` finds."""
-    for finding in find_faults(idata, fitted, probabilities, threshold):
-        warn(finding.message())
+    """Warn likewise for a result that consists of posterior means."""
+    is_long = fitted.shape[1] >= ENOUGH_DRAWS
+    warn_of_faults(idata, fitted, doubts_of_estimates(subject, estimates) if is_long else ())
 
 
 def _contradicted_priors(idata: xr.DataTree, statistics: Statistics) -> list[Finding]:

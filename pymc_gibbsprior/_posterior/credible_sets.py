@@ -10,7 +10,9 @@ import xarray as xr
 
 from .._data.correlation import feature_correlations
 from .._validation import check_real
+from .agreement import doubts_of_probabilities
 from .checks import warn_of_faults
+from .probabilities import probabilities_of
 from .trace import find_ensemble
 from .usage import read_usage
 
@@ -67,7 +69,7 @@ def credible_sets(
     least = check_real("min_correlation", min_correlation, lambda r: 0 <= r <= 1, "from 0 to 1")
     fitted = find_ensemble(idata, var_name)
     codes, _ = fitted.read(X)
-    used, counts, *_ = read_usage(fitted)
+    used, counts, *_ = usage = read_usage(fitted)
     order = np.argsort(-np.count_nonzero(counts, axis=0), kind="stable")
     used = used[order]
     present = counts[:, order] > 0
@@ -79,7 +81,8 @@ def credible_sets(
         names = [fitted.schema.features.names[j] for j in used[members]]
         weakest = correlations[np.ix_(members, members)].min()
         rows.append((names, by_chain.mean(), np.ptp(by_chain), weakest))
-    warn_of_faults(idata, fitted)
+    in_use = probabilities_of(fitted, usage, "prob")
+    warn_of_faults(idata, fitted, doubts_of_probabilities(in_use, level))
     return pd.DataFrame(rows, columns=["features", "prob", "chain_range", "correlation"])
 
 

@@ -1,4 +1,4 @@
-"""The Monte Carlo error of probabilities, and whether more draws or more chains will lower it."""
+"""The Monte Carlo error of posterior means, and whether more draws or more chains will lower it."""
 
 from typing import Annotated, NamedTuple
 
@@ -14,6 +14,8 @@ type Draws = Annotated[np.ndarray, "chains, draws, quantities"]
 _BATCHES = 4  # in a chain
 _APART = 3.0  # the variance of the chains' means, over what their own batches imply
 _FALSE_ALARMS = 0.002
+# A chain this long with this few effective draws has too few to show that it would ever mix.
+_LONG_CHAIN, _FEWEST_EFFECTIVE = 500, 3
 
 
 class Precision(NamedTuple):
@@ -43,4 +45,6 @@ def precision_of(draws: Draws) -> Precision:
     within = np.var(batches, axis=0, ddof=1).mean(axis=0) / _BATCHES
     by_chance = stats.f.isf(_FALSE_ALARMS, n_chains - 1, n_chains * (_BATCHES - 1))
     is_apart = between > max(by_chance, _APART) * within
-    return Precision(np.maximum(mcse, is_apart * np.sqrt(between / n_chains)), is_apart)
+    mcse = np.maximum(mcse, is_apart * np.sqrt(between / n_chains))
+    is_stuck = draws.var(axis=(0, 1)) < _FEWEST_EFFECTIVE * n_chains * mcse**2
+    return Precision(mcse, is_apart | (is_stuck & (n_draws >= _LONG_CHAIN)))

@@ -10,6 +10,7 @@ import xarray as xr
 from .._data.tables import Label
 from .._kernels.structure.sizes import active_pmf, given_included
 from .._validation import check_integer, check_real
+from .agreement import doubts_of_probabilities
 from .bayes_factor import bayes_factors
 from .checks import warn_of_faults
 from .probabilities import probabilities_of
@@ -52,9 +53,9 @@ def leading_features(fitted: Fitted) -> list[Label]:
 def inclusion(idata: xr.DataTree, var_name: str | None = None) -> pd.DataFrame:
     """Return the posterior probabilities that each feature is in use, and that it is relevant.
 
-    It warns if another seed could change a `relevance` by over 0.1, and says what to run. It also
-    warns if the chains disagree on s or the model size, if one froze, ran out of room or fitted the
-    response exactly, and if the data contradict a prior.
+    It warns if another seed could change the selection, and says what to run. It also warns if a
+    chain froze, ran out of room or fitted the response exactly, and if the data contradict a prior
+    or the likelihood.
 
     Parameters
     ----------
@@ -100,7 +101,7 @@ def inclusion(idata: xr.DataTree, var_name: str | None = None) -> pd.DataFrame:
         "relevance": np.nan if relevance is None else relevance.mean,
         "relevance_mcse": np.nan if relevance is None else relevance.mcse,
     }
-    warn_of_faults(idata, fitted, relevance or in_use)
+    warn_of_faults(idata, fitted, doubts_of_probabilities(relevance or in_use))
     table = pd.DataFrame(columns, fitted.features)
     return table.sort_values(["prob", "relevance", "splits"], ascending=False, kind="stable")
 
@@ -150,7 +151,7 @@ def select(
         false_share = np.cumsum(1 - prob) / np.arange(1, len(prob) + 1)
         n = int(((false_share <= fdr + 1e-12) & (prob > 0)).sum())
         threshold = np.r_[1.0, prob, 0.0][n : n + 2].mean()
-    warn_of_faults(idata, fitted, probabilities, threshold)
+    warn_of_faults(idata, fitted, doubts_of_probabilities(probabilities, threshold))
     return list(probabilities.mean.index[:n].tolist())
 
 

@@ -1,7 +1,8 @@
 """Running a chain a few draws at a time, here or in another process, with the same result."""
 
 import functools
-from collections.abc import Mapping
+import warnings
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -9,11 +10,11 @@ import pymc as pm
 import xarray as xr
 from pymc.backends import NDArray
 from pymc.sampling.mcmc import assign_step_methods, instantiate_steppers
-from pymc.step_methods.compound import CompoundStep
+from pymc.step_methods.compound import CompoundStep, flatten_steps
 
 from .._mcmc.density import Point
-from .._pymc.forest_rv import declared_ensembles
 from .._pymc.likelihood.conditional import compile_function
+from .._pymc.step import PGBARTGibbs
 from .jobs import ONE_AT_A_TIME, sample_in_full
 
 
@@ -52,16 +53,21 @@ class Runner(CompoundStep):  # type: ignore[misc]
             )
         super().__init__(steps if isinstance(steps, list) else [steps])
         self._untuned = self.sampling_state
-        # The bookmark replaces PyMC's initial point, so its forests need not be settled each run.
-        ensembles = declared_ensembles(model).items()
-        self._initvals = {f"{name}_forest": ensemble.start() for name, ensemble in ensembles}
+        # Without these, PyMC's initial point would settle the forests' priors in each run.
+        own = [step.ensemble for step in flatten_steps(self) if isinstance(step, PGBARTGibbs)]
+        self._initvals = {f"{ensemble.name}_forest": ensemble.start() for ensemble in own}
         traced = [v for v in model.unobserved_value_vars if v.name in recipe.traced]
         with model:
             record = compile_function(model.value_vars, traced, recipe.compile_kwargs or {})
         self._trace = NDArray(model=model, vars=traced, fn=record)
 
-    def run(self, bookmark: Bookmark, n_draws: int) -> tuple[xr.DataTree, Bookmark]:
-        """Draw some more. The first run tunes the steps."""
+    def run(
+        self, bookmark: Bookmark, n_draws: int, tick: Callable[[], None] | None = None
+    ) -> tuple[xr.DataTree, Bookmark]:
+        """Draw some more, and `tick` after each. The first run tunes the steps.
+
+        A chain that starts afresh comes with the model's data, so that it can begin a trace.
+        """
         self._bookmark = bookmark
         self.sampling_state = self._untuned
         idata = sample_in_full(
@@ -75,10 +81,12 @@ class Runner(CompoundStep):  # type: ignore[misc]
             trace=pm.backends.ZarrTrace() if self._recipe.is_zarr else self._trace,
             idata_kwargs={"include_transformed": True},
             quiet=True,
+            callback=tick and (lambda **draw: tick()),
             compute_convergence_checks=False,
         )
-        draws = idata.drop_nodes(set(idata.children) - {"posterior", "sample_stats"})
-        return draws, self._bookmark._replace(sampling_state=self.sampling_state)
+        if bookmark.point is not None:
+            idata = idata.drop_nodes(set(idata.children) - {"posterior", "sample_stats"})
+        return idata, self._bookmark._replace(sampling_state=self.sampling_state)
 
     def stop_tuning(self) -> None:
         """Go back to the bookmark. By now `pm.sample` has reset the steps."""
@@ -101,4 +109,6 @@ def run_packed(packed: bytes, bookmark: Bookmark, n_draws: int) -> tuple[xr.Data
 
 @functools.lru_cache(maxsize=2)
 def _unpack(packed: bytes) -> Runner:
-    return Runner(cloudpickle.loads(packed))
+    """The steps' warnings are of the model, and the user's own process has given them."""
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        return Runner(cloudpickle.loads(packed))

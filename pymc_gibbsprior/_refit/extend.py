@@ -10,12 +10,12 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 from pymc.stats.convergence import log_warnings, run_convergence_checks
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
 
+from .._posterior.agreement import doubts_of_probabilities
 from .._posterior.checks import warn_of_faults
 from .._posterior.precision import Precision, precision_of
 from .._posterior.probabilities import probabilities_of
+from .._posterior.progress import progress_bar
 from .._posterior.statistics import own_statistics
 from .._posterior.trace import Fitted, find_ensemble
 from .._posterior.usage import read_usage
@@ -23,7 +23,7 @@ from .._pymc.forest_rv import declared_ensembles, forest_values
 from .._validation import check_integer, check_real, listing, warn
 from .belonging import check_belongs
 from .continuation import Recipe
-from .growing import ROUND, Growing, Workers
+from .growing import ROUND, Growing, Workers, warn_of_interrupt
 from .joining import check_variables
 
 MOST_DRAWS = 10_000  # that `mcse` adds to a chain, unless `draws` says otherwise
@@ -106,13 +106,7 @@ def extend(
     old = _finished_part(idata, find_ensemble(idata, names[0]))
     check_variables(old["posterior"].to_dataset(), model)
     continuing, starting = _recipes(old, model, tune, step_kwargs, compile_kwargs)
-    bar = Progress(
-        *Progress.get_default_columns(),
-        MofNCompleteColumn(),
-        console=Console(),
-        auto_refresh=False,
-        disable=not progressbar,
-    )
+    bar = progress_bar(bool(progressbar))
     stack = contextlib.ExitStack()
     workers = (
         Workers(continuing, executor, cores or 1, stack),
@@ -127,11 +121,11 @@ def extend(
             if draws and not mcse:
                 growing.add_draws(draws)
             if chains and not mcse:
-                growing.add_chains(chains)
+                growing.add_chains(chains, growing.shape[1])
     except (KeyboardInterrupt, Exception) as error:
         if growing.trace is old and isinstance(error, Exception):
             raise
-        warn(f"Sampling was interrupted by {error!r}. The draws so far are kept.")
+        warn_of_interrupt(error)
     result = growing.trace
     try:
         _finish(result, idata, model, names, mcse)
@@ -207,7 +201,7 @@ def _reach(growing: Growing, names: list[str], mcse: float, draws: int, chains: 
         if chains and precision.needs_chains(mcse):
             if n_chains == most_chains:
                 return
-            growing.add_chains(min(math.ceil(growth * n_chains), most_chains - n_chains))
+            growing.add_chains(min(math.ceil(growth * n_chains), most_chains - n_chains), n_draws)
         else:
             if n_draws == most_draws:
                 return
@@ -235,5 +229,6 @@ def _finish(
         )
     for name in names:
         fitted = find_ensemble(result, name)
-        warn_of_faults(result, fitted, probabilities_of(fitted, read_usage(fitted)))
+        doubts = doubts_of_probabilities(probabilities_of(fitted, read_usage(fitted)))
+        warn_of_faults(result, fitted, doubts)
     log_warnings(run_convergence_checks(result, model))

@@ -8,14 +8,17 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
+from arviz_stats.base import array_stats
 from numpy.typing import NDArray
 
-from .._posterior.agreement import MOST_RHAT, largest_rhat
+from .._findings import messages
 from .._posterior.checks import find_faults
 from .._posterior.trace import find_ensemble
 from .._pymc.forest_rv import is_forest
 from .._pymc.likelihood.observations import hold_out, lift_own_limits, log_likelihood
 from .jobs import ONE_AT_A_TIME, sample_in_full
+
+_MOST_RHAT = 1.05
 
 
 class Predicted(NamedTuple):
@@ -99,20 +102,22 @@ def fit_fold(
 
 
 def _diagnose(idata: xr.DataTree, model: pm.Model, values: NDArray[np.float64]) -> dict[str, Any]:
-    """Return the largest R-hat of the score and the free variables, and any problem."""
+    """Return the R-hat of the fold's score, and any problem."""
     score = values.sum(axis=-1)
-    draws = {"the held-out log-likelihood": score}
-    problems = []
-    for rv in model.free_RVs:
-        if is_forest(rv):
-            fitted = find_ensemble(idata, rv.owner.op.ensemble.name)
-            problems += [finding.message() for finding in find_faults(idata, fitted)]
-        elif rv.name in idata.posterior:
-            draws[repr(rv.name)] = idata.posterior[rv.name].to_numpy()
-    rhats = {name: largest_rhat(each) for name, each in draws.items()}
-    worst = max(rhats, key=rhats.__getitem__)
-    if rhats[worst] > MOST_RHAT:
-        problems.append(f"The R-hat of {worst} is {rhats[worst]:.2f}.")
+    names = [rv.owner.op.ensemble.name for rv in model.free_RVs if is_forest(rv)]
+    found = [each for name in names for each in find_faults(idata, find_ensemble(idata, name))]
+    problems = messages(found)
+    if (rhat := _rhat(score)) > _MOST_RHAT:
+        problems.append(f"The R-hat of the held-out log-likelihood is {rhat:.2f}.")
     if (np.isfinite(score) & (score == score[:, :1])).all(axis=1).any():
         problems.insert(0, "A chain never moved.")
-    return {"r_hat": rhats[worst], "problem": " ".join(problems)}
+    return {"r_hat": rhat, "problem": " ".join(problems)}
+
+
+@np.errstate(all="ignore")
+def _rhat(draws: NDArray[np.float64]) -> float:
+    """Return 1 for a constant. One chain counts as two halves, since ArviZ needs two."""
+    if len(draws) == 1:
+        half = draws.shape[1] // 2
+        draws = draws[0, : 2 * half].reshape(2, half)
+    return float(np.fmax(array_stats.rhat(draws, chain_axis=0, draw_axis=1), 1.0))

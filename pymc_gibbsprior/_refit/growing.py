@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor
@@ -17,6 +18,8 @@ from rich.progress import Progress
 
 from .._interrupts import deferred_interrupts
 from .._posterior.agreement import EXTENDING_TIME
+from .._posterior.progress import advance
+from .._validation import warn
 from .continuation import Bookmark, Recipe, Runner, run_packed
 from .jobs import run_jobs
 from .joining import joined
@@ -37,24 +40,26 @@ class Workers:
     executor: Executor | None
     cores: int | None  # None for all
     stack: contextlib.ExitStack  # which ends the processes
+    is_new: bool = False  # the model, so that its steps must give their errors and warnings here
     _function: Callable[..., Run] | None = None
     _at_once: int | None = None
 
-    def run(self, starts: Mapping[int, Bookmark], n_draws: int) -> Iterator[tuple[int, Run]]:
-        """Yield each chain's number and run, as they finish. Raise any error only after that."""
-        if self._function is None:
-            cores = min(self.cores or joblib.cpu_count(), len(starts))
-            if self.executor is None and cores > 1:
-                self._at_once = cores
-                self.executor = self.stack.enter_context(ProcessPoolExecutor(cores))
-            if self.executor is None:
-                self._function = Runner(self.recipe).run
-            else:
-                self._function = functools.partial(run_packed, cloudpickle.dumps(self.recipe))
-        jobs = {chain: (start, n_draws) for chain, start in starts.items()}
-        outcomes, errors = run_jobs(self._function, jobs, self.executor, self._at_once), []
+    def run(
+        self, starts: Mapping[int, Bookmark], n_draws: int, show: Callable[[float], None]
+    ) -> Iterator[tuple[int, Run]]:
+        """Yield each chain's number and run, as they finish. Raise any error only after that.
+
+        `show` is given the share that is done: after each draw here, or after each run elsewhere.
+        """
+        function = self._function = self._function or self._prepare(len(starts))
+        total = sum(n_draws + self.recipe.tune * (not s.sampling_state) for s in starts.values())
+        made = itertools.count(1)
+        tick = [lambda: show(next(made) / total)] if self.executor is None else []
+        jobs = {chain: (start, n_draws, *tick) for chain, start in starts.items()}
+        outcomes, errors = run_jobs(function, jobs, self.executor, self._at_once), []
         with contextlib.closing(outcomes):
-            for chain, outcome in outcomes:
+            for n_done, (chain, outcome) in enumerate(outcomes, 1):
+                show(n_done / len(jobs))
                 if isinstance(outcome, Exception):
                     errors.append(outcome)
                 else:
@@ -62,10 +67,21 @@ class Workers:
         if errors:
             raise errors[0]
 
+    def _prepare(self, n_chains: int) -> Callable[..., Run]:
+        cores = min(self.cores or joblib.cpu_count(), n_chains)
+        if self.executor is None and cores == 1:
+            return Runner(self.recipe).run
+        if self.is_new:
+            Runner(self.recipe)
+        if self.executor is None:
+            self._at_once = cores
+            self.executor = self.stack.enter_context(ProcessPoolExecutor(cores))
+        return functools.partial(run_packed, cloudpickle.dumps(self.recipe))
+
 
 @dataclass
 class Growing:
-    """A trace, and where each of its chains stands."""
+    """A trace, which may be empty at first, and where each of its chains stands."""
 
     trace: xr.DataTree
     model: pm.Model
@@ -76,57 +92,60 @@ class Growing:
     _bookmarks: list[Bookmark] = field(init=False)
 
     def __post_init__(self) -> None:
-        self._bookmarks = _last_draws(self.trace, self.model, self.seed)
+        self._bookmarks = _last_draws(self.trace, self.model, self.seed) if all(self.shape) else []
         self._round = ROUND
 
     @property
     def shape(self) -> tuple[int, int]:
         """The numbers of chains and of draws."""
-        return self.trace.posterior.sizes["chain"], self.trace.posterior.sizes["draw"]
+        sizes = self.trace["posterior"].sizes if self.trace.children else {}
+        return sizes.get("chain", 0), sizes.get("draw", 0)
 
     def add_draws(self, n_draws: int) -> None:
         """Make every chain longer. An interrupt keeps the rounds that all have finished."""
         rounds: list[Sequence[xr.DataTree]] = []
-        task = self.bar.add_task("Draws", total=n_draws)
-        done = 0
+        show, done = advance(self.bar, f"{n_draws} more draws in each chain"), 0
+
+        def show_round(share: float) -> None:
+            show((done + share * length) / n_draws)
+
         with self._keeping(lambda: joined(self.trace, rounds, "draw") if rounds else self.trace):
             while length := min(self._round, n_draws - done):
                 deadline = time.monotonic() + _LONG_ROUND
                 starts = dict(enumerate(self._bookmarks))
-                runs = dict(self.continuing.run(starts, length))
+                runs = dict(self.continuing.run(starts, length, show_round))
                 self._bookmarks = [runs[chain][1] for chain in starts]
                 rounds.append([runs[chain][0] for chain in starts])
                 done += length
                 self._round = 2 * length if time.monotonic() < deadline else self._round
-                self.bar.update(task, completed=done, refresh=True)
 
-    def add_chains(self, n_chains: int) -> None:
-        """Add chains that start afresh. An interrupt keeps those that have finished."""
-        first, n_draws = self.shape
+    def add_chains(self, n_chains: int, n_draws: int) -> None:
+        """Add new chains, of the length of any others. An interrupt keeps the finished ones."""
+        first = self.shape[0]
         seeds = np.random.SeedSequence(self.seed, spawn_key=(n_draws, first, 0))
         starts = {
             chain: Bookmark(None, seed)
             for chain, seed in enumerate(seeds.generate_state(n_chains).tolist())
         }
         runs: dict[int, Run] = {}
-        task = self.bar.add_task("Chains", total=n_chains)
+        show = advance(self.bar, f"{n_chains} new chains of {n_draws} draws")
 
         def wider() -> xr.DataTree:
             finished = [runs[chain] for chain in sorted(runs)]
             self._bookmarks += [bookmark for _, bookmark in finished]
-            return (
-                joined(self.trace, [[run for run, _ in finished]], "chain") if runs else self.trace
-            )
+            base, *new = [self.trace] * bool(first) + [run for run, _ in finished] or [self.trace]
+            return joined(base, [new], "chain") if new else base
 
+        start = time.monotonic()
         with self._keeping(wider):
-            for chain, run in self.starting.run(starts, n_draws):
-                runs[chain] = run
-                self.bar.update(task, completed=len(runs), refresh=True)
+            runs.update(self.starting.run(starts, n_draws, show))
+        if not first:  # all the chains have shown their pace
+            pace = (n_draws + self.starting.recipe.tune) / (time.monotonic() - start)
+            self._round = max(ROUND, int(_LONG_ROUND * pace))
 
     @contextlib.contextmanager
     def _keeping(self, join: Callable[[], xr.DataTree]) -> Iterator[None]:
         """Take in what has been drawn, and the time that it took, however the block ends."""
-        self.bar.refresh()
         start = time.monotonic()
         try:
             yield
@@ -135,7 +154,12 @@ class Growing:
                 before, self.trace = self.trace, join()
                 if self.trace is not before:
                     seconds = before.attrs.get(EXTENDING_TIME, 0.0) + time.monotonic() - start
-                    self.trace.attrs = before.attrs | {EXTENDING_TIME: seconds}
+                    self.trace.attrs = self.trace.attrs | {EXTENDING_TIME: seconds}
+
+
+def warn_of_interrupt(error: BaseException) -> None:
+    """Say that a trace is shorter than was asked for."""
+    warn(f"Sampling was interrupted by {error!r}. The draws so far are kept.")
 
 
 def _last_draws(idata: xr.DataTree, model: pm.Model, seed: int | None) -> list[Bookmark]:

@@ -10,8 +10,9 @@ from typing import Any
 import pymc as pm
 import xarray as xr
 
-# PyTensor's compiler keeps global state, so the threads of one process take turns.
-ONE_AT_A_TIME = threading.Lock()
+# PyTensor's compiler keeps global state, so the threads of one process take turns. A worker that
+# is forked by the thread whose turn it is goes on as that thread, and so may enter again.
+ONE_AT_A_TIME = threading.RLock()
 
 
 def sample_in_full(**options: Any) -> xr.DataTree:

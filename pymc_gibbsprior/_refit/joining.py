@@ -40,9 +40,9 @@ def joined(old: xr.DataTree, rounds: Sequence[Sequence[xr.DataTree]], dim: str) 
     result = old.copy()
     for group in {"posterior", "sample_stats"}.intersection(old.children):
         before = old[group].to_dataset().transpose("chain", "draw", ...)
-        variables = {}
+        variables, parts = {}, [[run[group].to_dataset() for run in runs] for runs in rounds]
         for name, array in before.data_vars.items():
-            new = (np.concatenate([_like(array, run[group]) for run in runs]) for runs in rounds)
+            new = (np.concatenate([_like(array, run) for run in runs]) for runs in parts)
             values = np.concatenate([array, *new], axis=array.get_axis_num(dim))
             variables[name] = (array.dims, values, array.attrs)
         grown = xr.Dataset(variables, before.drop_dims(dim).coords, before.attrs)
@@ -63,7 +63,7 @@ def _continue_counts(draws: xr.Dataset, n_old: int) -> None:
             draws[name][:, n_old:] = draws[name][:, n_old - 1 : n_old].to_numpy() + counts
 
 
-def _like(old: xr.DataArray, run: Any) -> NDArray[Any]:
+def _like(old: xr.DataArray, run: xr.Dataset) -> NDArray[Any]:
     shape = (1, run.sizes["draw"], *old.shape[2:])
-    is_there = old.name in run and run[old.name].shape == shape
-    return np.asarray(run[old.name]) if is_there else np.full(shape, np.nan)
+    new = run.variables.get(old.name)
+    return new.to_numpy() if new is not None and new.shape == shape else np.full(shape, np.nan)

@@ -19,6 +19,7 @@ import pymc_gibbsprior as pgp
 
 from .._data.columns import Rows
 from .._data.encoding import Encoding
+from .._findings import messages
 from .._kernels.arrays import Floats
 from .._posterior.probabilities import probabilities_of
 from .._posterior.trace import find_ensemble
@@ -26,29 +27,30 @@ from .._posterior.usage import read_usage
 from .._refit.jobs import ONE_AT_A_TIME
 from .._validation import warn
 from ._inputs import array_width
-from ._problems import advice_for, find_problems
+from ._problems import Design, advice_for, find_doubts, find_problems
+from ._sampling import AUTO_TUNING, Settings, sample
 from ._tools import is_in_worker
+
+_USUAL_TUNING = 1000  # with a set number of draws
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Estimator(BaseEstimator):  # type: ignore[misc]
     """All that follows a fit is read from `idata_`, so a longer trace can take its place."""
 
-    draws: int = 1000
-    tune: int = 1000
+    draws: int | str = "auto"
+    tune: int | None = None
     chains: int = 4
     random_state: Any = None
     n_jobs: int | None = None
     verbose: bool = False
-
-    _selector = "mu"  # the ensemble whose selection is reported
 
     @functools.cached_property
     def model_(self) -> pm.Model:
         """The PyMC model. It is left out of a pickle, and built again when it is asked for."""
         check_is_fitted(self)
         with ONE_AT_A_TIME:
-            return self._build()
+            return self._design.build(self._m)
 
     @property
     def feature_importances_(self) -> Floats:
@@ -63,47 +65,50 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _relevance(self) -> pd.Series:
         """Return that of each candidate, from the highest."""
-        fitted = find_ensemble(self.idata_, self._selector)
+        fitted = find_ensemble(self.idata_, self._design.selector)
         return probabilities_of(fitted, read_usage(fitted), "relevance").mean.rename("relevance")
 
-    def _check_settings(self) -> None:
-        for name, least in {"draws": 1, "tune": 0, "chains": 1}.items():
-            check_scalar(getattr(self, name), name, (int, np.integer), min_val=least)
+    def _settings(self, seed: Any) -> Settings:
+        """Check the arguments that every estimator has."""
+        is_auto = isinstance(self.draws, str)
+        if is_auto and self.draws != "auto":
+            raise ValueError(f"`draws` must be 'auto' or a number, not {self.draws!r}.")
+        tune = (AUTO_TUNING if is_auto else _USUAL_TUNING) if self.tune is None else self.tune
+        numbers = [("draws", self.draws, 1), ("tune", tune, 0), ("chains", self.chains, 1)]
+        for name, value, least in numbers[is_auto:]:
+            check_scalar(value, name, (int, np.integer), min_val=least)
+        return Settings(
+            draws=None if is_auto else int(self.draws),
+            tune=int(tune),
+            chains=int(self.chains),
+            seed=int(check_random_state(seed).randint(2**31 - 1)),
+            cores=1 if is_in_worker() else joblib.effective_n_jobs(self.n_jobs),
+            progressbar=bool(self.verbose) if self.verbose or is_in_worker() else None,
+            may_add_trees=getattr(self, "m", 0) is None,
+        )
 
-    @np.errstate(over="ignore")  # NUTS overflows harmlessly while it looks for a step size
     def _sample(
-        self, build: Callable[[], pm.Model], columns: pd.Index, outcome: Hashable, seed: Any
+        self, design: Design, settings: Settings, columns: pd.Index, outcome: Hashable
     ) -> None:
         """Fit a model. An earlier fit is replaced only once this one has succeeded."""
-        n_jobs = 1 if is_in_worker() else joblib.effective_n_jobs(self.n_jobs)
+        doubts_of = functools.partial(find_doubts, design, threshold=None)
         with ONE_AT_A_TIME:
-            model = build()
-            forests = {rv.name for rv in model.free_RVs if rv.name.endswith("_forest")}
-            variables = model.free_RVs + model.deterministics
-            idata = pm.sample(
-                draws=self.draws,
-                tune=self.tune,
-                chains=self.chains,
-                cores=min(n_jobs, self.chains),
-                random_seed=check_random_state(seed).randint(2**31 - 1),
-                var_names=[v.name for v in variables if f"{v.name}_forest" not in forests],
-                quiet=not self.verbose,
-                compute_convergence_checks=False,
-                model=model,
-                pgbart_gibbs={"_is_silent": True},
-            )
+            model, idata = sample(design.build, doubts_of, design.selector, settings)
         if isinstance(outcome, str) and outcome:
             idata["observed_data"]["y"].attrs["long_name"] = outcome
-        self.model_, self.idata_, self._build = model, idata, build
+        self.model_, self.idata_, self._design = model, idata, design
+        self._m = find_ensemble(idata, design.selector).first.header.n_learners
         self._columns = Encoding.of_numbers(columns)
         self.n_features_in_ = len(columns)
         self.__dict__.pop("feature_names_in_", None)
         if all(isinstance(name, str) for name in columns):
             self.feature_names_in_ = columns.to_numpy(object)
 
-    def _problems(self, others: dict[str, Floats] | None = None) -> list[str]:
-        advice = advice_for(self.get_params(deep=False))
-        return find_problems(self.idata_, self._selector, advice, others or {})
+    def _problems(self) -> list[str]:
+        given = self.get_params(deep=False)
+        given["tune"] = self.idata_["posterior"].attrs.get("tuning_steps", _USUAL_TUNING)
+        advice = advice_for(given | ({"m": self._m} if "m" in given else {}))
+        return messages(find_problems(self._design, self.idata_), advice)
 
     def _warn_of_problems(self) -> None:
         if problems := self._problems():

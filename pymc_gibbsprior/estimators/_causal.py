@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ import pymc_gibbsprior as pgp
 from .._data.columns import Rows, as_numbers
 from .._data.tables import as_labels, dtype_of
 from .._kernels.arrays import Floats
+from .._posterior.agreement import Estimates
 from .._validation import warn
 from ._base import Estimator
 from ._inputs import Mask, as_flags, as_list, column_of, read_column, read_table
@@ -28,6 +29,7 @@ from ._summary import Summary, intervals
 _EFFECT_LEARNERS = 20
 _LOGIT_SCALE = 0.75  # of the effect's variation: half that of the baseline, as with sd(y) / 2
 _SHORTER = 4  # the propensity's chains, since only its mean is used
+_USUAL_DRAWS = 1000  # that those are shorter than, unless there is a number
 _RARE = 0.1  # the odds of the other arm
 _MOST_UNMATCHED = 0.1  # of the rows of an average
 
@@ -43,6 +45,8 @@ class _Study:
     confounders: list[Any]
     p_constant: float
 
+    selector: ClassVar[str] = "effect"
+
     @property
     def is_binary(self) -> bool:
         return len(np.unique(self.y)) == 2
@@ -53,7 +57,7 @@ class _Study:
             name += "_"
         return table.loc[:, self.table.columns].assign(**{name: propensity})
 
-    def build(self) -> pm.Model:
+    def build(self, m: int | None) -> pm.Model:
         wider = self.with_propensity(self.table, self.propensity)
         kept = [*self.confounders, wider.columns[-1]]
         kept = [name for name in kept if as_labels(wider[name]).nunique(dropna=False) > 1]
@@ -62,7 +66,7 @@ class _Study:
         with pm.Model() as model:
             baseline = pgp.GibbsBART("baseline", wider, include=kept)
             effect = pgp.GibbsBART(
-                "effect", self.table, m=_EFFECT_LEARNERS, scale=scale, prior=prior
+                "effect", self.table, m=m or _EFFECT_LEARNERS, scale=scale, prior=prior
             )
             eta = (
                 baseline + pm.Data("residual_treatment", self.is_treated - self.propensity) * effect
@@ -86,6 +90,20 @@ class _Study:
         untreated = baseline.to_numpy() - propensity * effect
         change = special.expit(untreated + effect) - special.expit(untreated)
         return np.asarray(np.ptp(self.y) * change)
+
+    def mean_effects(self, idata: xr.DataTree, subsets: dict[Any, Mask]) -> dict[Any, Floats]:
+        """Return each subset's mean effect, by chain and draw."""
+        weights = np.column_stack([mask / mask.sum() for mask in subsets.values()])
+        means: Any = sum(
+            self.effects(idata, self.table.iloc[rows], self.propensity[rows]) @ weights[rows]
+            for rows in chunks_of(len(weights), idata)
+        )
+        return dict(zip(subsets, np.moveaxis(means, -1, 0), strict=True))
+
+    def estimates(self, idata: xr.DataTree, selected: list[Any]) -> dict[str, Estimates]:
+        """Return the average effect over all the rows."""
+        means = self.mean_effects(idata, {"all": np.ones(len(self.y), bool)})
+        return {"the average effect": {"all": means["all"][..., None]}}
 
     @property
     def is_unmatched(self) -> Mask:
@@ -136,14 +154,13 @@ class GibbsCausal(Estimator):
     confounders: Any = None
     p_constant: float = 0.5
 
-    _selector = "effect"
-
     def fit(self, X: Any, y: Any, treatment: Any) -> Self:
         """Fit the propensity, and then the outcome.
 
         `treatment` is True or 1 for a treated row. It may also be the name of such a column of X.
         """
-        self._check_settings()
+        rng = check_random_state(self.random_state)
+        settings = self._settings(rng)
         if not 0 <= self.p_constant < 1:
             raise ValueError(f"`p_constant` must be from 0 to below 1, not {self.p_constant!r}.")
         whole, rows = read_table(X)
@@ -153,10 +170,9 @@ class GibbsCausal(Estimator):
             raise ValueError("y has the same value in all rows.")
         names = table.columns if self.confounders is None else as_list(self.confounders)
         confounders = [column_of(table, name, "confounders").name for name in names]
-        rng = check_random_state(self.random_state)
         assignment = GibbsClassifier(
-            draws=math.ceil(self.draws / _SHORTER),
-            tune=math.ceil(self.tune / _SHORTER),
+            draws=math.ceil((settings.draws or _USUAL_DRAWS) / _SHORTER),
+            tune=math.ceil((_USUAL_DRAWS if self.tune is None else self.tune) / _SHORTER),
             chains=self.chains,
             random_state=rng.randint(2**31 - 1),
             n_jobs=self.n_jobs,
@@ -165,7 +181,7 @@ class GibbsCausal(Estimator):
         assignment._fit(table, is_treated, None)  # unchecked, since only its mean is used
         propensity = assignment.predict_proba(table)[:, 1]
         study = _Study(table.copy(), values, is_treated, propensity, confounders, self.p_constant)
-        self._sample(study.build, whole.columns, getattr(y, "name", None), rng)
+        self._sample(study, settings, whole.columns, getattr(y, "name", None))
         self._study, self._assignment, self.propensity_ = study, assignment, propensity
         self._rows, self.is_unmatched_ = rows, study.is_unmatched
         self._warn_of_problems()
@@ -216,19 +232,8 @@ class GibbsCausal(Estimator):
         places, levels = pd.factorize(labels, sort=True, use_na_sentinel=False)
         return {level: places == place for place, level in enumerate(levels)}
 
-    def _mean_effects(self, subsets: dict[Any, Mask]) -> dict[Any, Floats]:
-        """Return each subset's mean effect, by chain and draw."""
-        study = self._study
-        weights = np.column_stack([mask / mask.sum() for mask in subsets.values()])
-        means: Any = sum(
-            study.effects(self.idata_, study.table.iloc[rows], study.propensity[rows])
-            @ weights[rows]
-            for rows in chunks_of(len(weights), self.idata_)
-        )
-        return dict(zip(subsets, np.moveaxis(means, -1, 0), strict=True))
-
     def _averages(self, subsets: dict[Any, Mask], prob: float) -> pd.DataFrame:
-        return intervals(self._mean_effects(subsets), prob).assign(
+        return intervals(self._study.mean_effects(self.idata_, subsets), prob).assign(
             rows=[mask.sum() for mask in subsets.values()],
             unmatched=[self.is_unmatched_[mask].mean() for mask in subsets.values()],
         )
@@ -246,10 +251,8 @@ class GibbsCausal(Estimator):
         )
         return [message] * bool(named)
 
-    def _problems(self, others: dict[str, Floats] | None = None) -> list[str]:
-        subsets = self._subsets(None)
-        average = {"the average effect": self._mean_effects(subsets)["all"]}
-        return self._lack_of_overlap(subsets) + super()._problems(average)
+    def _problems(self) -> list[str]:
+        return self._lack_of_overlap(self._subsets(None)) + super()._problems()
 
     def summary(self, prob: float = 0.95) -> Summary:
         """Return the findings, to be printed: the tables "average", "modifiers" and "overlap".

@@ -26,7 +26,7 @@ _LEAST_NOISE, _NOISE_RANGE = 0.1, 2.0
 class Normal(Family):
     """eta is in the units of y, and `sigma` is the scale of the noise."""
 
-    is_linear = True
+    is_linear = shows_signal = True
 
     def unit(self, y: NDArray[Any]) -> float:
         return float(np.std(y))
@@ -110,7 +110,7 @@ class Survival(Normal):
     """A log-normal time, of which a censored row shows only a lower bound."""
 
     effect_on = "the median time"
-    is_linear = False
+    is_linear = shows_signal = False
 
     def __init__(self, is_event: Mask) -> None:
         self.is_event = is_event

@@ -59,6 +59,8 @@ class Family(ABC):
 
     # The rest is for the package's own families.
 
+    shows_signal = False  # whether the ranks of y show how much f must carry, and so can set m
+
     def logp(self, y: Any, eta: Any, *args: Any, **parameters: Any) -> Any:
         """Return each row's log-likelihood. Unlike `dist`, it may read the row's censoring."""
         return pm.logp(self.dist(eta, **parameters), y)

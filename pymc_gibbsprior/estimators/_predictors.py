@@ -39,14 +39,14 @@ class _Predictor(Estimator):
     monotone: Mapping[Any, int] | None = None
     include: Any = None
     learner: str = "auto"
-    m: int = 50
+    m: int | None = None
     prior: pgp.GibbsPrior | None = None
 
     def _response(self, y: Any, rows: Rows, is_kept: Mask) -> tuple[Family, NDArray[Any]]:
         raise NotImplementedError
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, exposure: Hashable | None = None) -> None:
-        self._check_settings()
+        settings = self._settings(self.random_state)
         table, rows = read_table(X)
         weights = read_weights(sample_weight, rows, self.weights_are)
         family, values = self._response(y, rows, is_kept := weights > 0)
@@ -57,8 +57,8 @@ class _Predictor(Estimator):
         ensemble = ensemble_of(self.learner, self.monotone, **options)
         groups = Groups.learn(table, self.group)
         regression = Regression(table, family, values, groups, exposure, weights[is_kept], ensemble)
-        self._sample(regression.build, table.columns, getattr(y, "name", None), self.random_state)
-        self._regression = regression
+        self._sample(regression, settings, table.columns, getattr(y, "name", None))
+        self._regression, self.m_ = regression, self._m
 
     def _mean_over_draws(self, table: pd.DataFrame, function: Callable[..., Any]) -> Floats:
         return self._regression.by_row(
@@ -117,14 +117,23 @@ class GibbsRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
     weights_are : {"relative", "counts"}
         What `sample_weight` holds. Relative weights, such as those of a survey or of balanced
         classes, may have any scale, and add no information. Counts say how many cases a row is.
-    monotone, include, m, prior
+    monotone, include, prior
         As for `GibbsMARS`.
+    m : int, optional
+        The number of learners. By default it is 50, or up to 200 trees for a strong signal.
     learner : {"auto", "trees", "products"}
         `GibbsBART` or `GibbsMARS`. "auto" takes trees, unless there is a `monotone`.
-    draws, tune, chains : int
-        As for `pm.sample`.
-    random_state, n_jobs, verbose
+    draws : int or "auto"
+        The draws of each chain. "auto" samples until another seed would repeat the selection and
+        the effects, with more trees or chains if need be, up to a cap on the work.
+    tune : int, optional
+        The draws of tuning: by default 500 with "auto", and otherwise 1000.
+    chains : int
+        The chains to start with.
+    random_state, n_jobs
         As in scikit-learn. `n_jobs=-1` runs the chains on all cores, with the same result.
+    verbose : bool
+        A terminal or a notebook always shows the progress. With True, it also goes to a file.
 
     Attributes
     ----------
@@ -132,6 +141,8 @@ class GibbsRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
         Its ensemble is "mu", and its observed variable "y".
     idata_ : DataTree
         The trace, without f on the rows, which `predict` reproduces.
+    m_ : int
+        The number of learners that the fit has.
 
     Examples
     --------

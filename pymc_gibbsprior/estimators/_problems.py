@@ -1,16 +1,25 @@
 """The reasons not to trust a fit, with advice in terms of the estimator's own arguments."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
+import pymc as pm
 import xarray as xr
 
+from .._data.tables import Label
 from .._findings import ADVICE, Finding
-from .._kernels.arrays import Floats
-from .._posterior.agreement import ENOUGH_DRAWS, MOST_RHAT, largest_rhat
+from .._posterior.agreement import (
+    ENOUGH_DRAWS,
+    Doubt,
+    Estimates,
+    disagreement,
+    doubts_of_estimates,
+    doubts_of_probabilities,
+)
 from .._posterior.checks import find_faults
 from .._posterior.probabilities import probabilities_of
+from .._posterior.statistics import own_statistics
 from .._posterior.trace import find_ensemble
 from .._posterior.usage import read_usage
 
@@ -24,11 +33,25 @@ _BY_FAMILY = {
 }
 
 
+class Design(Protocol):
+    """An estimator's model of one table."""
+
+    selector: ClassVar[str]  # the ensemble whose selection is reported
+
+    def build(self, m: int | None) -> pm.Model:
+        """Return it with m learners in that ensemble, or else with its own number."""
+
+    def estimates(self, idata: xr.DataTree, selected: list[Label]) -> dict[str, Estimates]:
+        """Return the draws of what it reports beside the selection, by the subject of a doubt."""
+
+
 def advice_for(given: Mapping[str, Any]) -> dict[str, str]:
     """Word each remedy for an estimator with these arguments."""
     advice = dict.fromkeys(ADVICE, _NO_ARGUMENT) | {
-        "leaks": ADVICE["leaks"],
-        "monotone": ADVICE["monotone"],
+        **{remedy: ADVICE[remedy] for remedy in ("leaks", "monotone", "longer", "wider")},
+        "trees": "Fit again with m={m}.",
+        "nuts": "Sample `fit.model_` with pm.sample(target_accept=0.95), and put the result in "
+        "`fit.idata_`.",
         "tune": f"Fit again with tune={max(3000, 3 * given['tune'])}.",
         "fix sigma": "If y has no noise at all, add some, with an sd of about np.std(y) / 100.",
         "scale": _WILD,
@@ -61,36 +84,32 @@ def unchecked(idata: xr.DataTree) -> list[str]:
     return [f"The checks need at least 2 `chains` of {ENOUGH_DRAWS} `draws`."]
 
 
-def find_problems(
-    idata: xr.DataTree, selector: str, advice: Mapping[str, str], others: dict[str, Floats]
-) -> list[str]:
-    """Check the ensembles, the model's other parameters and some `others` by chain and draw.
+def find_doubts(design: Design, idata: xr.DataTree, threshold: float | None = 0.5) -> list[Doubt]:
+    """Judge the selection, and the estimates that go with it.
 
-    The chains must agree on the splits only of the ensemble whose selection is reported.
+    With no `threshold`, every relevance must be precise, and the estimates wait until it is.
     """
-    posterior = idata["posterior"]
-    forests = (name for name in map(str, posterior) if name.endswith("_forest"))
-    ensembles = [name.removesuffix("_forest") for name in forests]
+    fitted = find_ensemble(idata, design.selector)
+    relevance = probabilities_of(fitted, read_usage(fitted))
+    doubts = doubts_of_probabilities(relevance, threshold)
+    if fitted.shape[1] >= ENOUGH_DRAWS and not (doubts and threshold is None):
+        selected = relevance.mean.index[relevance.mean >= 0.5].tolist()
+        for subject, estimates in design.estimates(idata, selected).items():
+            doubts += doubts_of_estimates(subject, estimates)
+    return doubts
+
+
+def find_problems(design: Design, idata: xr.DataTree) -> list[Finding]:
+    """Check each ensemble's sampler, then NUTS, and last whether the answer would repeat."""
+    forests = (name for name in map(str, idata["posterior"]) if name.endswith("_forest"))
+    names = dict.fromkeys([design.selector, *(name.removesuffix("_forest") for name in forests)])
+    fits = [find_ensemble(idata, name) for name in names]
     found: dict[str, Finding] = {}
-    for name in dict.fromkeys([selector, *ensembles]):
-        fitted = find_ensemble(idata, name)
-        selection = probabilities_of(fitted, read_usage(fitted)) if name == selector else None
-        for finding in find_faults(idata, fitted, selection):
-            if selection or finding.cause != "chains":
-                found.setdefault(finding.cause, finding)
-    problems = [finding.message(advice) for finding in found.values()]
-    if unchecked(idata):
-        return problems
-    own = (*(f"{name}_" for name in ensembles), "y_scores", "y_rest")  # 'y_transformation' stays
-    names = [name for name in map(str, posterior) if not f"{name}_".startswith(own)]
-    quantities = {repr(name): posterior[name].to_numpy() for name in names} | others
-    rhats = {name: largest_rhat(draws) for name, draws in quantities.items()}
-    if high := [f"{name} ({rhat:.2f})" for name, rhat in rhats.items() if rhat > MOST_RHAT]:
-        problems.append(f"R-hat is above {MOST_RHAT} for {', '.join(high)}. Raise `draws`.")
-    is_divergent = np.asarray(idata["sample_stats"].to_dataset().get("diverging", False))
-    if is_divergent.mean() > _MOST_DIVERGENT:
-        problems.append(
-            f"NUTS diverged in {is_divergent.mean():.0%} of the draws. Sample `fit.model_` with "
-            "pm.sample(target_accept=0.95), and put the result in `fit.idata_`."
-        )
-    return problems
+    for finding in (each for fitted in fits for each in find_faults(idata, fitted)):
+        found.setdefault(finding.cause, finding)
+    divergent = np.asarray(idata["sample_stats"].to_dataset().get("diverging", False)).mean()
+    if divergent > _MOST_DIVERGENT and not unchecked(idata):
+        fault = f"NUTS diverged in {divergent:.0%} of the draws."
+        found["nuts"] = Finding("nuts", fault, ["nuts"])
+    doubts = find_doubts(design, idata) if fits[0].shape[0] > 1 else []
+    return [*found.values(), *disagreement(idata, fits[0], own_statistics(idata, fits[0]), doubts)]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -14,9 +14,12 @@ from numpy.typing import NDArray
 import pymc_gibbsprior as pgp
 
 from .._data.columns import as_numbers, refuse_rows
+from .._data.tables import Label
 from .._kernels.arrays import Floats
-from .._posterior.effects.contrasts import contrasts
+from .._posterior.agreement import Estimates
+from .._posterior.effects.contrasts import EFFECTS, contrasts, rough_contrasts
 from .._posterior.effects.curves import Curves
+from .._posterior.effects.grids import read_contrasts
 from .._posterior.trace import find_ensemble
 from ._family import Family, Parameters, Tables
 from ._groups import Groups
@@ -26,6 +29,7 @@ DRAWS = ("chain", "draw")
 _CHUNK = 2**23  # values of f that are held at once
 _TYPICAL_ROWS = 1000
 _TYPICAL_DRAWS = 1000
+_FEW_ROWS, _FEW_DRAWS = 50, 500  # which are enough to tell whether an effect would repeat
 
 
 @dataclass(frozen=True)
@@ -40,19 +44,23 @@ class Regression:
     weights: Floats
     ensemble: Callable[..., Any]
 
+    selector: ClassVar[str] = "mu"
+
     @property
     def features(self) -> pd.Index:
         """The columns that f takes."""
         others = [*self.groups.columns, *[self.exposure] * (self.exposure is not None)]
         return self.table.columns[~self.table.columns.isin(others)]
 
-    def build(self) -> pm.Model:
+    def build(self, m: int | None) -> pm.Model:
         """Return the PyMC model. Its data are in containers, so later fits compile less."""
         family, features = self.family, self.table.loc[:, self.features]
         dims = ("output",) if family.outputs else ()
         with pm.Model(coords=dict.fromkeys(dims, family.outputs)) as model:
             unit = pm.Data("unit", family.unit(self.y))
-            eta = self.ensemble("mu", features, dims=(*dims, "row"))
+            options = {"m": m} if m else {}
+            Y = self.y if family.shows_signal else None
+            eta = self.ensemble("mu", features, Y, dims=(*dims, "row"), **options)
             if self.groups.groupings:
                 eta = eta + self.groups.add_to_model(self.table, unit, dims)
             if self.exposure is not None:
@@ -99,13 +107,31 @@ class Regression:
 
     def effects(self, idata: xr.DataTree, prob: float) -> pd.DataFrame:
         """Return the contrasts in the family's expected value, over the training rows."""
-        idata, table = _thinned(idata), self._typical_rows()
+        curves = self._curves(_thinned(idata), self._typical_rows())
+        return contrasts(curves, check_prob(prob)[0])[0]
+
+    def estimates(self, idata: xr.DataTree, selected: list[Label]) -> dict[str, Estimates]:
+        """Return the groups' sds, and the effects of some features on a sample of the rows."""
+        sds = {
+            each.name: idata["posterior"]["group_sd"].to_numpy()[..., [i]]
+            for i, each in enumerate(self.groups.groupings)
+        }
+        estimates: dict[str, Estimates] = {"the sd of the groups in {}": sds}
+        if not selected:
+            return estimates
+        table = self._typical_rows()
+        some = table.iloc[np.random.default_rng(0).permutation(len(table))[:_FEW_ROWS]]
+        curves = self._curves(_thinned(idata, _FEW_DRAWS), some.reset_index(drop=True))
+        codes = curves.fitted.read(table.loc[:, self.features])[0]
+        grids = read_contrasts(curves.fitted, codes, selected, None)
+        return {EFFECTS: rough_contrasts(curves, grids)} | estimates
+
+    def _curves(self, idata: xr.DataTree, table: pd.DataFrame) -> Curves:
         draws = self._draws(idata, table)
         offset = self._offset(idata, table).drop_vars("output", errors="ignore")
         link = None if self.family.is_linear else lambda f: self.family.mean(f + offset, **draws)
         fitted = find_ensemble(idata, "mu")
-        curves = Curves(fitted, *fitted.read(table.loc[:, self.features]), link)
-        return contrasts(curves, check_prob(prob)[0])
+        return Curves(fitted, *fitted.read(table.loc[:, self.features]), link)
 
     def variances(self, idata: xr.DataTree) -> dict[str, Any]:
         """Return each draw's variance of f, of each grouping's effects, and of any noise."""
@@ -143,7 +169,7 @@ def chunks_of(n_rows: int, idata: xr.DataTree) -> list[slice]:
     return [slice(start, start + size) for start in range(0, n_rows or 1, size)]
 
 
-def _thinned(idata: xr.DataTree) -> xr.DataTree:
+def _thinned(idata: xr.DataTree, most: int = _TYPICAL_DRAWS) -> xr.DataTree:
     sizes = idata["posterior"].sizes
-    step = math.ceil(sizes["chain"] * sizes["draw"] / _TYPICAL_DRAWS)
+    step = math.ceil(sizes["chain"] * sizes["draw"] / most)
     return idata.isel(draw=slice(None, None, step))

@@ -11,13 +11,11 @@ import pytest
 from helpers import (
     LEARNERS,
     chain_from_prior,
-    edit_chain,
     fit,
     messages,
     regression,
     sample,
     step_data,
-    with_second_chain,
 )
 
 import pymc_gibbsprior as pgp
@@ -160,13 +158,6 @@ def test_only_changes_of_structure_show_that_a_chain_moves(move, frozen):
     assert [finding.cause for finding in said] == ["frozen"] * frozen
 
 
-def test_chains_that_disagree_on_the_scale_get_a_warning():
-    idata = fit(X, y, draws=100, scale=1.0)
-    edit_chain(idata, 1, lambda header: header._replace(scale=header.scale + 100))
-    with pytest.warns(UserWarning, match="disagree on 'mu_scale', whose R-hat"):
-        pgp.inclusion(idata)
-
-
 @pytest.mark.parametrize("learner", LEARNERS)
 def test_refitting_on_rows_that_the_grid_misses_is_a_warning(learner):
     covariates, response = step_data(200)
@@ -179,40 +170,3 @@ def test_refitting_on_rows_that_the_grid_misses_is_a_warning(learner):
         warnings.simplefilter("error")
         pgp.set_covariates("mu", step_data(200, seed=1)[0])
         pgp.PGBARTGibbs()
-
-
-def split_chains(covariates, response, sigma):
-    """Return a fit whose two chains use different columns, as stuck ones would."""
-    fits = []
-    for weights in ([1, 0], [0, 1]):
-        with pm.Model():
-            mu = pgp.GibbsBART("mu", covariates, response, split_prior=weights)
-            pm.Normal("y", mu, sigma, observed=response)
-            fits.append(sample(100, tune=100))
-    return with_second_chain(*fits)
-
-
-@pytest.mark.slow
-def test_chains_that_stay_apart_are_told_to_add_chains():
-    rng = np.random.default_rng(0)
-    covariates = rng.random((60, 2))
-    idata = split_chains(covariates, rng.normal(4 * covariates.sum(axis=1)), 1.0)
-    with pytest.warns(UserWarning, match="whether to select") as caught:
-        pgp.inclusion(idata)
-    [warning] = (each for each in caught if "The noise is" not in str(each.message))
-    advice = r"stay apart.*extend\(idata, model, chains=16\), which takes up to 8 times.* \d+ min"
-    assert re.search(advice, str(warning.message))
-
-
-@pytest.mark.slow
-def test_chains_that_mix_are_told_to_add_draws_and_that_ends_the_warning():
-    rng = np.random.default_rng(0)
-    covariates = rng.random((60, 4))
-    model = regression(covariates, rng.normal(covariates[:, :3] @ [1, 0.7, 0.5], 0.5))
-    idata = sample(100, tune=100, model=model)
-    with pytest.warns(UserWarning, match="Monte Carlo error.*need more draws") as caught:
-        pgp.select(idata)
-    draws = int(re.search(r"draws=(\d+)", str(caught[0].message))[1])
-    with messages() as said:
-        pgp.select(pgp.extend(idata, model, draws=draws, random_seed=0, progressbar=False))
-    assert not said

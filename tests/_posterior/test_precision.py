@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from pymc_gibbsprior._posterior.agreement import _of_quantity
 from pymc_gibbsprior._posterior.precision import precision_of
 
 
@@ -34,6 +33,6 @@ def test_only_chains_that_stay_apart_are_said_to():
 
 
 def test_chains_that_drift_need_more_chains_though_each_wanders_far():
-    walks = np.random.default_rng(0).normal(size=(40, 4, 1000)).cumsum(axis=-1)
-    assert not all(precision_of(walk[..., None]).is_apart for walk in walks)
-    assert all(fault.stay_apart for walk in walks for fault in _of_quantity("it", walk))
+    walks = np.random.default_rng(0).normal(size=(4, 1000, 40)).cumsum(axis=1)
+    assert precision_of(walks).is_apart.all()
+    assert not precision_of(walks[:, :400]).is_apart.all()  # which may just be too short

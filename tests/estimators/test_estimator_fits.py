@@ -255,28 +255,6 @@ def test_new_rows_go_by_name_and_a_failed_fit_keeps_the_last_one():
         fit.predict(X.drop(columns="site"))
 
 
-@pytest.mark.slow
-def test_a_fit_says_whether_it_can_be_trusted(monkeypatch):
-    X, f, rng = table(0, 100)
-    X, y = X[["income", "site"]], rng.normal(f, 0.3)
-    estimator = GibbsRegressor(m=10, draws=400, tune=100, chains=2, random_state=0)
-    summary = estimator.fit(X, y).summary()
-    assert summary.is_reliable
-    assert str(summary).endswith("The fit passed its checks.")
-
-    estimator.idata_.posterior["sigma"][1] += 1
-    estimator.idata_.sample_stats["diverging"][:, :40] = True
-    assert [text[:22] for text in estimator.summary().problems] == [
-        "R-hat is above 1.05 fo",
-        "NUTS diverged in 10% o",
-    ]
-    monkeypatch.setattr(pm, "sample", lambda **options: estimator.idata_)
-    with pytest.warns(ConvergenceWarning, match="'sigma'"):
-        estimator.fit(X, y)
-    estimator.idata_ = estimator.idata_.isel(chain=[0])
-    assert "at least 2 `chains`" in str(estimator.summary())
-
-
 TINY = SHORT | {"m": 5, "draws": 20, "tune": 30}
 
 

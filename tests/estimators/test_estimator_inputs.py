@@ -26,10 +26,10 @@ class Sampled(Exception):
 
 @pytest.fixture(autouse=True)
 def stop_at_sampling(monkeypatch):
-    def stop(model, **options):
-        raise Sampled(model)
+    def stop(build, *arguments):
+        raise Sampled(build(None))
 
-    monkeypatch.setattr(pm, "sample", stop)
+    monkeypatch.setattr("pymc_gibbsprior.estimators._base.sample", stop)
 
 
 def model_of(estimator, *data):

@@ -9,14 +9,19 @@ import xarray as xr
 
 from ..._data.tables import Label
 from ..._kernels.arrays import Floats
+from ..._kernels.stored.products import predict
 from ..._validation import tail_of
-from ..checks import warn_of_faults
+from ..agreement import Estimates
+from ..checks import warn_of_estimates
 from ..progress import with_progress
 from ..trace import find_ensemble
 from ..transformation import response_link
 from .curves import Curves
 from .grids import Grid, read_contrasts
-from .link import InverseLink
+from .link import InverseLink, on_response_scale
+
+EFFECTS = "the effect of {}"  # as the subject of a doubt
+_FEW_POINTS = 10  # of a column. The last is the reference
 
 
 def effects(
@@ -34,7 +39,8 @@ def effects(
 
     A number goes from its lower quartile in X to its upper one. If those are equal, as in a column
     that is mostly zeros, the other end is the median of the rows beyond them. A category goes from
-    its first level to each of the others. It warns of faults as `inclusion` does.
+    its first level to each of the others. It warns if another seed could change a mean by much,
+    and of the sampler's faults as `inclusion` does.
 
     Parameters
     ----------
@@ -69,27 +75,50 @@ def effects(
     tail = tail_of(ci_prob)
     fitted = find_ensemble(idata, var_name)
     link = response_link(idata, fitted, inverse_link, transformed)
-    table = contrasts(Curves(fitted, *fitted.read(X), link), tail, features, reference)
-    warn_of_faults(idata, fitted)
+    table, changes = contrasts(Curves(fitted, *fitted.read(X), link), tail, features, reference)
+    warn_of_estimates(idata, fitted, EFFECTS, changes)
     return table
 
 
 def contrasts(
     curves: Curves, tail: float, features: Any = None, reference: Any = None
-) -> pd.DataFrame:
-    """Return the table of `effects`, with this probability on each side of its intervals."""
+) -> tuple[pd.DataFrame, Estimates]:
+    """Return the table of `effects`, with `tail` on each side of its intervals, and its draws."""
     fitted = curves.fitted
     grids = read_contrasts(fitted, curves.codes, features, reference)
+    changes = {
+        grid.key: each.reshape(*fitted.shape, -1)
+        for grid, each in zip(grids, _changes(curves, grids), strict=True)
+    }
     outputs = fitted.schema.outputs or [0]
     rows = []
-    for grid, changes in zip(grids, _changes(curves, grids), strict=True):
+    for grid in grids:
         *ends, start = pd.Series(grid.axes[0].labels).tolist()
-        draws = changes.reshape(-1, len(outputs), len(ends))
+        draws = changes[grid.key].reshape(-1, len(outputs), len(ends))
         summary = np.transpose([draws.mean(axis=0), *np.quantile(draws, [tail, 1 - tail], axis=0)])
         for end, by_output in zip(ends, summary, strict=True):
             rows += [(grid.key, start, end, *x) for x in zip(outputs, *by_output.T, strict=True)]
     table = pd.DataFrame(rows, columns=["feature", "from", "to", "output", "mean", "low", "high"])
-    return table if fitted.schema.outputs else table.drop(columns="output")
+    return table if fitted.schema.outputs else table.drop(columns="output"), changes
+
+
+def rough_contrasts(on: Curves, grids: list[Grid]) -> Estimates:
+    """Return the draws of a few contrasts of each column, from one pass. It suits a few rows."""
+    fitted, axes = on.fitted, [grid.axes[0] for grid in grids]
+    points = [(axis.position, point) for axis in axes for point in axis.points[-_FEW_POINTS:]]
+    changed = np.repeat(on.codes[:, None], len(points), axis=1)
+    for k, (column, point) in enumerate(points):
+        changed[:, k, column] = point
+    codes = fitted.imputed(changed.reshape(-1, changed.shape[2]))
+    f = fitted.for_each_draw(lambda forest: predict(forest, codes))
+    coords = {"row": on.rows.to_numpy(), "point": np.arange(len(points))}
+    f = f.reshape(*f.shape[:2], *changed.shape[:2])
+    means = on_response_scale(on.inverse_link, fitted, f, coords).mean(axis=2)
+    ends = np.cumsum([min(len(axis.points), _FEW_POINTS) for axis in axes])
+    return {
+        grid.key: (own[..., :-1] - own[..., -1:]).reshape(*fitted.shape, -1)
+        for grid, own in zip(grids, np.split(means, ends[:-1], axis=2), strict=True)
+    }
 
 
 def _changes(on: Curves, grids: list[Grid]) -> list[Floats]:

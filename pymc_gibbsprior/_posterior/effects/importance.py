@@ -10,7 +10,8 @@ import xarray as xr
 from ..._data.features import Features, regroup
 from ..._kernels.arrays import Floats
 from ..._validation import tail_of
-from ..checks import warn_of_faults
+from ..agreement import Estimates
+from ..checks import warn_of_estimates
 from ..trace import Fitted, find_ensemble
 from ..transformation import response_link
 from .link import InverseLink, Link
@@ -68,8 +69,8 @@ def importance(
     """
     fitted = find_ensemble(idata, var_name)
     link = response_link(idata, fitted, inverse_link, transformed)
-    tables = measure(fitted, X, groups, link, ci_prob).tables
-    warn_of_faults(idata, fitted)
+    *_, totals, tables = measure(fitted, X, groups, link, ci_prob)
+    warn_of_estimates(idata, fitted, "the importance of {}", totals)
     return fitted.by_output(
         [t.sort_values("total", ascending=False, kind="stable") for t in tables]
     )
@@ -80,6 +81,7 @@ class Measured(NamedTuple):
 
     units: Features
     shares: Shares
+    totals: Estimates  # of the units that any draw uses
     tables: list[pd.DataFrame]  # for each output, in the order of the units
 
 
@@ -104,7 +106,8 @@ def measure(
         columns = _interval("total", total, tail) | {"chain_range": np.ptp(by_chain, axis=0)}
         table = pd.DataFrame(columns | _interval("main", main, tail), names[seen])
         tables.append(table.reindex(names, fill_value=0.0))
-    return Measured(units, shares, tables)
+    totals = {name: draws[:, j, 0].reshape(*fitted.shape, -1) for j, name in enumerate(names[seen])}
+    return Measured(units, shares, totals, tables)
 
 
 def _interval(name: str, draws: Floats, tail: float) -> dict[str, Floats]:
