@@ -149,6 +149,18 @@ def inclusion_ess(counts):
     return variance.sum() / (variance[variance > 0] / ess).sum()
 
 
+def relevance_gap(idata):
+    """Return the largest difference between two chains in a feature's relevance."""
+    chains = (idata.isel(chain=[c]) for c in range(idata.posterior.sizes["chain"]))
+    with warnings.catch_warnings(action="ignore"):
+        by_chain = [pgp.inclusion(chain)["relevance"].sort_index() for chain in chains]
+    return np.ptp(by_chain, axis=0).max()
+
+
+def number_of_learners(idata):
+    return pgp.forest_table(idata, chain=0, draw=0)["learner"].nunique()
+
+
 def rmse(estimate, truth):
     return float(np.sqrt(np.mean((np.asarray(estimate) - np.asarray(truth)) ** 2)))
 

@@ -1,7 +1,7 @@
-"""Us beside every installed peer, on the same data: 50 trees, 4 chains of 1000 + 1000.
+"""Us beside every installed peer, on the same data: 4 chains of 1000 + 1000.
 
 Each fit has a process of its own, for its peak memory, and follows a short fit that compiles.
-Each package keeps its default priors, but bartz is given its sparse one.
+Each package keeps its default priors and number of trees, but bartz gets its sparse prior.
 """
 
 import importlib.util
@@ -65,10 +65,7 @@ def stochtree(X, y, test, chains, draws, probit=False):
     results, cpu = [], 0.0
     for chain in range(chains):
         model, start = BARTModel(), time.process_time()
-        settings = {
-            "general_params": {"random_seed": chain, "num_threads": 1},
-            "mean_forest_params": {"num_trees": 50},
-        }
+        settings = {"general_params": {"random_seed": chain, "num_threads": 1}}
         if probit:
             link = {
                 "outcome_model": OutcomeModel("binary", "probit"),
@@ -95,7 +92,6 @@ def bartz(X, y, test, chains, draws, timed=True, probit=False):
             type="pbart" if probit else "wbart",
             sparse=True,
             sigest=y.std() if X.shape[1] >= len(X) else None,  # it has no default there
-            ntree=50,
             nskip=draws,
             ndpost=draws,
             seed=seed,
@@ -115,7 +111,7 @@ def bartz(X, y, test, chains, draws, timed=True, probit=False):
 
 _DBARTS = """
 read <- function(name) as.matrix(read.table(name))
-fit <- function(test) dbarts::bart(read_x, read_y, test, ntree = {trees}, nskip = {burn},
+fit <- function(test) dbarts::bart(read_x, read_y, test, nskip = {burn},
                                    ndpost = {draws}, sigest = sigest, verbose = FALSE,
                                    keeptrainfits = FALSE)
 read_x <- read("X"); read_y <- read("y")[, 1]; cpu <- 0
@@ -131,9 +127,9 @@ writeBin(cpu, out); close(out)
 """
 
 
-def dbarts(X, y, test, chains, draws, trees=50, burn=None, timed=True, probit=False):
+def dbarts(X, y, test, chains, draws, burn=None, timed=True, probit=False):
     """It fits a probit to any response of 0s and 1s."""
-    settings = {"chains": chains, "draws": draws, "trees": trees, "burn": burn or draws}
+    settings = {"chains": chains, "draws": draws, "burn": burn or draws}
     with tempfile.TemporaryDirectory() as folder:
         for name, values in {"X": X, "y": y, "test": test}.items():
             np.savetxt(Path(folder, name), values)

@@ -107,7 +107,7 @@ def with_known_columns(family, X, y, seed):
 
 def model_of(family, X, y, learner=pgp.GibbsBART):
     with pm.Model() as model:
-        f = learner("mu", X)
+        f = learner("mu", X, y if family == "normal" else None)
         if family == "binary":
             pm.Bernoulli("y", logit_p=f, observed=y)
         elif family == "count":

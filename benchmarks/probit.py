@@ -1,6 +1,6 @@
 """Probit and logit fits of Pima.te beside the peers' probit, and beside the floor of `pm.sample`.
 
-Each has 50 trees and 4 chains of 1000 + 1000 draws, and otherwise its own defaults. Ours are named
+Each has 4 chains of 1000 + 1000 draws, and otherwise its own defaults. Ours are named
 like soft, "soft logit", "soft probit general" or "soft probit auto 4", with the link, the path and
 the sweeps. The floor is that model with a step that does nothing. `--folds 5` adds the log score.
 """

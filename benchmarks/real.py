@@ -1,8 +1,8 @@
 """Agreement of chains and five-fold prediction on real tables. This chooses our defaults.
 
 A package named like GibbsBART@cc411cd is ours at that commit. Each result is added to the file
-`--results`, and what is there already is not run again. dbarts has its own defaults; the other
-samplers have 50 trees and 1000 + 1000 draws. They get text columns as indicators.
+`--results`, and what is there already is not run again. The peers have their own numbers of
+trees, and get text columns as indicators. All keep 1000 draws, and dbarts has its own burn-in.
 """
 
 import json
@@ -14,11 +14,23 @@ import arviz as az
 import numpy as np
 import pandas as pd
 import peers
-from common import arguments, draws_of, inclusion_ess, rmse, worker
+from common import (
+    arguments,
+    draws_of,
+    inclusion_ess,
+    number_of_learners,
+    regression,
+    relevance_gap,
+    rmse,
+    timed_sample,
+    worker,
+)
 from real_tables import EIGHT, PADDED, load
 from scipy import special, stats
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.model_selection import cross_val_predict
+
+import pymc_gibbsprior as pgp
 
 KEYS = ["part", "package", "table"]
 DRAWS = 1000
@@ -50,7 +62,7 @@ def fit(package, X, y, train, test, chains, timed):
     if package == "boosting":
         return boosting(*data)
     special_cases = {
-        "dbarts": partial(peers.dbarts, trees=200, burn=100, timed=timed),
+        "dbarts": partial(peers.dbarts, burn=100, timed=timed),
         "bartz": partial(peers.bartz, timed=timed),
     }
     f, sigma, counts, cpu = (peers.PACKAGES | special_cases)[package](*data, chains, DRAWS)
@@ -60,10 +72,21 @@ def fit(package, X, y, train, test, chains, timed):
 
 def agreement(package, X, y, chains):
     rows = np.arange(len(y))
-    f, sigma, counts, cpu = fit(package, X, y, rows, rows[:: len(y) // 100], chains, True)
+    some, own = rows[:: len(y) // 100], {}
+    if package in peers.OURS:
+        traced = ["mu_forest", "sigma"]
+        idata, cpu = timed_sample(regression(package, X, y), chains=chains, var_names=traced)
+        f, counts = pgp.predict(idata, X.iloc[some]).to_numpy(), pgp.split_counts(idata).to_numpy()
+        sigma, own = idata.posterior["sigma"].to_numpy(), {"gap": relevance_gap(idata)}
+        own |= {
+            "m": number_of_learners(idata),
+            "beta": float(np.mean(idata.sample_stats.get("beta", 2))),
+        }
+    else:
+        f, sigma, counts, cpu = fit(package, X, y, rows, some, chains, True)
     axes = {"chain_axis": 0, "draw_axis": 1}
     size = (counts > 0).sum(-1).astype(float)
-    return {
+    return own | {
         "chain_range": np.ptp((counts > 0).mean(axis=1), axis=0).max(),
         "ess/s": inclusion_ess(counts) / cpu,
         "rhat_sigma": float(az.rhat(sigma, **axes)),

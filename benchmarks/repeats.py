@@ -1,80 +1,98 @@
-"""Does the answer repeat, once the call in the warning has been run?
+"""Does the answer repeat?
 
-Two seeds each get a default fit of 4 chains to nine tenths of a table, and then that call if there
-is a warning. The rest of the rows give the RMSE. CPU is that of one process.
+`seeds` fits `GibbsRegressor` to each real table with two seeds. With `--earlier`, its CPU is set
+against that commit's. `advice` fits a `pm.Model` whose ensemble is not given the response, and then
+fits it again with any m that the warning names.
 """
 
 import re
 import time
 import warnings
 
+import arviz as az
 import numpy as np
-from common import arguments, regression, rmse, saved_rows, timed_sample
+import pymc as pm
+from common import arguments, relevance_gap, saved_rows, timed_sample, worker
 from real_tables import EIGHT, PADDED, load
 
 import pymc_gibbsprior as pgp
+from pymc_gibbsprior.estimators import GibbsRegressor
 
 
-def advised_call(idata):
-    """Return the table of `inclusion`, and the arguments that its warning gives to `extend`."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        table = pgp.inclusion(idata).sort_index()
-    text = " ".join(str(warning.message) for warning in caught)
-    return table, {name: int(n) for name, n in re.findall(r"model, (\w+)=(\d+)\)", text)}
-
-
-def follow_advice(table, seed, wipp):
+def default_fit(table, seed, wipp):
     X, y = load(table, wipp)
-    is_test = np.random.default_rng(0).permutation(len(y)) % 10 == 0
-    model = regression("soft", X[~is_test], y[~is_test])
-
-    def error(idata):
-        some = idata.isel(draw=slice(None, None, 10), missing_dims="ignore")
-        return rmse(pgp.predict(some, X[is_test]).mean(("chain", "draw")), y[is_test])
-
-    traced = ["mu_forest", "mu_size", "mu_scale", "sigma"]
-    idata, cpu = timed_sample(model, seed, var_names=traced)
+    with warnings.catch_warnings(action="ignore"):
+        GibbsRegressor(draws=1, tune=0, chains=1, m=50).fit(X, y)  # which compiles
     start = time.process_time()
-    first, call = advised_call(idata)
-    row = {"reading": (time.process_time() - start) / cpu, "first rmse": error(idata), "call": call}
-    start = time.process_time()
-    if call:
-        idata = pgp.extend(idata, model, **call, cores=1, random_seed=seed, progressbar=False)
-    row["cpu"] = 1 + (time.process_time() - start) / cpu
-    last, again = advised_call(idata)
-    return row | {
-        "rmse": error(idata),
-        "warns again": bool(again),
-        "first": first["relevance"].tolist(),
-        "last": last["relevance"].tolist(),
-        "mcse": last["relevance_mcse"].tolist(),
-    }
-
-
-def compare(pair):
-    """Summarise the rows of two seeds."""
-    first, last, mcse = (np.array(pair[name].tolist()) for name in ("first", "last", "mcse"))
-    error = np.hypot(*mcse)
-    z = (last[0] - last[1])[error > 0.005] / error[error > 0.005]
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        fit = GibbsRegressor(random_state=seed).fit(X, y)
     return {
-        "first gap": np.ptp(first, axis=0).max(),
-        "gap": np.ptp(last, axis=0).max(),
-        "features in doubt": len(z),
-        "sum of z²": np.sum(z**2),
-        "largest z": np.abs(z).max(initial=0),
-        "cpu": pair["cpu"].max(),
-        "reading": pair["reading"].max(),
-        "rmse over the first": pair["rmse"].mean() / pair["first rmse"].mean(),
-        "warns again": pair["warns again"].sum(),
+        "cpu": time.process_time() - start,
+        "m": getattr(fit, "m_", 50),
+        "shape": fit.idata_.posterior["mu_size"].shape,
+        "warning": " ".join(str(each.message) for each in caught),
+        "relevance": dict(zip(X, fit.feature_importances_, strict=True)),
     }
+
+
+def fits(commit, seeds, options):
+    cases = [{"table": t, "seed": s, "commit": commit} for t in options.tables for s in seeds]
+    with worker(commit) as pool:
+
+        def measure(table, seed, commit):
+            return pool.submit(default_fit, table, seed, options.wipp).result()
+
+        return saved_rows(options.results, cases, measure).groupby("table", sort=False)
+
+
+def compare_seeds(options):
+    earlier = fits(options.earlier, [1], options)["cpu"].mean() if options.earlier else {}
+    for table, pair in fits("", [1, 2], options):
+        first, second = pair["relevance"]
+        shuffled = [max(first[name], second[name]) for name in first if "shuffled" in name]
+        figures = {
+            "gap": max(abs(first[name] - second[name]) for name in first),
+            "CPU over the earlier": pair["cpu"].mean() / earlier.get(table, np.nan),
+            "highest shuffled column": max(shuffled, default=np.nan),
+            "warned of the chains": pair["warning"].str.contains("The chains disagree").sum(),
+        }
+        sizes = pair["m"].tolist(), pair["shape"].tolist()
+        print(table, *sizes, {name: round(float(x), 3) for name, x in figures.items()})
+
+
+def fit_with(X, y, m):
+    """Return how well four chains agree, and the warning of `select`."""
+    with pm.Model() as model:
+        pm.Normal("y", pgp.GibbsBART("mu", X, m=m), pm.HalfNormal("sigma", y.std()), observed=y)
+    idata, _ = timed_sample(model, compile_first=False, var_names=["mu_forest", "sigma"])
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        pgp.select(idata)
+    return {
+        "gap": relevance_gap(idata),
+        "rhat_sigma": az.rhat(idata, var_names="sigma")["sigma"].item(),
+        "warning": " ".join(str(each.message) for each in caught),
+    }
+
+
+def follow_advice(table, part, wipp):
+    X, y = load(table, wipp)
+    before = fit_with(X, y, None)
+    advised = re.search(r"with m=(\d+)", before["warning"])
+    return {"before": before, "after": advised and fit_with(X, y, int(advised[1]))}
 
 
 if __name__ == "__main__":
-    options = arguments(__doc__, tables=EIGHT + PADDED, wipp="", results="build/advice.jsonl")
-    tables = [table for table in options.tables if options.wipp or table != "WIPP"]
-    cases = [{"table": table, "seed": seed} for table in tables for seed in (1, 2)]
-    rows = saved_rows(options.results, cases, follow_advice, wipp=options.wipp)
-    for table, pair in rows.groupby("table", sort=False):
-        figures = {name: round(float(value), 3) for name, value in compare(pair).items()}
-        print(table, pair["call"].tolist(), figures)
+    options = arguments(
+        __doc__,
+        parts=["seeds", "advice"],
+        tables=EIGHT + PADDED,
+        wipp="",
+        earlier="",
+        results="build/repeats.jsonl",
+    )
+    options.tables = [table for table in options.tables if options.wipp or table != "WIPP"]
+    if "seeds" in options.parts:
+        compare_seeds(options)
+    if "advice" in options.parts:
+        cases = [{"table": table, "part": "advice"} for table in options.tables]
+        print(saved_rows(options.results, cases, follow_advice, wipp=options.wipp).to_dict("list"))

@@ -13,7 +13,7 @@ from common import arguments, correlated, saved_rows, timed_sample, uniform
 from scipy.special import expit
 
 import pymc_gibbsprior as pgp
-from pymc_gibbsprior._pymc import step
+from pymc_gibbsprior._mcmc import sampler
 
 SIMULATIONS = {  # the family, the columns, the true ones, and how the columns are drawn
     "mostly real": ("normal", 20, 12, uniform),
@@ -28,13 +28,13 @@ def timed_fit(model, seed, chains):
     """Return a trace, and the share of its CPU that went to relevance."""
     spent = []
 
-    def timed(*arguments, function=step.relevant_features):
+    def timed(*arguments, function=sampler.relevant_features):
         start = time.process_time()
         flags = function(*arguments)
         spent.append(time.process_time() - start)
         return flags
 
-    with mock.patch.object(step, "relevant_features", timed):
+    with mock.patch.object(sampler, "relevant_features", timed):
         idata, cpu = timed_sample(model, seed, False, chains=chains)
     return idata, sum(spent[-idata.posterior["mu_size"].size :]) / cpu
 
