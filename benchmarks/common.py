@@ -158,7 +158,7 @@ def relevance_gap(idata):
 
 
 def number_of_learners(idata):
-    return pgp.forest_table(idata, chain=0, draw=0)["learner"].nunique()
+    return pgp.forest_table(idata).query("kind != 'constant'")["learner"].nunique()
 
 
 def rmse(estimate, truth):

@@ -11,6 +11,7 @@ from .._kernels.learners.gating import SHORT
 from .._kernels.moves.table import Plan, new_menu
 
 _MOST_VARIABLES = 10_000
+_THOROUGH = 2  # the factor on the sweeps of trees, at which they take most of a draw's time
 _JOINT_TRANSFERS = 3  # for each sweep after tuning, from the usual number of learners up
 _FEW_ROWS = 350  # above which those fall, since their cost grows faster than a sweep's
 _JOINT_EFFORT = 40.0  # pairs of coefficients in the joint updates, for each visit to a tree
@@ -29,7 +30,7 @@ class Sweeps(NamedTuple):
     widening: float = 0.0
     fewest: int = 1
 
-    def number(self, n_rows: int, n_variables: int, factor: int) -> int:
+    def number(self, n_rows: int, n_variables: int, factor: float) -> int:
         """Return the default for a table, where the usual number is multiplied by a factor."""
         length = max(n_rows / self.many_rows, 1)
         width = max(min(n_variables, _MOST_VARIABLES) / self.many_variables, 1)
@@ -67,10 +68,14 @@ class Work(NamedTuple):
     n_rows: int
     batch: tuple[float, ...] = (1.0, 1.0)  # the share of the learners that a sweep visits
     sweeps: tuple[int | None, ...] = (None, None)
+    is_thorough: bool = False  # for a caller that needs precision, and not some number of draws
 
-    def plans(self, by_learner: Mapping[int, Defaults], factor: int = 1) -> Plans:
+    def plans(self, by_learner: Mapping[int, Defaults], factor: float = 1) -> Plans:
         """Fill in the rest. After tuning, the default sweeps are multiplied by `factor`."""
         defaults = by_learner[self.ensemble.learner.code]
+        if defaults.in_round:  # more trees are for a strong signal, under which any move is small
+            by_trees = min(math.sqrt(self.ensemble.m / USUAL_LEARNERS), _THOROUGH)
+            factor = max(factor, _THOROUGH if self.is_thorough else by_trees)
         table = (self.n_rows, self.ensemble.candidates.n_variables)
         in_tuning = self.sweeps[0] or defaults.in_tuning.number(*table, 1)
         after_it = self.sweeps[1] or defaults.after_it.number(*table, factor)

@@ -153,6 +153,7 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         _is_silent: bool = False,  # from those, and estimators, which do their own warning
         _earlier_sweeps: Mapping[str, int] | None = None,  # from `extend`; 0 where unknown
         _is_continued: bool = False,
+        _is_thorough: bool = False,  # from estimators that choose their own number of draws
     ) -> None:
         # PGBART's constructor builds its Rust sampler, which has no hook for the prior.
         self._pymc_model = model = pm.modelcontext(model)
@@ -172,7 +173,7 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         self._reporter = Reporter(_is_silent)
         self._unreported: list[Finding] = []
         self._earlier_sweeps = _earlier_sweeps or {}
-        self._is_continued = _is_continued
+        self._is_continued, self._is_thorough = _is_continued, _is_thorough
         self._call = SampleCall()
         self._bind(model.initial_point() if initial_point is None else initial_point)
         for finding in check_grid(self.ensemble, self._conditional.use.codes):
@@ -271,7 +272,7 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
             self._conditional = Conditional(likelihood, ensemble, point, self._compile_kwargs)
             self._shifts = LocationShifts(self._conditional, others, point)
             self._transformations = JointTransformation.all_of(self._conditional)
-            work = Work(ensemble, len(codes), self.batch, sweeps)
+            work = Work(ensemble, len(codes), self.batch, sweeps, self._is_thorough)
             paths = _find_paths(self._conditional, work, self._asked_path == "auto")
         priors = None if before else Priors(model, likelihood.start)
         self._monitor = Monitor(self._conditional, priors)

@@ -114,8 +114,8 @@ def kfold(
     Returns
     -------
     ELPDData
-        Its `folds` is a table of how each fold converged. If one did not, that is if its R-hat is
-        above 1.05 or its chains froze, `warning` is True and there is a warning. `predictions` is
+        Its `folds` is a table of how each fold converged. If the R-hat of one's score is above
+        1.05, or its chains froze, `warning` is True and there is a warning. `predictions` is
         a Dataset of the draws, by (chain, draw, row). With `groups`, `elpd_i` has an entry for each
         group, which the errors of `az.compare` need. `by_group` and `by_row` are then the result
         in each form.

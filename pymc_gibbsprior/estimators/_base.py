@@ -106,7 +106,6 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _problems(self) -> list[str]:
         given = self.get_params(deep=False)
-        given["tune"] = self.idata_["posterior"].attrs.get("tuning_steps", _USUAL_TUNING)
         advice = advice_for(given | ({"m": self._m} if "m" in given else {}))
         return messages(find_problems(self._design, self.idata_), advice)
 

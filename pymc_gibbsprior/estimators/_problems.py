@@ -52,7 +52,7 @@ def advice_for(given: Mapping[str, Any]) -> dict[str, str]:
         "trees": "Fit again with m={m}.",
         "nuts": "Sample `fit.model_` with pm.sample(target_accept=0.95), and put the result in "
         "`fit.idata_`.",
-        "tune": f"Fit again with tune={max(3000, 3 * given['tune'])}.",
+        "tune": f"Fit again with tune={max(3000, 3 * (given['tune'] or 0))}.",
         "fix sigma": "If y has no noise at all, add some, with an sd of about np.std(y) / 100.",
         "scale": _WILD,
         "prior": _WILD,

@@ -20,7 +20,7 @@ from .._refit.growing import ROUND, Growing, Workers, warn_of_interrupt
 AUTO_TUNING = 500
 _FIRST_DRAWS = 250  # in a chain, before the answer is first judged
 _LONG_CHAIN = 1000  # draws, after which chains that still stay apart are taken to do so for good
-_MOST_DRAWS = 5000  # with the tuning, for each chain that was asked for, and at the usual m
+_MOST_DRAWS = 4500  # with the tuning, for each chain that was asked for, and at the usual m
 _USUAL_CHAINS = 4
 _MARGIN = 1.2  # on the growth that would just end a doubt, so that luck seldom ends a run
 _LEAST_GROWTH = 0.2
@@ -78,7 +78,7 @@ def _start(model: pm.Model, settings: Settings, stack: contextlib.ExitStack) -> 
     forests = {rv.name for rv in model.free_RVs if rv.name.endswith("_forest")}
     traced = [v.name for v in model.free_RVs + model.deterministics]
     traced = [name for name in traced if f"{name}_forest" not in forests]
-    step_kwargs = {"pgbart_gibbs": {"_is_silent": True}}
+    step_kwargs = {"pgbart_gibbs": {"_is_silent": True, "_is_thorough": settings.draws is None}}
     recipe = Recipe(model, traced, False, settings.tune, step_kwargs, None)
     workers = Workers(recipe, None, settings.cores, stack, is_new=True)
     bar = stack.enter_context(progress_bar(settings.progressbar))
@@ -93,7 +93,8 @@ def _until_it_repeats(
 ) -> int | None:
     """Add draws, or chains if they stay apart. Return a larger m if that would serve better."""
     m = find_ensemble(growing.trace, selector).first.header.n_learners
-    most = _MOST_DRAWS * max(settings.chains, _USUAL_CHAINS) * min(USUAL_LEARNERS / m, 1) ** 0.5
+    cost = max(m / USUAL_LEARNERS, 1) ** 0.75  # so that the time grows far less than m does
+    most = _MOST_DRAWS * max(settings.chains, _USUAL_CHAINS) / cost
     while doubts := doubts_of(growing.trace):
         n_chains, n_draws = growing.shape
         room = most - n_chains * (AUTO_TUNING + n_draws)

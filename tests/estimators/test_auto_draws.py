@@ -72,10 +72,10 @@ def never_satisfied(monkeypatch, cheap_draws):
 
 
 @pytest.mark.filterwarnings("ignore:The chains disagree", "ignore:The noise is")
-@pytest.mark.parametrize(("stay_apart", "shape"), [(False, (2, 380)), (True, (13, 40))])
+@pytest.mark.parametrize(("stay_apart", "shape"), [(False, (2, 340)), (True, (12, 40))])
 @pytest.mark.slow
 def test_it_adds_draws_or_chains_up_to_the_cap(never_satisfied, stay_apart, shape):
-    """The cap is here 800 draws, with 20 of tuning for each chain."""
+    """The cap is here 720 draws, with 20 of tuning for each chain."""
     never_satisfied(stay_apart)
     fit = GibbsRegressor(**SMALL | {"tune": 5}).fit(X, y)
     assert forests(fit).shape[:2] == shape
@@ -92,7 +92,7 @@ def test_it_starts_again_with_more_trees_unless_m_is_given(
     monkeypatch.setattr("pymc_gibbsprior._pymc.step.trees_for", lambda *arguments: 200)
     fit = GibbsRegressor(**SMALL | {"tune": 5, "m": m}).fit(X, y)
     assert fit.m_ == expected
-    assert len(forests(fit)) == {50: 13, 200: 6}[expected]
+    assert len(forests(fit)) == {50: 12, 200: 4}[expected]
     copy = pickle.loads(pickle.dumps(fit))
     options = {"draws": 1, "tune": 50, "progressbar": False}
     assert pgp.extend(copy.idata_.isel(chain=[0]), copy.model_, **options).posterior.sizes["draw"]
