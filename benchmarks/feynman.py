@@ -2,13 +2,14 @@
 
 Each true column comes with 50 irrelevant ones of its distribution, and the noise has the variance
 of f over the SNR. `--data` is the folder of feynman_equations.csv and feynman_f1.csv.
+With `--earlier`, that commit gets the same data. `--every 5` takes every fifth equation.
 """
 
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import arguments, saved_rows
+from common import arguments, saved_rows, worker
 
 import pymc_gibbsprior as pgp
 from pymc_gibbsprior.estimators import GibbsRegressor
@@ -43,6 +44,22 @@ def measure(equation, snr, family, chains, draws, equations):
     return row
 
 
+def scores(commit, names, equations, options):
+    settings = {"family": options.family, "chains": options.chains, "draws": options.draws}
+    cases = [
+        {"commit": commit, "equation": name, "snr": snr, **settings}
+        for name in names
+        for snr in options.snrs
+    ]
+    with worker(commit) as pool:
+
+        def in_worker(commit, **case):
+            return pool.submit(measure, **case, equations=equations).result()
+
+        rows = saved_rows(options.results, cases, in_worker)
+    return rows.drop(columns=["commit", *settings]).set_index(["equation", "snr"])
+
+
 if __name__ == "__main__":
     options = arguments(
         __doc__,
@@ -51,14 +68,19 @@ if __name__ == "__main__":
         family="auto",
         chains=4,
         draws=1000,
+        every=1,
+        earlier="",
         results="build/feynman.jsonl",
     )
     equations = pd.read_csv(Path(options.data, "feynman_equations.csv"), index_col="equation")
-    theirs = pd.read_csv(Path(options.data, "feynman_f1.csv")).query("n == @ROWS")
-    settings = {"family": options.family, "chains": options.chains, "draws": options.draws}
-    cases = [{"equation": e, "snr": s, **settings} for e in equations.index for s in options.snrs]
-    ours = saved_rows(options.results, cases, measure, equations=equations)
-    means = ours.drop(columns=["equation", *settings]).groupby("snr").mean()
-    means["standard error"] = ours.groupby("snr")["F1 by relevance"].sem()
+    names = equations.index[:: options.every]
+    theirs = pd.read_csv(Path(options.data, "feynman_f1.csv"))
+    theirs = theirs[(theirs["n"] == ROWS) & theirs["equation"].isin(names)]
     methods = theirs.drop(columns=["equation", "n"]).groupby("snr").mean()
+    ours = scores("", names, equations, options)
+    means = ours.groupby("snr").mean()
+    means["standard error"] = ours.groupby("snr")["F1 by relevance"].sem()
+    if options.earlier:
+        gains = (ours - scores(options.earlier, names, equations, options))["F1 by relevance"]
+        means[["gain on the earlier", "its error"]] = gains.groupby("snr").agg(["mean", "sem"])
     print(means.assign(best=methods.max(axis=1), method=methods.idxmax(axis=1)).round(3).T)

@@ -2,7 +2,8 @@
 
 `seeds` fits `GibbsRegressor` to each real table with two seeds. With `--earlier`, its CPU is set
 against that commit's. `advice` fits a `pm.Model` whose ensemble is not given the response, and then
-fits it again with any m that the warning names.
+fits it again with any m that the warning names. `noise` asks whether more trees select more noise:
+it adds a shuffled copy of each column, afresh for each of eight short fits.
 """
 
 import re
@@ -60,6 +61,26 @@ def compare_seeds(options):
         print(table, *sizes, {name: round(float(x), 3) for name, x in figures.items()})
 
 
+def shuffled_copies(table, seed, wipp):
+    X, y = load(table, wipp)
+    rng = np.random.default_rng(1 + seed)
+    wider = X.assign(**{f"shuffled {c}": rng.permutation(X[c].to_numpy()) for c in X})
+    with warnings.catch_warnings(action="ignore"):
+        fit = GibbsRegressor(chains=1, draws=500, tune=500, random_state=seed).fit(wider, y)
+    return {"noise": fit.feature_importances_[X.shape[1] :].tolist()}
+
+
+def noise_selected(table, commit, options):
+    cases = [{"table": table, "shuffle": seed, "commit": commit} for seed in range(8)]
+    with worker(commit) as pool:
+
+        def measure(table, shuffle, commit):
+            return pool.submit(shuffled_copies, table, shuffle, options.wipp).result()
+
+        noise = np.concatenate(saved_rows(options.results, cases, measure)["noise"])
+    return f"{np.sum(noise >= 0.5)} of {len(noise)}, mean relevance {noise.mean():.3f}"
+
+
 def fit_with(X, y, m):
     """Return how well four chains agree, and the warning of `select`."""
     with pm.Model() as model:
@@ -84,7 +105,7 @@ def follow_advice(table, part, wipp):
 if __name__ == "__main__":
     options = arguments(
         __doc__,
-        parts=["seeds", "advice"],
+        parts=["seeds", "advice", "noise"],
         tables=EIGHT + PADDED,
         wipp="",
         earlier="",
@@ -93,6 +114,9 @@ if __name__ == "__main__":
     options.tables = [table for table in options.tables if options.wipp or table != "WIPP"]
     if "seeds" in options.parts:
         compare_seeds(options)
+    for table in options.tables if "noise" in options.parts else ():
+        for commit in dict.fromkeys([options.earlier, ""]):
+            print(table, commit, noise_selected(table, commit, options))
     if "advice" in options.parts:
         cases = [{"table": table, "part": "advice"} for table in options.tables]
         print(saved_rows(options.results, cases, follow_advice, wipp=options.wipp).to_dict("list"))

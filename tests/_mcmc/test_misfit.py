@@ -56,7 +56,8 @@ def said_of(likelihood, table=X, learner=pgp.GibbsBART, **options):
     with messages() as second:
         pgp.select(idata)
     first, second = (
-        [s for s in said if "noise is" in s or "monotone" in s] for said in (first, second)
+        [s for s in "\n".join(said).split("\n") if "noise is" in s or "monotone" in s]
+        for said in (first, second)
     )
     assert first == second
     return first

@@ -93,11 +93,11 @@ def test_new_chains_are_the_same_on_all_cores_and_on_dask(fit, wider):
 def test_an_interrupt_keeps_the_chains_that_have_finished(fit, monkeypatch):
     run, starts = Runner.run, []
 
-    def failing(runner, bookmark, n_draws):
+    def failing(runner, bookmark, *others):
         starts.append(bookmark.point is None)
         if sum(starts) == 2:
             raise KeyboardInterrupt
-        return run(runner, bookmark, n_draws)
+        return run(runner, bookmark, *others)
 
     monkeypatch.setattr(Runner, "run", failing)
     idata = pm.compute_log_likelihood(fit.copy(), model=build(), progressbar=False)
@@ -145,7 +145,7 @@ def test_a_fit_from_disk_goes_on_in_the_same_way(fit, longer, tmp_path, capsys):
         options = QUICK | {"progressbar": True}
         again = pgp.extend(xr.open_datatree(tmp_path / "fit.nc"), draws=70, **options)
     xr.testing.assert_equal(again.posterior.to_dataset(), longer.posterior.to_dataset())
-    assert "70/70" in capsys.readouterr().out
+    assert "70 more draws in each chain" in capsys.readouterr().out
     again.to_netcdf(tmp_path / "longer.nc")
 
 

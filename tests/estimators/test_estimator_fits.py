@@ -83,7 +83,8 @@ def test_a_regression_finds_the_truth(family):
 @pytest.mark.slow
 def test_the_default_family_has_honest_intervals_for_overdispersed_counts():
     (X, f, rng), (new, new_f, _) = table(0), table(1, 200)
-    fit = GibbsRegressor(**SHORT).fit(
+    # With 200 draws, the least coverage has a Monte Carlo error of about 0.01.
+    fit = GibbsRegressor(**SHORT | {"draws": 1500}).fit(
         X, stats.nbinom(2, 1 / (1 + 2 * np.exp(f))).rvs(random_state=rng)
     )
     truth, (low, high) = stats.nbinom(2, 1 / (1 + 2 * np.exp(new_f))), fit.predict_interval(new).T
