@@ -38,7 +38,6 @@ class Settings(NamedTuple):
     may_add_trees: bool
 
 
-@np.errstate(over="ignore")  # NUTS overflows harmlessly while it looks for a step size
 def sample(
     build: Callable[[int | None], pm.Model],
     doubts_of: Callable[[xr.DataTree], Sequence[Doubt]],
@@ -53,7 +52,8 @@ def sample(
     while True:
         growing = None
         try:
-            with contextlib.ExitStack() as stack:
+            # NUTS overflows harmlessly while it looks for a step size.
+            with contextlib.ExitStack() as stack, np.errstate(over="ignore"):
                 growing = _start(build(m), settings, stack)
                 growing.add_chains(
                     settings.chains, min(settings.draws or _FIRST_DRAWS, _FIRST_DRAWS)

@@ -115,8 +115,9 @@ def test_an_interrupt_keeps_what_was_drawn(never_satisfied, monkeypatch, n_runs,
         with pytest.raises(KeyboardInterrupt):
             fit.fit(X, y)
     else:
-        with pytest.warns(UserWarning, match="interrupted by KeyboardInterrupt"):
+        with pytest.warns(UserWarning, match="interrupted by KeyboardInterrupt") as caught:
             assert forests(fit.fit(X, y)).shape[:2] == shape
+        assert [w.filename for w in caught if "interrupted" in str(w.message)] == [__file__]
         assert np.isfinite(fit.predict(X)).all()
 
 
