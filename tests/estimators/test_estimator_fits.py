@@ -352,4 +352,5 @@ def test_no_advice_names_an_argument_that_the_estimator_lacks(estimator):
         assert set(re.findall(r"(\w+)=", advice) + re.findall(r"`(\w+)`", advice)) <= {
             *given,
             "monotone",  # which only an estimator that has it is told
+            "target_accept",  # which is given as an argument of `pm.sample`
         }
