@@ -83,4 +83,5 @@ if __name__ == "__main__":
     if options.earlier:
         gains = (ours - scores(options.earlier, names, equations, options))["F1 by relevance"]
         means[["gain on the earlier", "its error"]] = gains.groupby("snr").agg(["mean", "sem"])
-    print(means.assign(best=methods.max(axis=1), method=methods.idxmax(axis=1)).round(3).T.to_string())
+    means = means.assign(best=methods.max(axis=1), method=methods.idxmax(axis=1))
+    print(means.round(3).T.to_string())

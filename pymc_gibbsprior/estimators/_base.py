@@ -107,7 +107,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _problems(self) -> list[str]:
         given = self.get_params(deep=False)
         advice = advice_for(given | ({"m": self._m} if "m" in given else {}))
-        return messages(find_problems(self._design, self.idata_), advice)
+        return messages(find_problems(self._design, self.idata_, "m" in given), advice)
 
     def _warn_of_problems(self) -> None:
         if problems := self._problems():

@@ -49,7 +49,6 @@ def advice_for(given: Mapping[str, Any]) -> dict[str, str]:
     """Word each remedy for an estimator with these arguments."""
     advice = dict.fromkeys(ADVICE, _NO_ARGUMENT) | {
         **{remedy: ADVICE[remedy] for remedy in ("leaks", "monotone", "longer", "wider")},
-        "trees": "Fit again with m={m}.",
         "nuts": "Sample `fit.model_` with pm.sample(target_accept=0.95), and put the result in "
         "`fit.idata_`.",
         "tune": f"Fit again with tune={max(3000, 3 * (given['tune'] or 0))}.",
@@ -61,6 +60,7 @@ def advice_for(given: Mapping[str, Any]) -> dict[str, str]:
         "pymc_gibbsprior.extend(fit.idata_, fit.model_, {call}), which takes {cost}.",
     }
     if "m" in given:
+        advice["trees"] = "Fit again with m={m}."
         advice["room"] = f"Fit again with m={2 * given['m']}, which makes more room."
     if "group" in given:
         advice["clusters"] = "If rows are repeated or clustered, name the clusters in `group`."
@@ -99,7 +99,7 @@ def find_doubts(design: Design, idata: xr.DataTree, threshold: float | None = 0.
     return doubts
 
 
-def find_problems(design: Design, idata: xr.DataTree) -> list[Finding]:
+def find_problems(design: Design, idata: xr.DataTree, takes_m: bool) -> list[Finding]:
     """Check each ensemble's sampler, then NUTS, and last whether the answer would repeat."""
     forests = (name for name in map(str, idata["posterior"]) if name.endswith("_forest"))
     names = dict.fromkeys([design.selector, *(name.removesuffix("_forest") for name in forests)])
@@ -112,4 +112,5 @@ def find_problems(design: Design, idata: xr.DataTree) -> list[Finding]:
         fault = f"NUTS diverged in {divergent:.0%} of the draws."
         found["nuts"] = Finding("nuts", fault, ["nuts"])
     doubts = find_doubts(design, idata) if fits[0].shape[0] > 1 else []
-    return [*found.values(), *disagreement(idata, fits[0], own_statistics(idata, fits[0]), doubts)]
+    statistics = own_statistics(idata, fits[0]) if takes_m else {}  # which may call for more trees
+    return [*found.values(), *disagreement(idata, fits[0], statistics, doubts)]

@@ -348,7 +348,7 @@ def test_a_finding_is_told_once_and_in_terms_of_the_estimator(options, advice):
 @pytest.mark.parametrize("estimator", [GibbsRegressor(), GibbsClassifier(), GibbsCausal()])
 def test_no_advice_names_an_argument_that_the_estimator_lacks(estimator):
     given = estimator.get_params()
-    for advice in advice_for(given).values():
+    for advice in advice_for(given | ({"m": 50} if "m" in given else {})).values():
         assert set(re.findall(r"(\w+)=", advice) + re.findall(r"`(\w+)`", advice)) <= {
             *given,
             "monotone",  # which only an estimator that has it is told
