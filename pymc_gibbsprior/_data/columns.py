@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
+from .._validation import listing
 from . import tables
 
 
@@ -50,14 +51,31 @@ class Rows(NamedTuple):
         return table.set_axis(self.labels).infer_objects()
 
 
-def as_numbers(column: pd.Series, what: str) -> NDArray[np.float64]:
+def as_numbers(column: pd.Series, what: str, may_be_infinite: bool = False) -> NDArray[np.float64]:
     """Return a column's values, which must be finite numbers or booleans."""
     column = column.astype(object) if column.dtype == "category" else column
     if tables.dtype_of(column) != "number":
         raise ValueError(f"{what} must hold numbers, but {tables.first_non_number(column)}.")
     values = tables.to_floats(column, "number")
-    refuse_rows(column, ~np.isfinite(values), f"{what} is missing or infinite")
+    if may_be_infinite:
+        refuse_rows(column, np.isnan(values), f"{what} is missing", "For no bound, give np.inf.")
+    else:
+        refuse_rows(column, ~np.isfinite(values), f"{what} is missing or infinite")
     return values
+
+
+def as_flags(column: pd.Series, what: str) -> NDArray[np.bool_]:
+    """Return a column of booleans, or of 0s and 1s."""
+    labels = tables.as_labels(column)
+    refuse_rows(labels, labels.isna(), f"{what} is missing")
+    found = labels.unique().tolist()
+    if not set(found) <= {0, 1}:
+        options = " or ".join(f"{what} == {label!r}" for label in found)
+        advice = f" Say which label counts as True: pass {options}." * (len(found) == 2)
+        raise ValueError(
+            f"{what} must be True or False, or 1 or 0, but has {listing(found, 5)}.{advice}"
+        )
+    return np.asarray(labels, bool)
 
 
 def refuse_rows(

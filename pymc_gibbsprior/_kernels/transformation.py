@@ -3,7 +3,8 @@
 Its log slopes are `design` times some coefficients. Each coefficient is the part of a standard
 normal score that lies beyond a threshold, so it is 0 with a probability above a half, and g is the
 identity if all are. The heights of g at the knots are then standardised to the mean and the sd of
-the knots themselves, under the weights `shares`, which keeps g(y) in the units of y.
+the knots themselves, under the weights `shares`, which keeps g(y) in the units of y. For a time,
+the y and the knots of this page are standardised logs.
 
 A segment between two knots may be a *heap*: all of it stands for one value of y. At either end,
 it reaches to infinity.
@@ -15,13 +16,19 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from .arrays import Floats, Records
+from .arrays import Floats, Record, Records
 from .compiler.jit import entry, inline, inner
 from .families.probit import between
 from .learners.vectors import dot
 
 THRESHOLD = 1.2  # so a coefficient is 0 with probability 0.77
-HEAPED = np.dtype([("segment", "i8"), ("location", "f8"), ("sigma", "f8"), ("weight", "f8")])
+# The chance that g(y) lies between two bounds, raised to a power. Each bound is a segment and a
+# share of it, which may be infinite.
+INTERVAL = np.dtype(
+    [("segments", "i8", 2), ("fractions", "f8", 2)]
+    + [(name, "f8") for name in ("location", "sigma", "weight")]
+)
+FAR_BOUND = 1e150  # stands for infinity where a gradient would multiply that by 0
 
 type PerKnot = Annotated[Floats, "knots"]
 type PerSegment = Annotated[Floats, "segments"]
@@ -43,7 +50,7 @@ class _Target(NamedTuple):
     pull: PerKnot
     stiffness: Annotated[Floats, "knots, knots"]
     counts: PerSegment
-    heaped: Annotated[Records, HEAPED, "rows"]
+    intervals: Annotated[Records, INTERVAL, "rows"]
     follows: Annotated[Floats, "rows, knots"]
 
 
@@ -75,6 +82,12 @@ def _find_heights(
         out[k] = mean + (out[k] - own_mean) * (sd / own_sd)
 
 
+@inline
+def _bound(own: Record, side: int, heights: PerKnot) -> float:
+    k = own.segments[side]
+    return heights[k] + own.fractions[side] * (heights[k + 1] - heights[k])
+
+
 @inner
 def _log_likelihood(scores: Floats, target: _Target, heights: PerKnot, change: PerKnot) -> float:
     _find_heights(scores, target.design, target.knots, target.shares, heights)
@@ -85,14 +98,25 @@ def _log_likelihood(scores: Floats, target: _Target, heights: PerKnot, change: P
         total += change[k] * (target.pull[k] - dot(target.stiffness[k], change) / 2)
     for k in range(len(target.counts)):
         total += target.counts[k] * math.log(heights[k + 1] - heights[k])
-    for i in range(len(target.heaped)):
-        own = target.heaped[i]
+    for i in range(len(target.intervals)):
+        own = target.intervals[i]
         location = own.location + dot(target.follows[i], change)
-        lower = heights[own.segment] if own.segment else -np.inf
-        upper = heights[own.segment + 1] if own.segment + 2 < len(heights) else np.inf
+        lower, upper = _bound(own, 0, heights), _bound(own, 1, heights)
         bounds = (lower - location) / own.sigma, (upper - location) / own.sigma
         total += own.weight * between(*bounds)[0]
     return total
+
+
+@entry
+def log_chances(lower: Floats, upper: Floats) -> Floats:
+    """Return those of a standard normal between pairs of bounds."""
+    out, far = np.zeros(len(lower)), math.sqrt(FAR_BOUND)
+    for i in range(len(out)):
+        if lower[i] <= -far and upper[i] >= far:
+            continue
+        low, high = -np.inf if lower[i] < -far else lower[i], np.inf if upper[i] > far else upper[i]
+        out[i] = between(low, high)[0]
+    return out
 
 
 @entry
@@ -112,7 +136,7 @@ def update_scores(
     pull: PerKnot,
     stiffness: Floats,
     counts: PerSegment,
-    heaped: Records,
+    intervals: Records,
     follows: Floats,
     sweeps: int,
     rng: Generator,
@@ -120,11 +144,11 @@ def update_scores(
     """Take slice steps in each score in turn (Neal, 2003), and return the change d in the heights.
 
     The log-likelihood is pull d - d' stiffness d / 2, plus `counts` times the log of each segment's
-    rise, plus the log probability of each row in a heap, whose location gains `follows` times d.
+    rise, plus the log probability of each interval, whose location gains `follows` times d.
     """
     start, heights, change = np.empty(len(knots)), np.empty(len(knots)), np.empty(len(knots))
     _find_heights(scores, design, knots, shares, start)
-    target = _Target(design, knots, shares, start, pull, stiffness, counts, heaped, follows)
+    target = _Target(design, knots, shares, start, pull, stiffness, counts, intervals, follows)
     current = _log_likelihood(scores, target, heights, change)
     for turn in range(sweeps * len(scores)):
         j = turn % len(scores)

@@ -19,12 +19,12 @@ from .._data.knots import Knots, locate
 from .._kernels.arrays import Floats, Integers
 from .._kernels.learners import linear
 from .._kernels.moves.intercept import draw_intercept_precision
-from .._kernels.transformation import HEAPED, find_heights, update_scores
+from .._kernels.transformation import INTERVAL, find_heights, update_scores
 from .chain import Chain
 
 _MOST_VALUES = 2**24  # of the coefficients' functions on the rows, which are held at once
 _MANY_SPLITS = 170  # above which the chance that f moves too falls with their square
-_SWEEPS = 3  # over the scores, unless heaps make them costly
+_SWEEPS = 3  # over the scores, unless intervals make them costly
 _RIDGE = 1e-10  # as a share of a coefficient's information
 
 
@@ -45,24 +45,34 @@ class Lines(NamedTuple):
 
 
 class Response:
-    """The observations, as weights on the heights of g."""
+    """The observations, as weights on the heights of g.
 
-    def __init__(self, y: Floats, knots: Knots) -> None:
+    Each lies from `lower` to `upper`, which are equal if it is known. If its `entry` is not 0,
+    it is in the data only for being above that, so the chance of being so divides its likelihood.
+    """
+
+    def __init__(self, knots: Knots, lower: Floats, upper: Floats, entry: Floats) -> None:
         self.knots = knots
-        n_segments = len(knots.heaps)
-        self._segments, fractions = locate(y, knots.knots)
-        is_heaped = ~np.isnan(knots.heaps[self._segments])
-        self._heaped = np.flatnonzero(is_heaped)
-        # A row in a heap at a bound is to follow that heap's inner edge.
-        fractions[is_heaped & (self._segments == 0)] = 1.0
-        fractions[is_heaped & (self._segments == n_segments - 1)] = 0.0
-        self._is_exact = ~is_heaped
-        self._fractions = fractions
+        self._is_exact = lower == upper
+        censored = np.flatnonzero(~self._is_exact)
+        late = np.flatnonzero(entry)
+        self._rows = np.r_[censored, late]  # of the intervals
+        self._signs = np.repeat([1.0, -1.0], [len(censored), len(late)])
+        bounds = np.r_[np.c_[lower, upper][censored], np.c_[entry, entry + np.inf][late]]
+        self._intervals = np.zeros(len(bounds), INTERVAL)
+        located = locate(bounds, knots.knots, knots.is_time)
+        self._intervals["segments"], self._intervals["fractions"] = located
+        # To find A, a row in an interval stands in as a normal one at a finite end of it.
+        has_lower = np.isfinite(locate(lower, knots.knots, knots.is_time)[1])
+        stand_ins = np.where(has_lower, lower, upper).clip(knots.knots[0], knots.knots[-1])
+        stand_ins = np.where(self._is_exact, lower, stand_ins)
+        self._segments, self._fractions = locate(stand_ins, knots.knots, knots.is_time)
         places = np.c_[self._segments, self._segments + 1].ravel()
-        parts = (np.c_[1 - fractions, fractions].ravel(), places, 2 * np.arange(len(y) + 1))
-        self._hats = sparse.csr_array(parts, (len(y), n_segments + 1))
+        shares = np.c_[1 - self._fractions, self._fractions].ravel()
+        parts = (shares, places, 2 * np.arange(len(lower) + 1))
+        self._hats = sparse.csr_array(parts, (len(lower), len(knots.knots)))
         self._hats_by_knot = self._hats.T.tocsr()
-        self._heaped_hats = self._hats[self._heaped].toarray()
+        self._censored_hats = self._hats[censored].toarray()
 
     def update(
         self,
@@ -73,14 +83,15 @@ class Response:
         lines: Lines | None = None,
     ) -> Floats:
         """Return new scores. A chain moves with them, if its f is in no other term."""
-        knots, _, shares, design = self.knots
+        *_, shares, design, base = self.knots
+        rows, n_censored = self._rows, len(self._censored_hats)
         scores = scores.astype(np.float64)
         precision = noise.weight / noise.sigma**2
-        residuals = self._hats @ find_heights(scores, design, knots, shares) - noise.location
+        residuals = self._hats @ find_heights(scores, design, base, shares) - noise.location
         gradient = precision * residuals * self._is_exact
         pull = -(self._hats_by_knot @ gradient)
         stiffness = self._hats_squared(precision)
-        follows = np.zeros(self._heaped_hats.shape)
+        follows = np.zeros((len(rows), len(base)))
         with _blas().limit(limits=1):  # so that the draws do not depend on the cores
             shear = (
                 chain and lines and _Shear.find(chain, lines, precision, self._hats_by_knot, rng)
@@ -88,16 +99,15 @@ class Response:
             if shear:
                 pull += shear.pull(gradient)
                 stiffness += shear.stiffness
-                follows = shear.follows(self._heaped)
-            # The rows in heaps only stood in as normal ones, to find A.
-            misses = self._heaped_hats - follows
-            stiffness -= (misses.T * precision[self._heaped]) @ misses
-        heaped = np.empty(len(self._heaped), HEAPED)
-        for name, values in zip(HEAPED.names or (), (self._segments, *noise), strict=True):
-            heaped[name] = values[self._heaped]
+                follows = shear.follows(rows)
+            misses = self._censored_hats - follows[:n_censored]  # to take the stand-ins out again
+            stiffness -= (misses.T * precision[rows[:n_censored]]) @ misses
+        intervals = self._intervals
+        intervals["location"], intervals["sigma"] = noise.location[rows], noise.sigma[rows]
+        intervals["weight"] = self._signs * noise.weight[rows]
         counts = np.bincount(self._segments, noise.weight * self._is_exact, len(design))
-        terms = (pull, stiffness, counts, heaped, follows, 1 if len(heaped) else _SWEEPS)
-        change = update_scores(scores, design, knots, shares, *terms, rng)
+        terms = (pull, stiffness, counts, intervals, follows, 1 if len(rows) else _SWEEPS)
+        change = update_scores(scores, design, base, shares, *terms, rng)
         if shear:
             shear.apply(change)
         return scores

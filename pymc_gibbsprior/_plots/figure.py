@@ -51,7 +51,7 @@ class Figure:
 
     def draw(self, panel: str, visual: Callable[..., Any], data: Any = 0.0, **kwargs: Any) -> None:
         """Apply one of arviz-plots' visuals to a panel."""
-        if "size" in kwargs and self.collection.backend == "bokeh":
+        if "size" in kwargs and visual is visuals.scatter_xy and self.collection.backend == "bokeh":
             kwargs["size"] **= 0.5  # it takes a marker's width, and the others its area
         self._drawn += 1
         label = f"{visual.__name__}_{self._drawn}"
@@ -76,6 +76,11 @@ class Figure:
             panel, visuals.fill_between_y, x=x, y_bottom=low, y_top=high, color=color, alpha=0.25
         )
         self.draw(panel, visuals.line_xy, x=x, y=draws.mean(axis=0), color=color, width=2)
+
+    def text(self, panel: str, x: float, y: float, text: str, color: str) -> None:
+        """Write a few small words of our own, centred on a point."""
+        place = {"x": x, "y": y, "vertical_align": "middle", "horizontal_align": "center"}
+        self.draw(panel, visuals.annotate_xy, text=text, color=color, size=9, **place)
 
     def label(self, panel: str, x: str | None, y: str | None) -> None:
         """Name a panel's axes."""

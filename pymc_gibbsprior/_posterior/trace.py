@@ -19,8 +19,10 @@ from .._data.schema import Schema, schema_checksum
 from .._kernels.stored import products
 from .._kernels.stored.vector import ROUNDED, Header, StoredForest, read_forest
 from .._pymc.data import covariates_of
-from .._validation import listing, warn
+from .._validation import listing, name_id, warn
 from .progress import with_progress
+
+MAIN_ENSEMBLE = "main_ensemble"  # in an estimator's data: the one that needs no `var_name`
 
 
 @dataclass(frozen=True)
@@ -197,6 +199,8 @@ def find_ensemble(idata: xr.DataTree, var_name: str | None) -> Fitted:
     names = sorted(described or drawn)
     if not names:
         raise ValueError("The trace has no forests: it is not from a GibbsBART or GibbsMARS model.")
+    if var_name is None and MAIN_ENSEMBLE in data:
+        names = [name for name in names if name_id(name) == data[MAIN_ENSEMBLE]] or names
     if var_name is None and len(names) > 1:
         raise ValueError(f"The trace has several ensembles. Give `var_name`: {listing(names)}.")
     name = names[0] if var_name is None else var_name

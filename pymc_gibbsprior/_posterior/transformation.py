@@ -1,10 +1,11 @@
 """What a `TransformedNormal` has learned, and the way from f to the mean of y."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
+from scipy import special
 
 from .._kernels.arrays import Floats
 from .._kernels.transformation import fill_means
@@ -13,6 +14,7 @@ from .effects.link import InverseLink, Link, MeanOfY, is_identity, to_means
 from .trace import Fitted
 
 _DRAWS = ("chain", "draw")
+_EVEN_STEPS = 16  # through the follow-up, beside those between the knots
 
 
 @dataclass(frozen=True, repr=False)
@@ -85,6 +87,71 @@ class Transformation:
         return result
 
 
+@dataclass(frozen=True, repr=False)
+class Baseline(Transformation):
+    """The draws of g, where y is a time. Its `knots` are logs, and it has no `heaps`."""
+
+    follow_up: tuple[float, float]
+
+    def __call__(self, y: Any) -> xr.DataArray:
+        return super().__call__(np.log(xr.DataArray(y).clip(1e-300, 1e300)))
+
+    def inverse(self, z: Any) -> xr.DataArray:
+        with np.errstate(over="ignore"):
+            return xr.DataArray(np.exp(super().inverse(z)))
+
+    def survival(self, times: Any, mu: Any, sigma: Any, given: float | None = None) -> xr.DataArray:
+        """Return the chance to outlive each time, where g(y) is Normal(mu, sigma).
+
+        It is that of someone who has reached the time `given`, or else the start of the follow-up.
+        """
+        times = read_horizons(times, self.follow_up)
+        given = self.follow_up[0] if given is None else read_horizons(given, self.follow_up).item()
+        mu, sigma = xr.DataArray(mu), _paired(xr.DataArray(sigma), xr.DataArray(mu))
+        g = replace(self, heights=_paired(self.heights, mu))
+        return xr.DataArray(xr.apply_ufunc(outliving, mu, sigma, g(times), g(given)))
+
+    def mean(self, mu: Any, sigma: Any) -> xr.DataArray:
+        """Return the restricted mean: that of y, or of the end of the follow-up if that is less."""
+        middles, widths = self.steps()
+        parts = (w * self.survival(t, mu, sigma) for t, w in zip(middles, widths, strict=True))
+        return xr.DataArray(self.follow_up[0] + sum(parts))
+
+    def steps(self, *more: float) -> tuple[Floats, Floats]:
+        """Return the middles and widths of steps through the follow-up, to integrate a curve on."""
+        even = np.linspace(*self.follow_up, _EVEN_STEPS + 1)
+        edges = np.unique(np.r_[np.exp(self.knots), even, more].clip(*self.follow_up))
+        return edges[:-1] + np.diff(edges) / 2, np.diff(edges)
+
+    @property
+    def power(self) -> xr.DataArray:
+        knots = np.exp(self.knots)
+        return Transformation(self.name, knots, self.heaps, self.shares, self.heights).power
+
+    def __repr__(self) -> str:
+        return "{} is a time, which was followed from {:.4g} to {:.4g}.".format(
+            self.name, *self.follow_up
+        )
+
+
+def outliving(mu: Any, sigma: Any, height: Any, given: Any) -> Any:
+    """Return the chance that a normal is above a height, if it is above a given one."""
+    return np.minimum(special.ndtr((mu - height) / sigma) / special.ndtr((mu - given) / sigma), 1)
+
+
+def read_horizons(times: Any, follow_up: tuple[float, float]) -> xr.DataArray:
+    """Return a time, or some along the dimension `time`, and warn of any beyond the follow-up."""
+    values = np.asarray(times)
+    if values.dtype.kind not in "iuf" or values.ndim > 1 or not (values >= 0).all():
+        raise ValueError(f"Times must be numbers from 0 up, in the units of y, and not {times!r}.")
+    if (values > follow_up[1]).any():
+        warn(
+            f"The follow-up ended at {follow_up[1]:.4g}, so survival at any later time, such as "
+            f"{values.max():.4g}, is extrapolated. The data say nothing about it."
+        )
+    return xr.DataArray(values, {"time": values}) if values.ndim else xr.DataArray(values)
+
+
 def _paired(draws: xr.DataArray, like: xr.DataArray) -> xr.DataArray:
     """Select the chains and draws that another array has."""
     shared = (dim for dim in _DRAWS if dim in like.coords and dim in draws.dims)
@@ -106,7 +173,9 @@ def transformation(idata: xr.DataTree, var_name: str | None = None) -> Transform
         With that as `g`, `g(y)` and `g.inverse(z)` are the function and its inverse, and
         `g.mean(mu, sigma)` is the mean of y where g(y) is normal. Each gives a DataArray with a
         value for every chain and draw, as do `g.is_identity` and `g.power`, the power of y that is
-        nearest to g.
+        nearest to g. If y is a time, the mean is restricted to `g.follow_up`, and
+        `g.survival(times, mu, sigma, given=None)` is the chance to outlive each time. That is for
+        someone who has reached the time `given`, or else the start of the follow-up.
 
     Examples
     --------
@@ -129,7 +198,11 @@ def transformation(idata: xr.DataTree, var_name: str | None = None) -> Transform
     )
     heights = _draws_of(idata, f"{name}_transformation")
     heights = heights.rename({heights.dims[-1]: "knot"})  # a Zarr trace has its own name for it
-    return Transformation(name, knots, heaps, shares, heights.drop_vars("knot", errors="ignore"))
+    heights = heights.drop_vars("knot", errors="ignore")
+    if f"{name}_follow_up" not in idata["constant_data"].data_vars:
+        return Transformation(name, knots, heaps, shares, heights)
+    start, end = np.array(idata["constant_data"][f"{name}_follow_up"]).tolist()
+    return Baseline(name, np.log(knots), np.nan * heaps, shares, heights, (start, end))
 
 
 def _ensembles_of(idata: xr.DataTree) -> dict[str, list[int]]:
@@ -182,6 +255,11 @@ def response_link(
         return inverse_link
     [name] = responses
     g = transformation(idata, name)
+    if isinstance(g, Baseline):
+        moments = _draws_of(idata, f"{name}_rest")
+        mean, sd = (moments.isel({moments.dims[-1]: k}, drop=True) for k in range(2))
+        then = inverse_link or (lambda means: means)
+        return lambda f: then(g.mean(f + _paired(mean, f), sd))
     heights, rest = (
         np.array(draws, np.float64, order="C").reshape(-1, draws.shape[-1])
         for draws in (g.heights, _draws_of(idata, f"{name}_rest"))

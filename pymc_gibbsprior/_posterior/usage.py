@@ -25,6 +25,17 @@ class Usage(NamedTuple):
         relevance = {} if self.is_relevant is None else {"relevance": self.is_relevant}
         return relevance | {"prob": self.counts > 0}
 
+    def join(self, other: "Usage") -> "Usage":
+        """Return what either of two ensembles with the same features uses, or finds relevant."""
+        features = np.union1d(self.features, other.features)
+        counts = np.zeros((len(self.counts), len(features)), np.int32)
+        is_relevant = np.zeros(counts.shape, bool)
+        for each in (self, other):
+            places = np.searchsorted(features, each.features)
+            counts[:, places] += each.counts
+            is_relevant[:, places] |= each.events["relevance"]
+        return Usage(features, counts, is_relevant, self.inverse_concentration)
+
 
 def read_usage(fitted: Fitted) -> Usage:
     """Read all the draws once."""

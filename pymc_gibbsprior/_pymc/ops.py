@@ -27,7 +27,7 @@ _CACHE_VERSION = int(SOURCE_DIGEST + code_digest([Path(__file__).read_text("utf-
 
 
 class FlatOp(Op):  # type: ignore[misc]
-    """An Op through which no gradient flows, computed by the same function on every backend."""
+    """An Op computed by the same function on every backend. By default no gradient flows through."""
 
     cache_version: int | None = _CACHE_VERSION
 

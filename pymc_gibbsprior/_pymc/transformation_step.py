@@ -40,11 +40,14 @@ class _Term:
         self.scores = model.rvs_to_values[model.named_vars[f"{variable.name}_scores"]]
 
     def read_data(self) -> None:
-        model, name = self.model, self.variable.name
-        y = data_value(model.rvs_to_values[self.variable], "observed")
-        self.places = np.arange(y.size).reshape(y.shape)[self._rows].ravel()
+        model, name, own = self.model, self.variable.name, self.parameters
+        graphs = own.bounds(model.rvs_to_values[self.variable])
+        bounds = np.broadcast_arrays(*(data_value(x, "observed") for x in (*graphs, own.entry)))
+        self.places = np.arange(bounds[0].size).reshape(bounds[0].shape)[self._rows].ravel()
         parts = (model.named_vars[f"{name}_{part}"].get_value() for part in Knots._fields)
-        self.response = Response(y.take(self.places).astype(np.float64), Knots(*parts))
+        self.response = Response(
+            Knots(*parts), *(x.take(self.places).astype(float) for x in bounds)
+        )
 
     def graphs(self) -> list[Variable]:
         """Return its `Noise` on the value variables, for all of its rows."""

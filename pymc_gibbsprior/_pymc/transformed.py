@@ -1,8 +1,11 @@
 """`TransformedNormal`."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor.scalar as ps
 import pytensor.tensor as pt
@@ -12,8 +15,9 @@ from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.subtensor import AdvancedSubtensor
 
 from .._data import tables
-from .._data.columns import as_numbers
-from .._data.knots import place_knots
+from .._data.columns import as_flags, as_numbers
+from .._data.knots import place_knots, place_time_knots
+from .._data.times import Times
 from .._kernels.arrays import Floats
 from .._validation import name_id
 from .data import add_data
@@ -35,6 +39,10 @@ class TransformedNormal:
     `partial_dependence`, `importance` and their plots are of the mean of y, and
     [`transformation`][pymc_gibbsprior.transformation] has the rest.
 
+    With `event`, `upper` or `entry`, y is a time to an event, and g is its learned baseline. g then
+    starts from the log, and makes the time about standard normal, so give your priors a scale of
+    about 1. The mean of y is then restricted to the follow-up.
+
     Parameters
     ----------
     name : str
@@ -44,10 +52,19 @@ class TransformedNormal:
         The mean of g(y): an ensemble, plus any other terms.
     sigma : tensor, optional
         The sd of g(y) about `mu`. By default it is ``{name}_sigma``, which is half-normal with the
-        sd of y as its scale.
+        sd of y as its scale, or with 1 for a time.
     observed : array-like or pm.Data
         Finite numbers, with at least three distinct values. The knots of g are placed by the
-        values that it has now.
+        values that it has now. A time needs only one event, and must not be negative.
+    event : array-like or pm.Data, optional
+        True or 1 where the time ended in an event, and False or 0 where it was censored.
+    upper : array-like or pm.Data, optional
+        In place of `event`: the event came after `observed`, and by `upper` at the latest. The two
+        are equal for a known time. `upper` is infinite for a right-censored one, and `observed` is
+        0 for a left-censored one.
+    entry : array-like or pm.Data, optional
+        When each row came under observation. It would not be in the data, had its event come
+        earlier. Predictive draws are of the whole time, with no censoring and no entry.
     weights : array-like or pm.Data, optional
         Each row's log-likelihood is multiplied by its weight, so these count cases. Scale sampling
         weights first, as ``w * w.sum() / (w**2).sum()``.
@@ -70,32 +87,40 @@ class TransformedNormal:
         sigma: Any = None,
         *,
         observed: Any,
+        event: Any = None,
+        upper: Any = None,
+        entry: Any = None,
         weights: Any = None,
         shape: Any = None,
         dims: Any = None,
     ) -> Any:
         model = pm.modelcontext(None)
         y = _read(observed, "observed")
-        if len(np.unique(y)) < 3:
+        times = None
+        if not (event is None and upper is None and entry is None):
+            times, upper, entry = _read_times(y, event, upper, entry)
+        elif len(np.unique(y)) < 3:
             raise ValueError(
                 f"`observed` has only the values {np.unique(y).tolist()}, and a transformation "
                 "needs at least three. For two classes, take pm.Bernoulli."
             )
         weights = 1.0 if weights is None else _read_weights(weights, y.shape)
+        placed = place_time_knots(times) if times else place_knots(y.ravel())
         mu = pt.as_tensor(mu, allow_xtensor_conversion=True)
         if sigma is None:
-            sigma = pm.HalfNormal(f"{name}_sigma", y.std())
+            sigma = pm.HalfNormal(f"{name}_sigma", 1.0 if times else y.std())
         sigma = pt.as_tensor(sigma, allow_xtensor_conversion=True)
-        placed = place_knots(y.ravel())
+        if times:
+            add_data(model, f"{name}_follow_up", np.array(times.follow_up))
         knot = f"{model.name_for(name)}_knot"
         model.add_coord(knot, length=len(placed.knots))
-        knots, heaps, shares, design = (
+        knots, heaps, shares, design, base = (
             add_data(model, f"{name}_{part}", values) for part, values in placed._asdict().items()
         )
         size, rng = design.shape[1:], pt.random.shared_rng(seed=None)
         _, scores = ScoresRV()(0.0, 1.0, size=size, rng=rng, return_next_rng=True)
         scores = model.register_rv(scores, f"{name}_scores")
-        heights = heights_of(scores, design, knots, shares)
+        heights = heights_of(scores, design, base, shares)
         heights = pm.Deterministic(f"{name}_transformation", heights, dims=knot)
         _record_location(model, name, mu, sigma)
         if np.isnan(placed.heaps).all():
@@ -103,16 +128,38 @@ class TransformedNormal:
         observed = observed if isinstance(observed, Variable) else y
         if shape is None:
             shape = shape_from_dims(convert_dims(dims), model) if dims else tuple(observed.shape)
-        variable = TransformedNormalRV.rv_op(mu, sigma, weights, heights, knots, heaps, size=shape)
+        censoring = (upper, entry) if times else (0.0, 0.0)
+        parameters = (mu, sigma, weights, *censoring, heights, knots, heaps)
+        variable = TransformedNormalRV.rv_op(*parameters, size=shape)
         return model.register_rv(variable, name, observed=observed, dims=convert_dims(dims))
 
 
-def _read(values: Any, what: str) -> Floats:
-    """Return finite numbers, in their own shape."""
+def _read(values: Any, what: str, read: Callable[[pd.Series, str], Any] = as_numbers) -> Floats:
+    """Return finite numbers, or what another reader gives, in their own shape."""
     values = data_value(values, what) if isinstance(values, Variable) else values
     shape = np.shape(values)
     table = tables.read_table(values if len(shape) == 1 else np.ravel(values), what)
-    return np.reshape(as_numbers(table.iloc[:, 0], f"`{what}`"), shape)
+    return np.reshape(read(table.iloc[:, 0], f"`{what}`"), shape)
+
+
+def _read_times(y: Floats, event: Any, upper: Any, entry: Any) -> tuple[Times, Any, Any]:
+    """Return them, and then `upper` and `entry` as `Parameters` has them."""
+    if event is not None and upper is not None:
+        raise ValueError("Give `event` or `upper`, but not both: each says what is censored.")
+
+    def beside(given: Any, what: str, read: Callable[[pd.Series, str], Any]) -> tuple[Any, Any]:
+        if (values := _read(given, what, read)).shape != y.shape:
+            raise ValueError(f"`{what}` must have the shape {y.shape} of `observed`.")
+        return values, given if isinstance(given, Variable) else values
+
+    if upper is None:
+        flags, event = beside(np.ones(y.shape) if event is None else event, "event", as_flags)
+        ends, upper = np.where(flags, y, np.inf), pt.switch(event, np.float64(0), np.inf)
+    else:
+        ends, upper = beside(upper, "upper", functools.partial(as_numbers, may_be_infinite=True))
+    starts, entry = (0 * y, 0.0) if entry is None else beside(entry, "entry", as_numbers)
+    times = Times.checked(y.ravel(), ends.ravel(), starts.ravel(), pd.RangeIndex(y.size))
+    return times, upper, entry if isinstance(entry, Variable) or starts.any() else 0.0
 
 
 def _read_weights(weights: Any, shape: tuple[int, ...]) -> Any:

@@ -21,13 +21,11 @@ from .._data.columns import Rows
 from .._data.encoding import Encoding
 from .._findings import messages
 from .._kernels.arrays import Floats
-from .._posterior.probabilities import probabilities_of
 from .._posterior.trace import find_ensemble
-from .._posterior.usage import read_usage
 from .._refit.jobs import ONE_AT_A_TIME
 from .._validation import warn
 from ._inputs import array_width
-from ._problems import Design, advice_for, find_doubts, find_problems
+from ._problems import Design, advice_for, find_doubts, find_problems, relevance_of
 from ._sampling import AUTO_TUNING, Settings, sample
 from ._tools import is_in_worker
 
@@ -65,8 +63,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _relevance(self) -> pd.Series:
         """Return that of each candidate, from the highest."""
-        fitted = find_ensemble(self.idata_, self._design.selector)
-        return probabilities_of(fitted, read_usage(fitted), "relevance").mean.rename("relevance")
+        return relevance_of(self._design, self.idata_).mean.rename("relevance")
 
     def _settings(self, seed: Any) -> Settings:
         """Check the arguments that every estimator has."""

@@ -14,13 +14,13 @@ from sklearn.utils.validation import check_is_fitted
 
 import pymc_gibbsprior as pgp
 
-from .._data.columns import Rows, as_numbers
+from .._data.columns import Rows, as_flags, as_numbers
 from .._data.tables import as_labels, dtype_of
 from .._kernels.arrays import Floats
 from .._posterior.agreement import Estimates
 from .._validation import warn
 from ._base import Estimator
-from ._inputs import Mask, as_flags, as_list, column_of, read_column, read_table
+from ._inputs import Mask, as_list, column_of, read_column, read_table
 from ._predictors import GibbsClassifier
 from ._problems import unchecked
 from ._regression import chunks_of
@@ -46,6 +46,9 @@ class _Study:
     p_constant: float
 
     selector: ClassVar[str] = "effect"
+
+    def selectors(self, idata: xr.DataTree) -> list[str]:
+        return [self.selector]
 
     @property
     def is_binary(self) -> bool:

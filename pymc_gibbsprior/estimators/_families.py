@@ -14,7 +14,6 @@ import pymc_gibbsprior as pgp
 
 from .._data.tables import as_label
 from ._family import Family, Parameters, Tables
-from ._inputs import Mask
 from ._summary import intervals
 
 _NOISE_LEARNERS = 20
@@ -104,35 +103,6 @@ class StudentT(Normal):
     def noise_variance(self, eta: DataArray, sigma: DataArray, nu: DataArray) -> Any:
         """Take that of a normal with the same central 68%, since its own may be infinite."""
         return (sigma * special.stdtrit(nu, special.ndtr(1))) ** 2
-
-
-class Survival(Normal):
-    """A log-normal time, of which a censored row shows only a lower bound."""
-
-    effect_on = "the median time"
-    is_linear = shows_signal = False
-
-    def __init__(self, is_event: Mask) -> None:
-        self.is_event = is_event
-
-    def unit(self, y: NDArray[Any]) -> float:
-        return 2.0  # of log time, whose spread the censoring hides
-
-    def add_parameters(self, y: NDArray[Any], unit: Any, features: pd.DataFrame) -> Parameters:
-        limit = pm.Data("censored_at", np.where(self.is_event, np.inf, y))
-        return super().add_parameters(y, unit, features) | {"limit": limit}
-
-    def dist(self, eta: Any, sigma: Any, limit: Any) -> Any:
-        return pm.LogNormal.dist(eta, sigma)
-
-    def logp(self, y: Any, eta: Any, sigma: Any, limit: Any) -> Any:
-        return pm.logp(pm.Censored.dist(self.dist(eta, sigma, limit), None, limit), y)
-
-    def mean(self, eta: DataArray, sigma: DataArray) -> Any:
-        return np.exp(eta)
-
-    def simulate(self, level: DataArray, eta: DataArray, sigma: DataArray) -> Any:
-        return np.exp(super().simulate(level, eta, sigma=sigma))
 
 
 class Poisson(Family):

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from sklearn.utils import check_array, column_or_1d
 
 from .._data import tables
-from .._data.columns import Rows, as_numbers, refuse_rows
+from .._data.columns import Rows, as_numbers
 from .._kernels.arrays import Floats
-from .._validation import check_real, listing, warn
+from .._validation import check_real, warn
 
 type Mask = NDArray[np.bool_]
 
@@ -51,20 +51,6 @@ def read_column(values: Any, what: str, rows: Rows) -> pd.Series:
     if table.shape[1] != 1:
         raise ValueError(f"`{what}` must be one column, but has {table.shape[1]}.")
     return table.iloc[:, 0]
-
-
-def as_flags(column: pd.Series, what: str) -> Mask:
-    """Return a column of booleans, or of 0s and 1s."""
-    labels = tables.as_labels(column)
-    refuse_rows(labels, labels.isna(), f"{what} is missing")
-    found = labels.unique().tolist()
-    if not set(found) <= {0, 1}:
-        options = " or ".join(f"{what} == {label!r}" for label in found)
-        advice = f" Say which label counts as True: pass {options}." * (len(found) == 2)
-        raise ValueError(
-            f"{what} must be True or False, or 1 or 0, but has {listing(found, 5)}.{advice}"
-        )
-    return np.asarray(labels, bool)
 
 
 def read_weights(weights: Any, rows: Rows, weights_are: str) -> Floats:

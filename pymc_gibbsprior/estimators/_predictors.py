@@ -20,14 +20,18 @@ from .._kernels.arrays import Floats
 from .._validation import listing
 from ._base import Estimator, ensemble_of
 from ._classes import read_classes
-from ._families import Classes, Poisson, Survival
+from ._families import Classes, Poisson
 from ._family import Family
 from ._groups import Groups, even_levels
 from ._inputs import Mask, check_prob, column_of, read_column, read_table, read_weights
 from ._problems import unchecked
 from ._regression import DRAWS, Regression
-from ._responses import read_numbers, read_times
+from ._responses import read_numbers
 from ._summary import Summary, intervals
+from ._survival import Survival, SurvivalRegression
+from ._survival_methods import SurvivalMethods, concordance
+from ._times import read_times
+from ._tools import is_asked_for_risk
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -56,7 +60,8 @@ class _Predictor(Estimator):
         options = {"m": self.m, "prior": self.prior, "include": self.include}
         ensemble = ensemble_of(self.learner, self.monotone, **options)
         groups = Groups.learn(table, self.group)
-        regression = Regression(table, family, values, groups, exposure, weights[is_kept], ensemble)
+        design: Any = SurvivalRegression if isinstance(family, Survival) else Regression
+        regression = design(table, family, values, groups, exposure, weights[is_kept], ensemble)
         self._sample(regression, settings, table.columns, getattr(y, "name", None))
         self._regression, self.m_ = regression, self._m
 
@@ -65,39 +70,40 @@ class _Predictor(Estimator):
             self.idata_, table, lambda eta, **draws: function(eta, **draws).mean(DRAWS)
         )
 
-    def summary(self, prob: float = 0.9) -> Summary:
+    def summary(self, prob: float = 0.9, *, time: float | None = None) -> Summary:
         """Return the findings, to be printed.
 
         `summary["effects"]` has each feature's relevance and [contrasts][pymc_gibbsprior.effects],
         and `summary["variance"]` the shares of f, of each grouping and of the rows. With the family
         "auto", `summary["noise"]` has the noise at some values of y. `problems` lists the
         reasons not to trust them, and `is_reliable` says that there are none.
+
+        For survival, the effects are on the mean up to a `time`, at which by default about a fifth
+        of the rows are still followed. `summary["survival"]` has them on survival at that time, and
+        `summary["crossing"]` the probability that each reverses.
         """
         check_is_fitted(self)
         check_prob(prob)
-        regression = self._regression
-        effects = regression.effects(self.idata_, prob)
-        parts = regression.variances(self.idata_)
-        shares = {name: np.asarray(part / sum(parts.values())) for name, part in parts.items()}
-        tables = {
-            "effects": self._relevance().reset_index().merge(effects, "left").set_index("feature"),
-            "variance": intervals(shares, prob),
-        }
-        captions = {
-            "effects": f"Relevance, and the change in {regression.family.effect_on} as a feature "
-            f"goes from one value to another, with {prob:.0%} intervals",
-            "variance": "Shares of the variance, on the scale of f"
-            + ", leaving out the noise" * ("rows" not in parts),
-        }
-        if len(parts) == 1:
-            del tables["variance"]
-        for name, (caption, table) in regression.learned(self.idata_, prob).items():
-            captions[name], tables[name] = caption, table
+        regression, options = self._regression, {} if time is None else {"time": time}
+        if options and not isinstance(regression, SurvivalRegression):
+            raise ValueError("`time` needs the family 'survival'.")
+        found, relevance = regression.effects(self.idata_, prob, **options), self._relevance()
+        for name, (caption, table) in found.items():
+            if "from" in table:  # in the order of relevance
+                table = relevance.reset_index().merge(table, "left").set_index("feature")
+                found[name] = caption, table if name == "effects" else table.iloc[:, 1:]
+        if len(parts := regression.variances(self.idata_)) > 1:
+            shares = {name: np.asarray(part / sum(parts.values())) for name, part in parts.items()}
+            caption = "Shares of the variance, on the scale of f"
+            caption += ", leaving out the noise" * ("rows" not in parts)
+            found["variance"] = caption, intervals(shares, prob)
+        found |= regression.learned(self.idata_, prob)
+        captions, tables = ({name: pair[i] for name, pair in found.items()} for i in range(2))
         return Summary(tables, captions, self._problems() + unchecked(self.idata_))
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class GibbsRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
+class GibbsRegressor(RegressorMixin, SurvivalMethods, _Predictor):  # type: ignore[misc]
     """Regression with variable selection, for numbers, counts and censored times.
 
     Parameters
@@ -105,9 +111,9 @@ class GibbsRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
     family : str or Family
         "auto" learns a transformation under which y is normal, as `TransformedNormal` does, and
         "heteroscedastic" adds a second ensemble for the sd of the noise. The others are "normal",
-        "student_t", "poisson", "negative_binomial" and "survival". The last is a log-normal time
-        with right censoring. Its y has two columns, in either order: the time, and whether it
-        ended in an event. For another likelihood, pass a
+        "student_t", "poisson", "negative_binomial" and "survival". The y of the last has the time
+        and whether it ended in an event, in either order, or else the columns "lower" and "upper".
+        Either may have a time of entry too. For another likelihood, pass a
         [`Family`][pymc_gibbsprior.estimators.Family].
     group : name or list of names, optional
         Columns of X that get random intercepts, and are no candidates. Several are crossed, or
@@ -169,11 +175,18 @@ class GibbsRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
         return family, values
 
     def predict(self, X: Any) -> Floats:
-        """Return each row's posterior mean of y or, for survival, of its median time."""
-        return self._mean_over_draws(self._read(X)[0], self._regression.family.mean)
+        """Return each row's posterior mean of y. That of a time is restricted to the follow-up.
+
+        scikit-survival's scorers take a prediction to be a risk, so they are given its negative.
+        """
+        means = self._mean_over_draws(self._read(X)[0], self._regression.family.mean)
+        return -means if is_asked_for_risk() else means
 
     def predict_interval(self, X: Any, prob: float = 0.9) -> Floats:
-        """Return equal-tailed intervals of y itself, as (rows, 2). A new group's are wider."""
+        """Return equal-tailed intervals of y itself, as (rows, 2). A new group's are wider.
+
+        A time is not extrapolated: an end of its interval is infinite if it is after the follow-up.
+        """
         (table, _), ends = self._read(X), check_prob(prob)
         levels = even_levels(xr.DataArray(self.idata_["posterior"]["mu_size"]), seed=1)
 
@@ -190,13 +203,7 @@ class GibbsRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
         if not isinstance(self._regression.family, Survival):
             values = as_numbers(read_column(y, "y", rows), "y")
             return float(r2_score(values, predicted, sample_weight=weights))
-        time, is_event = read_times(y, rows)
-        signs = total = 0.0
-        for i in np.flatnonzero(is_event):
-            pairs = weights[i] * weights * ((time > time[i]) | ((time == time[i]) & ~is_event))
-            signs += pairs @ np.sign(predicted - predicted[i])
-            total += pairs.sum()
-        return (1 + signs / total) / 2 if total else np.nan
+        return concordance(predicted, read_times(y, rows), weights)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

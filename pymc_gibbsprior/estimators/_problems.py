@@ -1,5 +1,6 @@
 """The reasons not to trust a fit, with advice in terms of the estimator's own arguments."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any, ClassVar, Protocol
 
@@ -18,10 +19,10 @@ from .._posterior.agreement import (
     doubts_of_probabilities,
 )
 from .._posterior.checks import find_faults
-from .._posterior.probabilities import probabilities_of
+from .._posterior.probabilities import Probabilities, probabilities_of
 from .._posterior.statistics import own_statistics
 from .._posterior.trace import find_ensemble
-from .._posterior.usage import read_usage
+from .._posterior.usage import Usage, read_usage
 
 _MOST_DIVERGENT = 0.01  # of the draws
 _WILD = "Look in y for values in other units, and for codes such as -999 that stand for missing."
@@ -37,6 +38,9 @@ class Design(Protocol):
     """An estimator's model of one table."""
 
     selector: ClassVar[str]  # the ensemble whose selection is reported
+
+    def selectors(self, idata: xr.DataTree) -> list[str]:
+        """Name that, and any other ensemble in which a feature counts as relevant."""
 
     def build(self, m: int | None) -> pm.Model:
         """Return it with m learners in that ensemble, or else with its own number."""
@@ -84,15 +88,20 @@ def unchecked(idata: xr.DataTree) -> list[str]:
     return [f"The checks need at least 2 `chains` of {ENOUGH_DRAWS} `draws`."]
 
 
+def relevance_of(design: Design, idata: xr.DataTree) -> Probabilities:
+    """Return that of each candidate."""
+    fits = [find_ensemble(idata, name) for name in design.selectors(idata)]
+    return probabilities_of(fits[0], functools.reduce(Usage.join, map(read_usage, fits)))
+
+
 def find_doubts(design: Design, idata: xr.DataTree, threshold: float | None = 0.5) -> list[Doubt]:
     """Judge the selection, and the estimates that go with it.
 
     With no `threshold`, every relevance must be precise, and the estimates wait until it is.
     """
-    fitted = find_ensemble(idata, design.selector)
-    relevance = probabilities_of(fitted, read_usage(fitted))
+    relevance = relevance_of(design, idata)
     doubts = doubts_of_probabilities(relevance, threshold)
-    if fitted.shape[1] >= ENOUGH_DRAWS and not (doubts and threshold is None):
+    if relevance.draws.shape[1] >= ENOUGH_DRAWS and not (doubts and threshold is None):
         selected = relevance.mean.index[relevance.mean >= 0.5].tolist()
         for subject, estimates in design.estimates(idata, selected).items():
             doubts += doubts_of_estimates(subject, estimates)

@@ -19,8 +19,9 @@ from .._kernels.arrays import Floats
 from .._posterior.agreement import Estimates
 from .._posterior.effects.contrasts import EFFECTS, contrasts, rough_contrasts
 from .._posterior.effects.curves import Curves
-from .._posterior.effects.grids import read_contrasts
-from .._posterior.trace import find_ensemble
+from .._posterior.effects.grids import Grid, read_contrasts
+from .._posterior.trace import MAIN_ENSEMBLE, find_ensemble
+from .._validation import name_id
 from ._family import Family, Parameters, Tables
 from ._groups import Groups
 from ._inputs import check_prob, column_of
@@ -66,6 +67,7 @@ class Regression:
             if self.exposure is not None:
                 eta = eta + pm.math.log(pm.Data("exposure", self._exposures(self.table)))
             parameters = family.add_parameters(self.y, unit, features)
+            pm.Data(MAIN_ENSEMBLE, name_id(self.selector))
             # PyMC would put whole numbers in 32 bits, which counts in the billions overflow.
             is_large = np.abs(self.y).max() > np.iinfo(np.int32).max
             y = pm.Data("outcome", self.y.astype(np.float64) if is_large else self.y)
@@ -105,10 +107,18 @@ class Regression:
             parts.append(summarise(eta, **self._draws(idata, chunk)).transpose("row", ...))
         return np.concatenate(parts)
 
-    def effects(self, idata: xr.DataTree, prob: float) -> pd.DataFrame:
+    def selectors(self, idata: xr.DataTree) -> list[str]:
+        """Name the ensembles in which a feature counts as relevant."""
+        return [self.selector]
+
+    def effects(self, idata: xr.DataTree, prob: float) -> Tables:
         """Return the contrasts in the family's expected value, over the training rows."""
-        curves = self._curves(_thinned(idata), self._typical_rows())
-        return contrasts(curves, check_prob(prob)[0])[0]
+        curves = self._curves(thinned(idata), self._typical_rows())
+        caption = (
+            f"Relevance, and the change in {self.family.effect_on} as a feature goes from one "
+            f"value to another, with {prob:.0%} intervals"
+        )
+        return {"effects": (caption, contrasts(curves, check_prob(prob)[0])[0])}
 
     def estimates(self, idata: xr.DataTree, selected: list[Label]) -> dict[str, Estimates]:
         """Return the groups' sds, and the effects of some features on a sample of the rows."""
@@ -119,12 +129,18 @@ class Regression:
         estimates: dict[str, Estimates] = {"the sd of the groups in {}": sds}
         if not selected:
             return estimates
-        table = self._typical_rows()
-        some = table.iloc[np.random.default_rng(0).permutation(len(table))[:_FEW_ROWS]]
-        curves = self._curves(_thinned(idata, _FEW_DRAWS), some.reset_index(drop=True))
-        codes = curves.fitted.read(table.loc[:, self.features])[0]
-        grids = read_contrasts(curves.fitted, codes, selected, None)
-        return {EFFECTS: rough_contrasts(curves, grids)} | estimates
+        some = sample_of(self._typical_rows(), _FEW_ROWS)
+        return {
+            EFFECTS: self._rough_effects(thinned(idata, _FEW_DRAWS), some, selected)
+        } | estimates
+
+    def _rough_effects(self, idata: xr.DataTree, table: pd.DataFrame, features: Any) -> Estimates:
+        return rough_contrasts(self._curves(idata, table), self._grids(idata, features))
+
+    def _grids(self, idata: xr.DataTree, features: Any) -> list[Grid]:
+        fitted = find_ensemble(idata, "mu")
+        codes = fitted.read(self._typical_rows().loc[:, self.features])[0]
+        return read_contrasts(fitted, codes, features, None)
 
     def _curves(self, idata: xr.DataTree, table: pd.DataFrame) -> Curves:
         draws = self._draws(idata, table)
@@ -135,7 +151,7 @@ class Regression:
 
     def variances(self, idata: xr.DataTree) -> dict[str, Any]:
         """Return each draw's variance of f, of each grouping's effects, and of any noise."""
-        idata, table = _thinned(idata), self._typical_rows()
+        idata, table = thinned(idata), self._typical_rows()
         f = self._f(idata, table)
         parts: dict[str, Any] = {"f": f.var("row")}
         if "output" in f.dims:  # only the differences between outputs count
@@ -149,7 +165,7 @@ class Regression:
 
     def learned(self, idata: xr.DataTree, prob: float) -> Tables:
         """Return what the family adds to a summary."""
-        draws = self._draws(_thinned(idata), self._typical_rows())
+        draws = self._draws(thinned(idata), self._typical_rows())
         return self.family.learned(self.y, prob, **draws)
 
     def _typical_rows(self) -> pd.DataFrame:
@@ -162,14 +178,21 @@ class Regression:
         return table.reset_index(drop=True)
 
 
-def chunks_of(n_rows: int, idata: xr.DataTree) -> list[slice]:
-    """Part the rows so that all the draws of a part fit in memory."""
+def chunks_of(n_rows: int, idata: xr.DataTree, width: int = 1) -> list[slice]:
+    """Part the rows so that all the draws of a part fit in memory, `width` times over."""
     sizes = idata["posterior"].sizes
-    size = math.ceil(_CHUNK / (sizes["chain"] * sizes["draw"] * sizes.get("output", 1)))
+    size = math.ceil(_CHUNK / (sizes["chain"] * sizes["draw"] * sizes.get("output", 1) * width))
     return [slice(start, start + size) for start in range(0, n_rows or 1, size)]
 
 
-def _thinned(idata: xr.DataTree, most: int = _TYPICAL_DRAWS) -> xr.DataTree:
+def sample_of(table: pd.DataFrame, n_rows: int) -> pd.DataFrame:
+    """Return at most this many rows, and always the same."""
+    rows = np.random.default_rng(0).permutation(len(table))[:n_rows]
+    return table.iloc[rows].reset_index(drop=True)
+
+
+def thinned(idata: xr.DataTree, most: int = _TYPICAL_DRAWS) -> xr.DataTree:
+    """Return about this many draws at most."""
     sizes = idata["posterior"].sizes
     step = math.ceil(sizes["chain"] * sizes["draw"] / most)
     return idata.isel(draw=slice(None, None, step))

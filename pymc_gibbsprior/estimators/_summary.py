@@ -45,7 +45,7 @@ def _as_text(table: pd.DataFrame) -> str:
             return str(value)
         return "" if np.isnan(value) else f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
-    rounded = table.round({"relevance": 2})
+    rounded = table.round({"relevance": 2, "probability": 2})
     return str(rounded.map(as_text).to_string(max_rows=60))
 
 

@@ -1,6 +1,6 @@
-"""Two things that the tools which run an estimator do not tell it.
+"""Three things that the tools which run an estimator do not tell it.
 
-tests/estimators/test_scikit_learn.py pins both.
+tests/estimators/test_scikit_learn.py pins them.
 """
 
 from types import FrameType
@@ -18,6 +18,12 @@ _RECODING = ("sklearn.ensemble.", "sklearn.multiclass")
 def is_in_worker() -> bool:
     """Say whether this runs in one of joblib's processes or threads."""
     return bool(get_active_backend()[0].nesting_level)
+
+
+def is_asked_for_risk() -> bool:
+    """Say whether a scorer of scikit-survival's is predicting. It takes high values to be bad."""
+    calls = ((call.f_globals.get("__name__"), call.f_code.co_name) for call in frames())
+    return ("sksurv.metrics", "_do_predict") in calls
 
 
 def targets_before_recoding() -> list[pd.Series] | None:

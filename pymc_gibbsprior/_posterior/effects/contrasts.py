@@ -90,16 +90,22 @@ def contrasts(
         grid.key: each.reshape(*fitted.shape, -1)
         for grid, each in zip(grids, _changes(curves, grids), strict=True)
     }
-    outputs = fitted.schema.outputs or [0]
-    rows = []
+    return tabulate(grids, changes, tail, fitted.schema.outputs), changes
+
+
+def tabulate(
+    grids: list[Grid], changes: Estimates, tail: float, outputs: Sequence[Any] | None = None
+) -> pd.DataFrame:
+    """Summarise the draws of each grid's contrasts."""
+    rows, labels = [], outputs or [0]
     for grid in grids:
         *ends, start = pd.Series(grid.axes[0].labels).tolist()
-        draws = changes[grid.key].reshape(-1, len(outputs), len(ends))
+        draws = changes[grid.key].reshape(-1, len(labels), len(ends))
         summary = np.transpose([draws.mean(axis=0), *np.quantile(draws, [tail, 1 - tail], axis=0)])
         for end, by_output in zip(ends, summary, strict=True):
-            rows += [(grid.key, start, end, *x) for x in zip(outputs, *by_output.T, strict=True)]
+            rows += [(grid.key, start, end, *x) for x in zip(labels, *by_output.T, strict=True)]
     table = pd.DataFrame(rows, columns=["feature", "from", "to", "output", "mean", "low", "high"])
-    return table if fitted.schema.outputs else table.drop(columns="output"), changes
+    return table if outputs else table.drop(columns="output")
 
 
 def rough_contrasts(on: Curves, grids: list[Grid]) -> Estimates:

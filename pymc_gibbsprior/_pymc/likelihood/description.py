@@ -18,7 +18,7 @@ from pytensor.graph.traversal import toposort
 from pytensor.xtensor.type import XTensorVariable
 
 from ..._data.encoding import check_finite
-from ..._data.knots import beyond_bounds
+from ..._data.knots import beyond_bounds, normal_scores
 from ..._ensemble.prior import Ensemble
 from ..._kernels.arrays import Codes
 from ..forest_rv import declared_ensembles, is_forest
@@ -87,13 +87,20 @@ class Likelihood(NamedTuple):
         return self._replace(terms=terms)
 
     def spread_beyond_bounds(self) -> Self:
-        """Spread out a transformed y's ties at a bound, since f varies more than they show."""
+        """Spread out a transformed y's ties at a bound, since f varies more than they show.
+
+        A time is replaced by normal scores, since its g makes it about standard normal.
+        """
         result = self
         for rv in self.model.observed_RVs:
-            if (own := parameters_of(rv)) and own.has_heaps:
+            if (own := parameters_of(rv)) and (own.has_heaps or own.is_time):
                 value = self.model.rvs_to_values[rv]
                 y = data_value(value, "observed")
-                spread = value + beyond_bounds(y.ravel(), own.heaps.get_value()).reshape(y.shape)
+                if own.is_time:
+                    spread = 0 * value + normal_scores(y.ravel()).reshape(y.shape)
+                else:
+                    beyond = beyond_bounds(y.ravel(), own.heaps.get_value())
+                    spread = value + beyond.reshape(y.shape)
                 term = graph_replace(self.terms[rv.name], {value: spread.astype(value.dtype)})
                 result = result._replace(terms=result.terms | {rv.name: term})
         return result

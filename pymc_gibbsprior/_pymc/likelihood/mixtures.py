@@ -165,12 +165,14 @@ def _read_forms(variable: Variable, conditional: Conditional) -> list[_Form]:
 
 
 def _transformed_forms(own: Parameters, y: Variable, conditional: Conditional) -> list[_Form]:
-    """A row in a heap is a probit, unless its density is raised to a power."""
-    if not own.has_heaps or not isinstance(own.weights, Constant) or (own.weights.data != 1).any():
+    """A row in an interval is a probit, unless it enters late or is raised to a power."""
+    has_weights = not isinstance(own.weights, Constant) or (own.weights.data != 1).any()
+    if not (own.has_heaps or own.is_time) or has_weights or own.entry.ndim:
         return []
-    is_heaped, lower, upper = own.interval(y)
-    is_heaped = evaluator(conditional.at_zero)(is_heaped)
+    bounds = own.bounds(y)
+    is_known = evaluator(conditional.at_zero)(pt.eq(*bounds))
+    lower, upper = (own.transform(bound)[0] for bound in bounds)
     return [
-        _Form(NORMAL, own.mu, own.transform(y)[0], upper, own.sigma, applies=~is_heaped),
-        _Form(PROBIT, own.mu, lower, upper, own.sigma, applies=is_heaped),
+        _Form(NORMAL, own.mu, lower, upper, own.sigma, applies=is_known),
+        _Form(PROBIT, own.mu, lower, upper, own.sigma, applies=~is_known),
     ]

@@ -1,0 +1,214 @@
+"""The model of a censored time, and its curves and effects.
+
+A row's chance of an event by the time t is Φ((g(t) - c) exp(-h) - (eta - c)). g is the learned
+baseline, and c its height at about the median event. So eta says how a row fares at that time, and
+a second ensemble h stretches its curve about that point. Two curves can cross only if h differs.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import xarray as xr
+from numpy.typing import NDArray
+from xarray import DataArray
+
+import pymc_gibbsprior as pgp
+
+from .._data.tables import Label
+from .._data.times import Times
+from .._kernels.arrays import Floats
+from .._posterior.agreement import Estimates
+from .._posterior.effects.contrasts import tabulate
+from .._posterior.effects.grids import Grid
+from .._posterior.trace import find_ensemble
+from .._posterior.transformation import outliving, read_horizons
+from ._families import Normal
+from ._family import Parameters, Tables
+from ._inputs import check_prob
+from ._regression import DRAWS, Regression, chunks_of, sample_of, thinned
+
+_STRETCH_LEARNERS, _STRETCH_SCALE = 10, 0.3
+_P_STEADY = 0.8  # the prior probability that h is a constant
+_ROWS = 400  # that an effect is averaged over, at most
+_LEAST_GAP = 0.01  # in survival, on each side of a crossing
+_STILL_FOLLOWED = 0.2  # of the rows, at the time that a summary is about
+
+
+class Survival(Normal):
+    """Its `draws` are those of g and c, and each row's exp(h)."""
+
+    is_linear = shows_signal = False
+
+    def __init__(self, times: Times) -> None:
+        self.times = times
+        mean, sd = times.log_normal()
+        self.pivot = round((np.log(np.median(times.events)) - mean) / sd, 3)
+
+    def unit(self, y: NDArray[Any]) -> float:
+        return 1.0
+
+    def add_parameters(self, y: NDArray[Any], unit: Any, features: pd.DataFrame) -> Parameters:
+        """A monotone feature stays out of h, where it could turn its effect round."""
+        is_free = np.equal(pm.modelcontext(None)["mu_forest"].owner.op.ensemble.monotone, 0)
+        if not is_free.any():
+            return {"stretch": pm.math.exp(pm.StudentT("stretch", 4, sigma=2 * _STRETCH_SCALE))}
+        h = pgp.GibbsBART(
+            "stretch",
+            features,
+            m=_STRETCH_LEARNERS,
+            prior=pgp.GibbsPrior(p_empty=_P_STEADY),
+            center=0.0,
+            scale=_STRETCH_SCALE,
+            split_prior=is_free,
+            dims="row",
+        )
+        return {"stretch": pm.math.exp(h)}
+
+    def observe(self, y: Any, weights: Any, eta: Any, parameters: Parameters) -> None:
+        times, stretch = self.times, parameters["stretch"]
+        pgp.TransformedNormal(
+            "y",
+            _location(eta, stretch, pm.Data("pivot", self.pivot)),
+            stretch,
+            observed=y,
+            upper=pm.Data("upper", times.upper),
+            entry=pm.Data("entry", times.entry) if times.entry.any() else None,
+            weights=weights,
+            dims="row",
+        )
+
+    def draws(self, idata: xr.DataTree, y: NDArray[Any], features: pd.DataFrame) -> Parameters:
+        if "stretch_forest" in idata["posterior"]:
+            h = pgp.predict(idata, features, "stretch", transformed=True).drop_vars("row")
+        else:
+            h = DataArray(idata["posterior"]["stretch"])
+        return {"stretch": np.exp(h), "g": pgp.transformation(idata)}
+
+    def survival(self, times: Any, given: Any, eta: DataArray, stretch: DataArray, g: Any) -> Any:
+        """Return the chance to outlive each time."""
+        return g.survival(times, _location(eta, stretch, self.pivot), stretch, given)
+
+    def mean(self, eta: DataArray, stretch: DataArray, g: Any) -> Any:
+        return g.mean(_location(eta, stretch, self.pivot), stretch)
+
+    def simulate(self, level: DataArray, eta: DataArray, stretch: DataArray, g: Any) -> Any:
+        """Return a time from the start of the follow-up on, or infinity if it is after the end."""
+        start, end = g.follow_up
+        location = _location(eta, stretch, self.pivot)
+        left = (1 - level) * outliving(location, stretch, g(start), -np.inf)
+        time = g.inverse(super().simulate(left, location, sigma=-stretch))
+        return time.where(time <= end, np.inf)
+
+    def noise_variance(self, eta: DataArray, stretch: DataArray, g: Any) -> Any:
+        return 1.0
+
+
+def _location(eta: Any, stretch: Any, pivot: Any) -> Any:
+    return pivot + (eta - pivot) * stretch
+
+
+@dataclass(frozen=True)
+class SurvivalRegression(Regression):
+    """A feature matters if it does in f or in h, and its effect changes it in both."""
+
+    family: Survival
+
+    @property
+    def usual_time(self) -> float:
+        """A round time, at which about a fifth of the rows are still followed."""
+        times = self.family.times
+        late, start = np.quantile(times.last_seen, 1 - _STILL_FOLLOWED), times.follow_up[0]
+        late = late if late > start else times.follow_up[1]
+        step = 10.0 ** math.floor(math.log10(late - start) - 1)
+        return float(f"{math.floor(late / step) * step:.12g}")
+
+    def selectors(self, idata: xr.DataTree) -> list[str]:
+        return [name for name in ("mu", "stretch") if f"{name}_forest" in idata["posterior"]]
+
+    def curves(
+        self, idata: xr.DataTree, table: pd.DataFrame, times: Any, given: float | None
+    ) -> Iterator[DataArray]:
+        """Yield the draws of survival at some times, for a few rows at a time."""
+        times = read_horizons(np.atleast_1d(times), self.family.times.follow_up).to_numpy()
+        for chunk in (table.iloc[rows] for rows in chunks_of(len(table), idata, len(times))):
+            eta = self._f(idata, chunk) + self._offset(idata, chunk)
+            draws = self._draws(idata, chunk)
+            yield self.family.survival(times, given, eta, **draws).transpose(*DRAWS, "row", "time")
+
+    def effects(self, idata: xr.DataTree, prob: float, time: float | None = None) -> Tables:
+        """Return the changes in the restricted mean and in survival, and the crossings."""
+        start, end = self.family.times.follow_up
+        time = self.usual_time if time is None else time
+        if np.ndim(time) or not start < read_horizons(time, (0, np.inf)) <= end:
+            raise ValueError(
+                f"`time` must be one time within the follow-up, from {start:.4g} to {end:.4g}."
+            )
+        idata, table = thinned(idata), self._typical_rows()
+        middles, widths = pgp.transformation(idata).steps(time)  # type: ignore[attr-defined]
+        grids = self._grids(idata, None)
+        gaps = self._gaps(idata, sample_of(table, _ROWS), grids, np.r_[time, middles])
+        in_means = {key: x[..., 1:] @ (widths * (middles < time)) for key, x in gaps.items()}
+        at_time = {key: x[..., 0] for key, x in gaps.items()}
+        crossings = {
+            key: ((x.max(axis=-1) > _LEAST_GAP) & (x.min(axis=-1) < -_LEAST_GAP)).any(axis=-1)
+            for key, x in gaps.items()
+        }
+        crosses = pd.Series({key: x.mean() for key, x in crossings.items()}, name="probability")
+        change = f"as a feature goes from one value to another, with {prob:.0%} intervals"
+        among = f", among those who reach the time {start:.4g}" * bool(start)
+        tail = check_prob(prob)[0]
+        return {
+            "effects": (
+                f"Relevance, and the change in the mean time without an event up to the time "
+                f"{time:.4g}{among}, {change}. The follow-up ends at {end:.4g}",
+                tabulate(grids, in_means, tail),
+            ),
+            "survival": (
+                f"The change in the chance of no event by the time {time:.4g}{among}, {change}",
+                tabulate(grids, at_time, tail),
+            ),
+            "crossing": (
+                "Effects that reverse over time. The probability that the two curves of a feature "
+                f"cross within the follow-up is {np.any(list(crossings.values()), 0).mean():.2f} "
+                "for at least one feature, and for each it is",
+                crosses.rename_axis("feature").sort_values(ascending=False).to_frame(),
+            ),
+        }
+
+    def _rough_effects(self, idata: xr.DataTree, table: pd.DataFrame, features: Any) -> Estimates:
+        gaps = self._gaps(idata, table, self._grids(idata, features), np.array([self.usual_time]))
+        return {key: x[..., 0] for key, x in gaps.items()}
+
+    def _gaps(
+        self, idata: xr.DataTree, table: pd.DataFrame, grids: list[Grid], times: Floats
+    ) -> dict[Label, Floats]:
+        """Return each contrast in the rows' mean survival, as (chains, draws, contrasts, times)."""
+        fits = [find_ensemble(idata, name) for name in self.selectors(idata)]
+        codes, shape = fits[0].read(table.loc[:, self.features])[0], fits[0].shape
+        g, pivot = pgp.transformation(idata), self.family.pivot
+        heights = g(DataArray(np.r_[self.family.times.follow_up[0], times])).to_numpy()
+        offset = self._offset(idata, table).broadcast_like(g.heights[..., 0])
+        offsets = offset.transpose(*DRAWS, "row").to_numpy()
+        constant = np.asarray(idata["posterior"].get("stretch", np.zeros(shape)))
+        gaps = {grid.key: np.zeros((*shape, grid.shape[0] - 1, len(times))) for grid in grids}
+
+        def survival(draw: Any, forests: list[Any], rows: Floats) -> Floats:
+            f, *h = (fit.predict(each, rows)[0] for fit, each in zip(fits, forests, strict=True))
+            stretch = np.exp(h[0] if h else constant[draw])
+            mu, own = _location(f + offsets[draw], stretch, pivot), heights[draw]
+            return np.asarray(outliving(mu, stretch, own[1:, None], own[0]).mean(axis=1))
+
+        for draw, *forests in zip(np.ndindex(shape), *(f.forests() for f in fits), strict=True):
+            used = {j for forest in forests for j in forest.split_columns.tolist()}
+            for grid in (grid for grid in grids if grid.positions[0] in used):
+                changed, curves = codes.copy(), []
+                for point in grid.axes[0].points:
+                    changed[:, grid.positions[0]] = point
+                    curves.append(survival(draw, forests, changed))
+                gaps[grid.key][draw] = curves[:-1] - curves[-1]
+        return gaps  # type: ignore[return-value]
