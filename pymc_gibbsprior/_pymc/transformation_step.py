@@ -89,10 +89,17 @@ class JointTransformation:
 
     @classmethod
     def all_of(cls, conditional: Conditional) -> list["JointTransformation"]:
-        """Return one for each `TransformedNormal` that has the ensemble in its location."""
-        f = conditional.model.named_vars[f"{conditional.ensemble.name}_forest"]
-        terms = _terms(conditional.model, conditional.terms)
-        return [cls(term, conditional) for term in terms if f in ancestors([term.parameters.mu])]
+        """Return one for each `TransformedNormal` that has the ensemble in its location.
+
+        One that is also in sigma cannot move with g, so it leaves g to any that is not.
+        """
+        model, found = conditional.model, []
+        own = model.named_vars[f"{conditional.ensemble.name}_forest"]
+        for term in _terms(model, conditional.terms):
+            mu, sigma = ({*filter(is_forest, ancestors([x]))} for x in term.parameters[:2])
+            if own in (mu - sigma or mu):
+                found.append(cls(term, conditional))
+        return found
 
     def __call__(self, chain: Chain, point: dict[str, Any], rng: Generator) -> None:
         """Perhaps move the chain, and the scores in the point."""

@@ -5,6 +5,7 @@ baseline, and c its height at about the median event. So eta says how a row fare
 a second ensemble h stretches its curve about that point. Two curves can cross only if h differs.
 """
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -22,19 +23,22 @@ import pymc_gibbsprior as pgp
 from .._data.tables import Label
 from .._data.times import Times
 from .._kernels.arrays import Floats
+from .._kernels.stored.products import predict
 from .._posterior.agreement import Estimates
-from .._posterior.effects.contrasts import tabulate
+from .._posterior.effects.contrasts import tabulate, with_each_point
 from .._posterior.effects.grids import Grid
 from .._posterior.trace import find_ensemble
 from .._posterior.transformation import outliving, read_horizons
 from ._families import Normal
 from ._family import Parameters, Tables
 from ._inputs import check_prob
+from ._problems import relevance_of
 from ._regression import DRAWS, Regression, chunks_of, sample_of, thinned
 
 _STRETCH_LEARNERS, _STRETCH_SCALE = 10, 0.3
 _P_STEADY = 0.8  # the prior probability that h is a constant
-_ROWS = 400  # that an effect is averaged over, at most
+_ROWS = 300  # that an effect is averaged over, at most
+_BATCH = 16  # features whose rows are predicted at once
 _LEAST_GAP = 0.01  # in survival, on each side of a crossing
 _STILL_FOLLOWED = 0.2  # of the rows, at the time that a summary is about
 
@@ -112,6 +116,11 @@ def _location(eta: Any, stretch: Any, pivot: Any) -> Any:
     return pivot + (eta - pivot) * stretch
 
 
+def _cross(gaps: Floats) -> Any:
+    """Say of each draw whether some contrast is clearly above 0 at one time, and below at one."""
+    return ((gaps.max(axis=-1) > _LEAST_GAP) & (gaps.min(axis=-1) < -_LEAST_GAP)).any(axis=-1)
+
+
 @dataclass(frozen=True)
 class SurvivalRegression(Regression):
     """A feature matters if it does in f or in h, and its effect changes it in both."""
@@ -154,10 +163,10 @@ class SurvivalRegression(Regression):
         gaps = self._gaps(idata, sample_of(table, _ROWS), grids, np.r_[time, middles])
         in_means = {key: x[..., 1:] @ (widths * (middles < time)) for key, x in gaps.items()}
         at_time = {key: x[..., 0] for key, x in gaps.items()}
-        crossings = {
-            key: ((x.max(axis=-1) > _LEAST_GAP) & (x.min(axis=-1) < -_LEAST_GAP)).any(axis=-1)
-            for key, x in gaps.items()
-        }
+        relevance = relevance_of(self, idata)
+        matters = dict(zip(relevance.used, np.moveaxis(relevance.draws, 2, 0), strict=True))
+        crossings = {key: _cross(x) & matters.get(key, False) for key, x in gaps.items()}
+        crossings = {"any feature": np.any(list(crossings.values()), axis=0)} | crossings
         crosses = pd.Series({key: x.mean() for key, x in crossings.items()}, name="probability")
         change = f"as a feature goes from one value to another, with {prob:.0%} intervals"
         among = f", among those who reach the time {start:.4g}" * bool(start)
@@ -173,10 +182,11 @@ class SurvivalRegression(Regression):
                 tabulate(grids, at_time, tail),
             ),
             "crossing": (
-                "Effects that reverse over time. The probability that the two curves of a feature "
-                f"cross within the follow-up is {np.any(list(crossings.values()), 0).mean():.2f} "
-                "for at least one feature, and for each it is",
-                crosses.rename_axis("feature").sort_values(ascending=False).to_frame(),
+                "The probability that an effect reverses over time, so that the curves of those "
+                "values cross within the follow-up",
+                crosses.rename_axis("feature")
+                .sort_values(ascending=False, kind="stable")
+                .to_frame(),
             ),
         }
 
@@ -197,18 +207,15 @@ class SurvivalRegression(Regression):
         constant = np.asarray(idata["posterior"].get("stretch", np.zeros(shape)))
         gaps = {grid.key: np.zeros((*shape, grid.shape[0] - 1, len(times))) for grid in grids}
 
-        def survival(draw: Any, forests: list[Any], rows: Floats) -> Floats:
-            f, *h = (fit.predict(each, rows)[0] for fit, each in zip(fits, forests, strict=True))
-            stretch = np.exp(h[0] if h else constant[draw])
-            mu, own = _location(f + offsets[draw], stretch, pivot), heights[draw]
-            return np.asarray(outliving(mu, stretch, own[1:, None], own[0]).mean(axis=1))
-
         for draw, *forests in zip(np.ndindex(shape), *(f.forests() for f in fits), strict=True):
             used = {j for forest in forests for j in forest.split_columns.tolist()}
-            for grid in (grid for grid in grids if grid.positions[0] in used):
-                changed, curves = codes.copy(), []
-                for point in grid.axes[0].points:
-                    changed[:, grid.positions[0]] = point
-                    curves.append(survival(draw, forests, changed))
-                gaps[grid.key][draw] = curves[:-1] - curves[-1]
+            for batch in itertools.batched((x for x in grids if x.positions[0] in used), _BATCH):
+                rows = with_each_point(codes, [grid.axes[0] for grid in batch])
+                f, *h = (predict(each, rows).reshape(len(codes), -1).T for each in forests)
+                stretch = np.exp(h[0] if h else constant[draw])
+                mu, own = _location(f + offsets[draw], stretch, pivot), heights[draw]
+                means = outliving(mu, stretch, own[1:, None, None], own[0]).mean(axis=2).T
+                ends = np.cumsum([grid.shape[0] for grid in batch])
+                for grid, curves in zip(batch, np.split(means, ends[:-1]), strict=True):
+                    gaps[grid.key][draw] = curves[:-1] - curves[-1]
         return gaps  # type: ignore[return-value]

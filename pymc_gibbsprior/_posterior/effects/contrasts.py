@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from ..._data.tables import Label
-from ..._kernels.arrays import Floats
+from ..._kernels.arrays import Codes, Floats
 from ..._kernels.stored.products import predict
 from ..._validation import tail_of
 from ..agreement import Estimates
@@ -17,7 +17,7 @@ from ..progress import with_progress
 from ..trace import find_ensemble
 from ..transformation import response_link
 from .curves import Curves
-from .grids import Grid, read_contrasts
+from .grids import Axis, Grid, read_contrasts
 from .link import InverseLink, on_response_scale
 
 EFFECTS = "the effect of {}"  # as the subject of a doubt
@@ -111,20 +111,26 @@ def tabulate(
 def rough_contrasts(on: Curves, grids: list[Grid]) -> Estimates:
     """Return the draws of a few contrasts of each column, from one pass. It suits a few rows."""
     fitted, axes = on.fitted, [grid.axes[0] for grid in grids]
-    points = [(axis.position, point) for axis in axes for point in axis.points[-_FEW_POINTS:]]
-    changed = np.repeat(on.codes[:, None], len(points), axis=1)
-    for k, (column, point) in enumerate(points):
-        changed[:, k, column] = point
-    codes = fitted.imputed(changed.reshape(-1, changed.shape[2]))
+    axes = [axis._replace(points=axis.points[-_FEW_POINTS:]) for axis in axes]
+    ends = np.cumsum([len(axis.points) for axis in axes])
+    codes = fitted.imputed(with_each_point(on.codes, axes))
     f = fitted.for_each_draw(lambda forest: predict(forest, codes))
-    coords = {"row": on.rows.to_numpy(), "point": np.arange(len(points))}
-    f = f.reshape(*f.shape[:2], *changed.shape[:2])
+    coords = {"row": on.rows.to_numpy(), "point": np.arange(ends[-1])}
+    f = f.reshape(*f.shape[:2], len(on.codes), -1)
     means = on_response_scale(on.inverse_link, fitted, f, coords).mean(axis=2)
-    ends = np.cumsum([min(len(axis.points), _FEW_POINTS) for axis in axes])
     return {
         grid.key: (own[..., :-1] - own[..., -1:]).reshape(*fitted.shape, -1)
         for grid, own in zip(grids, np.split(means, ends[:-1], axis=2), strict=True)
     }
+
+
+def with_each_point(codes: Codes, axes: list[Axis]) -> Codes:
+    """Return each row once for each point of each axis, with that column set to that point."""
+    points = [(axis.position, point) for axis in axes for point in axis.points]
+    changed = np.repeat(codes[:, None], len(points), axis=1)
+    for k, (column, point) in enumerate(points):
+        changed[:, k, column] = point
+    return changed.reshape(-1, codes.shape[1])
 
 
 def _changes(on: Curves, grids: list[Grid]) -> list[Floats]:
