@@ -363,6 +363,26 @@ def transformed_loglik(y, mu, sigma, knots, heaps, heights):
     return terms
 
 
+def censored_loglik(lower, upper, entry, mu, sigma, knots, heights):
+    """Return each draw's term for each time, from the survival function of the time itself."""
+
+    def score(time, i):
+        if time in (0, np.inf):
+            return np.full(len(mu), time or -np.inf)
+        hats = [np.interp(np.log(time), np.log(knots), unit) for unit in np.eye(len(knots))]
+        return (heights @ hats - mu[:, i]) / np.broadcast_to(sigma, len(lower))[i]
+
+    terms = np.empty(mu.shape)
+    for i, (low, high, start) in enumerate(zip(lower, upper, entry, strict=True)):
+        width = 1e-7 * high if low == high else 1.0
+        low = low - width if low == high else max(low, start)
+        a, b, norm = score(low, i), score(high, i), stats.norm
+        chance = np.where(a > 0, norm.sf(a) - norm.sf(b), norm.cdf(b) - norm.cdf(a)) / width
+        with np.errstate(divide="ignore"):
+            terms[:, i] = np.log(chance) - norm.logsf(score(start, i))
+    return terms
+
+
 def statistics(f, counts, scale=None, **extra):
     """Return, by name, the quantities whose means are compared, each as (draws, columns)."""
     bounded = np.tanh(f.reshape(len(f), -1))

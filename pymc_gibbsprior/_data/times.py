@@ -36,7 +36,7 @@ class Times(NamedTuple):
         refuse_rows(labelled, is_early, "The time is not after the entry", advice)
         return cls(lower, upper, entry)
 
-    def take(self, rows: NDArray[np.generic]) -> "Times":
+    def take(self, rows: NDArray[np.bool_]) -> "Times":
         """Return some of the rows."""
         return Times(*(part[rows] for part in self))
 
@@ -61,7 +61,7 @@ class Times(NamedTuple):
         events, every = self.upper[np.isfinite(self.upper)], np.r_[self.lower, self.last_seen]
         if not len(events) or not every.any():
             raise ValueError("y has no event, or no time above 0, so there is nothing to fit.")
-        return np.maximum(events, every[every > 0].min() / 2)
+        return events.clip(float(every[every > 0].min() / 2))
 
     def at_risk(self, times: Vector) -> NDArray[np.intp]:
         """Count the rows that have entered, and are still followed, at each time."""
@@ -76,9 +76,9 @@ class Times(NamedTuple):
         logs = np.log(self.events)
         middle, spread = logs.mean(), logs.std() or 1.0
         is_known = (self.lower == self.upper) & (self.upper > 0)
-        upper = np.maximum(self.upper, self.events.min())
+        lower, upper = np.maximum(self.lower, self.entry), np.maximum(self.upper, self.events.min())
         with np.errstate(divide="ignore"):
-            scores = (np.log([self.lower, upper, self.entry]) - middle) / spread
+            scores = (np.log([lower, upper, self.entry]) - middle) / spread
 
         @np.errstate(all="ignore")
         def loss(point: Vector) -> float:

@@ -85,7 +85,7 @@ def _find_heights(
 @inline
 def _bound(own: Record, side: int, heights: PerKnot) -> float:
     k = own.segments[side]
-    return heights[k] + own.fractions[side] * (heights[k + 1] - heights[k])
+    return float(heights[k] + own.fractions[side] * (heights[k + 1] - heights[k]))
 
 
 @inner

@@ -79,8 +79,7 @@ class Figure:
 
     def text(self, panel: str, x: float, y: float, text: str, color: str) -> None:
         """Write a few small words of our own, centred on a point."""
-        place = {"x": x, "y": y, "vertical_align": "middle", "horizontal_align": "center"}
-        self.draw(panel, visuals.annotate_xy, text=text, color=color, size=9, **place)
+        self.draw(panel, visuals.annotate_xy, text=text, x=x, y=y, color=color, size=9)
 
     def label(self, panel: str, x: str | None, y: str | None) -> None:
         """Name a panel's axes."""

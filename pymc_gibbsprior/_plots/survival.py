@@ -15,19 +15,25 @@ _LINE = 0.06  # the height of a line of numbers at risk, in units of survival
 _MOST_TICKS = 500  # in a rug
 
 
+class Seen(NamedTuple):
+    """Some rows, and Kaplan-Meier's estimate from them."""
+
+    times: Times
+    estimate: Estimate
+
+
 class Arm(NamedTuple):
     """A fitted curve, and any rows that belong to it."""
 
     label: str
     draws: Floats
-    times: Times | None
-    seen: Estimate | None
+    seen: Seen | None
 
 
 def draw_curves(
     grid: Floats,
     arms: list[Arm],
-    everyone: Arm,
+    everyone: Seen,
     tail: float,
     backend: str | None,
     options: dict[str, Any],
@@ -39,13 +45,12 @@ def draw_curves(
     ticks = ticks[(start <= ticks) & (ticks <= end)]
     for arm, color in zip(arms, COLORS, strict=False):
         figure.band(panel, grid, arm.draws, tail, color)
-    observed = [(a.times, a.seen, color) for a, color in zip(arms, COLORS, strict=False) if a.seen]
+    observed = [(arm.seen, color) for arm, color in zip(arms, COLORS, strict=False) if arm.seen]
     entries = by_color([arm.label for arm in arms])
     if not observed:
-        observed = [(everyone.times, everyone.seen, GREY)]
-        entries.append(Entry(everyone.label, GREY))
-    for line, (times, seen, color) in enumerate(observed):
-        assert times is not None and seen is not None
+        observed = [(everyone, GREY)]
+        entries.append(Entry("all rows", GREY))
+    for line, ((times, seen), color) in enumerate(observed):
         steps = np.unique(np.r_[start, seen.times, times.follow_up[1]].clip(start))
         y = seen.at(steps, 0.5)[0].repeat(2)[:-1]
         figure.draw(panel, visuals.line_xy, x=steps.repeat(2)[1:], y=y, color=color, width=0.8)
@@ -55,7 +60,7 @@ def draw_curves(
     margin, levels = 0.05 * (end - start), np.linspace(0, 1, 6)
     figure.draw(panel, visuals.line_xy, x=grid[[0, -1]], y=np.zeros(2), color=GREY, width=0.5)
     figure.draw(panel, visuals.set_xticks, values=ticks, labels=[f"{x:g}" for x in ticks])
-    figure.draw(panel, _set_yticks, values=levels, labels=[f"{y:g}" for y in levels])
+    figure.draw(panel, set_yticks, values=levels, labels=[f"{y:g}" for y in levels])
     figure.draw(panel, visuals.set_xlim, limits=(start - margin, end + margin))
     figure.draw(panel, visuals.set_ylim, limits=(-(len(observed) + 1.6) * _LINE, 1.02))
     figure.label(panel, "Time", "Survival" + f", from the time {start:.4g}" * bool(start))
@@ -64,8 +69,9 @@ def draw_curves(
     return figure.collection
 
 
-def _set_yticks(data: Any, target: Any, values: Floats, labels: list[str]) -> Any:
-    return visuals.backend_from_object(target).yticks(values, labels, target) or target
+def set_yticks(data: Any, target: Any, values: Floats, labels: list[str]) -> Any:
+    """A visual that arviz-plots has only for the x axis."""
+    return visuals.backend_from_object(target).yticks(values, labels, target)
 
 
 def draw_calibration(

@@ -27,7 +27,7 @@ _CACHE_VERSION = int(SOURCE_DIGEST + code_digest([Path(__file__).read_text("utf-
 
 
 class FlatOp(Op):  # type: ignore[misc]
-    """An Op computed by the same function on every backend. By default no gradient flows through."""
+    """An Op computed by the same function on every backend. By default it has no gradient."""
 
     cache_version: int | None = _CACHE_VERSION
 

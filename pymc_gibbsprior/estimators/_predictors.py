@@ -60,7 +60,9 @@ class _Predictor(Estimator):
         options = {"m": self.m, "prior": self.prior, "include": self.include}
         ensemble = ensemble_of(self.learner, self.monotone, **options)
         groups = Groups.learn(table, self.group)
-        design: Any = SurvivalRegression if isinstance(family, Survival) else Regression
+        design: type[Regression] = (
+            SurvivalRegression if isinstance(family, Survival) else Regression
+        )
         regression = design(table, family, values, groups, exposure, weights[is_kept], ensemble)
         self._sample(regression, settings, table.columns, getattr(y, "name", None))
         self._regression, self.m_ = regression, self._m

@@ -129,7 +129,9 @@ class Regression:
         estimates: dict[str, Estimates] = {"the sd of the groups in {}": sds}
         if not selected:
             return estimates
-        some = sample_of(self._typical_rows(), _FEW_ROWS)
+        table = self._typical_rows()
+        rows = np.random.default_rng(0).permutation(len(table))[:_FEW_ROWS]
+        some = table.iloc[rows].reset_index(drop=True)
         return {
             EFFECTS: self._rough_effects(thinned(idata, _FEW_DRAWS), some, selected)
         } | estimates
@@ -183,12 +185,6 @@ def chunks_of(n_rows: int, idata: xr.DataTree, width: int = 1) -> list[slice]:
     sizes = idata["posterior"].sizes
     size = math.ceil(_CHUNK / (sizes["chain"] * sizes["draw"] * sizes.get("output", 1) * width))
     return [slice(start, start + size) for start in range(0, n_rows or 1, size)]
-
-
-def sample_of(table: pd.DataFrame, n_rows: int) -> pd.DataFrame:
-    """Return at most this many rows, and always the same."""
-    rows = np.random.default_rng(0).permutation(len(table))[:n_rows]
-    return table.iloc[rows].reset_index(drop=True)
 
 
 def thinned(idata: xr.DataTree, most: int = _TYPICAL_DRAWS) -> xr.DataTree:

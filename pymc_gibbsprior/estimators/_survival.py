@@ -33,11 +33,12 @@ from ._families import Normal
 from ._family import Parameters, Tables
 from ._inputs import check_prob
 from ._problems import relevance_of
-from ._regression import DRAWS, Regression, chunks_of, sample_of, thinned
+from ._regression import DRAWS, Regression, chunks_of, thinned
 
 _STRETCH_LEARNERS, _STRETCH_SCALE = 10, 0.3
 _P_STEADY = 0.8  # the prior probability that h is a constant
-_ROWS = 300  # that an effect is averaged over, at most
+_ROWS = 300  # that an effect or a figure is averaged over, at most
+_DRAWS_TO_SORT = 40
 _BATCH = 16  # features whose rows are predicted at once
 _LEAST_GAP = 0.01  # in survival, on each side of a crossing
 _STILL_FOLLOWED = 0.2  # of the rows, at the time that a summary is about
@@ -93,10 +94,6 @@ class Survival(Normal):
             h = DataArray(idata["posterior"]["stretch"])
         return {"stretch": np.exp(h), "g": pgp.transformation(idata)}
 
-    def survival(self, times: Any, given: Any, eta: DataArray, stretch: DataArray, g: Any) -> Any:
-        """Return the chance to outlive each time."""
-        return g.survival(times, _location(eta, stretch, self.pivot), stretch, given)
-
     def mean(self, eta: DataArray, stretch: DataArray, g: Any) -> Any:
         return g.mean(_location(eta, stretch, self.pivot), stretch)
 
@@ -131,7 +128,7 @@ class SurvivalRegression(Regression):
     def usual_time(self) -> float:
         """A round time, at which about a fifth of the rows are still followed."""
         times = self.family.times
-        late, start = np.quantile(times.last_seen, 1 - _STILL_FOLLOWED), times.follow_up[0]
+        late, start = float(np.quantile(times.last_seen, 1 - _STILL_FOLLOWED)), times.follow_up[0]
         late = late if late > start else times.follow_up[1]
         step = 10.0 ** math.floor(math.log10(late - start) - 1)
         return float(f"{math.floor(late / step) * step:.12g}")
@@ -141,13 +138,29 @@ class SurvivalRegression(Regression):
 
     def curves(
         self, idata: xr.DataTree, table: pd.DataFrame, times: Any, given: float | None
-    ) -> Iterator[DataArray]:
-        """Yield the draws of survival at some times, for a few rows at a time."""
-        times = read_horizons(np.atleast_1d(times), self.family.times.follow_up).to_numpy()
-        for chunk in (table.iloc[rows] for rows in chunks_of(len(table), idata, len(times))):
+    ) -> Iterator[Floats]:
+        """Yield survival as (draws, rows, times), for a few rows at a time."""
+        follow_up = self.family.times.follow_up
+        given = follow_up[0] if given is None else given
+        times = np.r_[read_horizons(given, follow_up).item(), read_horizons(times, follow_up)]
+        heights = pgp.transformation(idata)(times).to_numpy().reshape(-1, 1, len(times))
+        for chunk in (table.iloc[rows] for rows in chunks_of(len(table), idata)):
             eta = self._f(idata, chunk) + self._offset(idata, chunk)
-            draws = self._draws(idata, chunk)
-            yield self.family.survival(times, given, eta, **draws).transpose(*DRAWS, "row", "time")
+            level, stretch = (
+                x.broadcast_like(eta).transpose(*DRAWS, "row").values.reshape(len(heights), -1, 1)
+                for x in (eta, self._draws(idata, chunk)["stretch"])
+            )
+            mu = _location(level, stretch, self.family.pivot)
+            for rows in chunks_of(len(chunk), idata, len(times)):
+                yield outliving(mu[:, rows], stretch[:, rows], heights[..., 1:], heights[..., :1])
+
+    def spread_rows(self, idata: xr.DataTree) -> pd.DataFrame:
+        """Return enough training rows for an average, evenly spread over their risks."""
+        few, table = thinned(idata, _DRAWS_TO_SORT), self._typical_rows()
+        order = np.argsort(self.by_row(few, table, lambda eta, **_: eta.mean(DRAWS)))
+        n_rows = min(_ROWS, len(order))
+        places = (np.arange(n_rows) + 0.5) * len(order) // n_rows
+        return table.iloc[order[places.astype(int)]].reset_index(drop=True)
 
     def effects(self, idata: xr.DataTree, prob: float, time: float | None = None) -> Tables:
         """Return the changes in the restricted mean and in survival, and the crossings."""
@@ -157,10 +170,10 @@ class SurvivalRegression(Regression):
             raise ValueError(
                 f"`time` must be one time within the follow-up, from {start:.4g} to {end:.4g}."
             )
-        idata, table = thinned(idata), self._typical_rows()
+        idata = thinned(idata)
         middles, widths = pgp.transformation(idata).steps(time)  # type: ignore[attr-defined]
         grids = self._grids(idata, None)
-        gaps = self._gaps(idata, sample_of(table, _ROWS), grids, np.r_[time, middles])
+        gaps = self._gaps(idata, self.spread_rows(idata), grids, np.r_[time, middles])
         in_means = {key: x[..., 1:] @ (widths * (middles < time)) for key, x in gaps.items()}
         at_time = {key: x[..., 0] for key, x in gaps.items()}
         relevance = relevance_of(self, idata)
@@ -204,7 +217,6 @@ class SurvivalRegression(Regression):
         heights = g(DataArray(np.r_[self.family.times.follow_up[0], times])).to_numpy()
         offset = self._offset(idata, table).broadcast_like(g.heights[..., 0])
         offsets = offset.transpose(*DRAWS, "row").to_numpy()
-        constant = np.asarray(idata["posterior"].get("stretch", np.zeros(shape)))
         gaps = {grid.key: np.zeros((*shape, grid.shape[0] - 1, len(times))) for grid in grids}
 
         for draw, *forests in zip(np.ndindex(shape), *(f.forests() for f in fits), strict=True):
@@ -212,7 +224,7 @@ class SurvivalRegression(Regression):
             for batch in itertools.batched((x for x in grids if x.positions[0] in used), _BATCH):
                 rows = with_each_point(codes, [grid.axes[0] for grid in batch])
                 f, *h = (predict(each, rows).reshape(len(codes), -1).T for each in forests)
-                stretch = np.exp(h[0] if h else constant[draw])
+                stretch = np.exp(h[0] if h else np.asarray(idata["posterior"]["stretch"])[draw])
                 mu, own = _location(f + offsets[draw], stretch, pivot), heights[draw]
                 means = outliving(mu, stretch, own[1:, None, None], own[0]).mean(axis=2).T
                 ends = np.cumsum([grid.shape[0] for grid in batch])

@@ -15,17 +15,16 @@ from sklearn.utils.validation import check_is_fitted
 from .._data import tables
 from .._data.times import Times, kaplan_meier
 from .._kernels.arrays import Floats
-from .._plots.survival import Arm, draw_calibration, draw_curves
+from .._plots.survival import Arm, Seen, draw_calibration, draw_curves
 from .._posterior.transformation import read_horizons
 from ._base import Estimator
-from ._inputs import check_prob, column_of, read_weights
-from ._regression import DRAWS, sample_of, thinned
+from ._inputs import Mask, check_prob, column_of, read_weights
+from ._regression import thinned
 from ._survival import SurvivalRegression
 from ._times import read_times
 
 _MOST_CURVES = 8
-_ROWS = 400  # that a curve in a figure is averaged over, at most
-_POINTS = 80  # of such a curve
+_POINTS = 60  # of a curve in a figure, beside twenty among the events
 _FEWEST_ROWS = 10  # for a Kaplan-Meier estimate
 
 
@@ -70,18 +69,16 @@ class SurvivalMethods(Estimator):
         average : bool
             If True, the result has one row: the mean curve of the rows of X.
         """
-        ends = [] if prob is None else list(check_prob(prob))
-        parts = self._survival.curves(self.idata_, self._read(X)[0], times, given)
+        ends = None if prob is None else check_prob(prob)
+        table = self._read(X)[0]
+        parts = self._survival.curves(self.idata_, table, times, given)
         if average:
-            sums, sizes = zip(*((x.sum("row"), x.sizes["row"]) for x in parts), strict=True)
-            parts = iter([(sum(sums) / sum(sizes)).expand_dims("row", 2)])
-        summaries = (
-            [[x.mean(DRAWS), *np.quantile(x, ends, (0, 1))] for x in parts]
-            if ends
-            else [[x.mean(DRAWS)] for x in parts]
-        )
-        mean, *bounds = np.concatenate(summaries, axis=1)
-        return (mean, *bounds) if ends else mean
+            parts = iter(
+                [np.asarray(sum(x.sum(axis=1, keepdims=True) for x in parts)) / len(table)]
+            )
+        if ends is None:
+            return np.concatenate([x.mean(axis=0) for x in parts])
+        return tuple(np.hstack([[x.mean(axis=0), *np.quantile(x, ends, axis=0)] for x in parts]))
 
     @available_if(_is_survival)  # type: ignore[untyped-decorator]
     def predict_survival_function(self, X: Any) -> NDArray[Any]:
@@ -90,7 +87,7 @@ class SurvivalMethods(Estimator):
 
         @functools.lru_cache(1)
         def of_all(*times: float) -> Floats:
-            return np.concatenate([x.mean(DRAWS) for x in curves(idata, table, times, None)])
+            return np.concatenate([x.mean(axis=0) for x in curves(idata, table, times, None)])
 
         def of_row(row: int) -> Callable[[Any], Floats]:
             return lambda times: of_all(*np.ravel(times))[row].reshape(np.shape(times))
@@ -126,7 +123,7 @@ class SurvivalMethods(Estimator):
             As for [`plot_partial_dependence`][pymc_gibbsprior.plot_partial_dependence].
         """
         design, tail = self._survival, check_prob(prob)[0]
-        times, rows = design.family.times, sample_of(design._typical_rows(), _ROWS)
+        times, rows = design.family.times, design.spread_rows(self.idata_)
         start, end = times.follow_up
         start = start if given is None else read_horizons(given, (start, end)).item()
         grid = np.unique(
@@ -134,6 +131,10 @@ class SurvivalMethods(Estimator):
                 np.linspace(start, end, _POINTS), np.quantile(times.events, np.linspace(0, 1, 21))
             ].clip(start)
         )
+
+        def seen_in(is_own: Mask) -> Seen:
+            return Seen(own := times.take(is_own), kaplan_meier(own, design.weights[is_own], start))
+
         arms = []
         for label, profile in _read_profiles(profiles, design.table).items():
             changed, is_own = rows.copy(), np.ones(len(design.table), bool)
@@ -142,12 +143,10 @@ class SurvivalMethods(Estimator):
                 labels = tables.as_labels(design.table[name])
                 is_own &= np.asarray(labels.isna() if pd.isna(value) else labels.isin([value]))
             parts = design.curves(thinned(self.idata_), changed, grid, start)
-            draws = sum(x.sum("row").to_numpy().reshape(-1, len(grid)) for x in parts) / len(rows)
-            own = times.take(is_own) if is_own.sum() >= _FEWEST_ROWS else None
-            seen = own and kaplan_meier(own, design.weights[is_own], start)
-            arms.append(Arm(label, np.asarray(draws), own, seen))
-        everyone = Arm("all rows", grid, times, kaplan_meier(times, design.weights, start))
-        return draw_curves(grid, arms, everyone, tail, backend, options)
+            draws = sum(x.sum(axis=1) for x in parts) / len(rows)
+            has_rows = is_own.sum() >= _FEWEST_ROWS
+            arms.append(Arm(label, np.asarray(draws), seen_in(is_own) if has_rows else None))
+        return draw_curves(grid, arms, seen_in(design.weights > 0), tail, backend, options)
 
     @available_if(_is_survival)  # type: ignore[untyped-decorator]
     def plot_calibration(
@@ -212,9 +211,10 @@ def _read_profiles(profiles: Any, table: pd.DataFrame) -> dict[str, dict[Any, An
     chosen = tables.read_table(profiles, "profiles")
     names = [column_of(table, name, "profiles").name for name in chosen]
     if len(chosen) > _MOST_CURVES:
+        example = {names[0]: chosen.iloc[[0, -1], 0].tolist()}
         raise ValueError(
             f"That would be {len(chosen)} curves, and a figure has room for {_MOST_CURVES}. Choose "
-            f"the values, as in plot_survival({{{names[0]!r}: {chosen.iloc[[0, -1], 0].tolist()}}})."
+            f"the values, as in plot_survival({example})."
         )
     found = {}
     for label, row in zip(chosen.index, chosen.to_dict("records"), strict=True):

@@ -4,7 +4,7 @@ import numpy as np
 import pymc as pm
 import pytest
 from helpers import EVERY_LEARNER, chain_from_prior, hard_trees, normal_sampler, sample
-from oracle import assert_agree, transformation_draws, transformed_loglik
+from oracle import assert_agree, censored_loglik, transformation_draws, transformed_loglik
 from scipy import stats
 from small_problem import Y, compare, ensemble, oracle_for, run
 
@@ -55,15 +55,12 @@ def two_rows_make_a_heap(monkeypatch):
 
 
 def prior_of_g(model, size=None, scores=None):
-    parts = (model[f"y_{part}"].get_value() for part in ("knots", "shares", "design"))
+    parts = (model[f"y_{part}"].get_value() for part in ("base", "shares", "design"))
     return transformation_draws(np.random.default_rng(2), *parts, size, scores)
 
 
-@pytest.mark.slow_but("soft")
-@pytest.mark.compiled
-@pytest.mark.parametrize("case", CASES)
-def test_the_transformation_and_f_have_their_joint_posterior(case, monkeypatch):
-    y, weights, path, options, oracle_options = CASES[case]
+@pytest.fixture
+def many_updates(monkeypatch):
     update = transformation_step.JointTransformation._update
 
     def lean_on_it(*arguments):
@@ -71,6 +68,13 @@ def test_the_transformation_and_f_have_their_joint_posterior(case, monkeypatch):
             update(*arguments)
 
     monkeypatch.setattr(transformation_step.JointTransformation, "__call__", lean_on_it)
+
+
+@pytest.mark.slow_but("soft")
+@pytest.mark.compiled
+@pytest.mark.parametrize("case", CASES)
+def test_the_transformation_and_f_have_their_joint_posterior(case, many_updates):
+    y, weights, path, options, oracle_options = CASES[case]
     with pm.Model() as model:
         f = ensemble(**options)
         pgp.TransformedNormal("y", 0.8 * f[ROWS] + 0.1, SIGMA, observed=y, weights=weights)
@@ -84,6 +88,27 @@ def test_the_transformation_and_f_have_their_joint_posterior(case, monkeypatch):
     draws["product"] = np.tanh(draws["f"][:, -1] * draws["heights"][:, -2])
     product = np.tanh(oracle.f[:, -1] * heights[:, -2])
     compare(draws, oracle, loglik, y_scores=scores, heights=heights, product=product)
+
+
+@pytest.mark.slow
+@pytest.mark.compiled
+@pytest.mark.parametrize("path", ["latent", "general"])
+def test_the_baseline_of_a_censored_time_and_f_have_their_joint_posterior(path, many_updates):
+    """The rows are known, right-censored, in an interval and left-censored. Some enter late."""
+    time, kinds = 30 * np.exp(SPREAD), np.array([0, 1, 0, 2, 0, 1, 3, 0, 1, 0, 2, 0])
+    lower, upper = time * np.take([1, 1, 0.4, 0], kinds), time * np.take([1, np.inf, 1, 1], kinds)
+    entry = time * np.resize([0.9, 0.6, 0], 12) * (path == "general")
+    with pm.Model() as model:
+        mu = 0.8 * ensemble()[ROWS] + 0.1
+        pgp.TransformedNormal("y", mu, SIGMA, observed=lower, upper=upper, entry=entry)
+        draws = run(expect=path, sweeps=4)
+    oracle = oracle_for(size=400_000)
+    scores, heights = prior_of_g(model, len(oracle.f))
+    mu, knots = 0.8 * oracle.f[:, ROWS] + 0.1, model["y_knots"].get_value()
+    loglik = censored_loglik(lower, upper, entry, mu, SIGMA, knots, heights).sum(1)
+    _, draws["heights"] = prior_of_g(model, scores=draws["y_scores"])
+    draws["heights"], heights = np.tanh(draws["heights"] / 3), np.tanh(heights / 3)
+    compare(draws, oracle, loglik, y_scores=scores, heights=heights)
 
 
 @pytest.mark.slow_but("spread")
@@ -127,7 +152,7 @@ def test_the_slice_sees_the_change_in_the_posterior_that_the_shear_makes(monkeyp
     placed = place_knots(y)
 
     def log_posterior(scores):
-        heights = transformation_draws(None, placed.knots, *placed[2:], scores=scores[None])[1]
+        heights = transformation_draws(None, placed.knots, *placed[2:4], scores=scores[None])[1]
         terms = transformed_loglik(y, 0.7 * chain.fit, sigma, placed.knots, placed.heaps, heights)
         forest = chain.forest
         leaves = [
@@ -144,7 +169,9 @@ def test_the_slice_sees_the_change_in_the_posterior_that_the_shear_makes(monkeyp
         Noise(0.7 * fit[0], sigma, np.ones(60)),
         Lines(0, np.arange(60), np.full(60, 0.7)),
     )
-    after, new = log_posterior(Response(y, placed).update(start, noise, rng, chain, lines))
+    after, new = log_posterior(
+        Response(placed, y, y, 0 * y).update(start, noise, rng, chain, lines)
+    )
     (pull, stiffness, counts), change = seen[0][4:7], new - old
     rises = counts @ np.log(np.diff(new) / np.diff(old))
     assert not np.allclose(chain.fit, fit)
@@ -172,7 +199,7 @@ def test_a_truth_from_the_prior_has_a_uniform_rank():
         [scores], [heights] = transformation_draws(rng, size=1, **of_g)
         f = predict(read_forest(draw_stored(prior, rng)), X)[0]
         y = along(rng.normal(f, sigma), heights, knots)
-        draws, response = [(*scores[:3], heights[4], f[0], f.std())], Response(y, placed)
+        draws, response = [(*scores[:3], heights[4], f[0], f.std())], Response(placed, y, y, 0 * y)
         sampler.reset(Adaptation(20))
         chain, scores = sampler.resume(prior.start()), 0 * scores
         for i in range(-20, 90):

@@ -44,7 +44,7 @@ def test_the_density_and_the_draws_are_of_one_law(name):
     mu, sigma = np.median(y), np.subtract(*np.quantile(y, [0.9, 0.1])) / 2
     with pm.Model() as model:
         pgp.TransformedNormal("y", mu, sigma, observed=y)
-    knots, heaps, shares, design = place_knots(y)
+    knots, heaps, shares, design, _ = place_knots(y)
     scores = np.resize([-1.5, 1.6, 0.3], (1, design.shape[1]))
     _, heights = transformation_draws(None, knots, shares, design, scores=scores)
     np.testing.assert_allclose(find_heights(scores[0], design, knots, shares), heights[0])
@@ -96,7 +96,7 @@ def test_ties_are_not_taken_for_repeated_rows_and_a_leak_is_still_named():
 
 
 def test_a_flat_end_of_g_does_not_go_on_beyond_the_data():
-    knots, _, shares, design = place_knots(np.r_[-9.0, -8.9, Z])
+    knots, _, shares, design, _ = place_knots(np.r_[-9.0, -8.9, Z])
     worst = 1.2 * np.sign(design[1]) + design[1] / (design[1] @ design[1]) * 3
     slopes = np.diff(find_heights(-worst, design, knots, shares)) / np.diff(knots)
     assert knots[1] == pytest.approx(-9)
@@ -108,7 +108,7 @@ VALUES = st.floats(-1e3, 1e3).map(lambda x: round(x, 3)) | st.sampled_from([0.0,
 
 @given(st.lists(VALUES, min_size=3, max_size=60).filter(lambda y: len(set(y)) > 2), st.integers(0))
 def test_any_response_has_an_increasing_transformation_in_its_own_units(y, seed):
-    knots, _, shares, design = place_knots(np.array(y))
+    knots, _, shares, design, _ = place_knots(np.array(y))
     scores = np.random.default_rng(seed).uniform(-1.4, 1.4, design.shape[1])
     heights = find_heights(scores, design, knots, shares)
     assert (np.diff(heights) > 0).all()

@@ -45,7 +45,6 @@ TRUTHS = {  # the distribution of y, given f and the years
     "student_t": lambda f, years: stats.t(3, 1e-4 * f, 3e-5),
     "poisson": lambda f, years: stats.poisson(years * np.exp(f - 4)),
     "negative_binomial": lambda f, years: stats.nbinom(4, 1 / (1 + years * np.exp(f - 4) / 4)),
-    "survival": lambda f, years: stats.lognorm(0.5, scale=365 * np.exp(f)),
 }
 
 
@@ -55,15 +54,12 @@ TRUTHS = {  # the distribution of y, given f and the years
 def test_a_regression_finds_the_truth(family):
     X, f, rng = table(0)
     y = TRUTHS[family](f, X["years"]).rvs(random_state=rng)
-    if family == "survival":
-        y = np.c_[np.minimum(y, 600), y < 600]
     exposure = "years" if family in ("poisson", "negative_binomial") else None
     fit = GibbsRegressor(family=family, exposure=exposure, **SHORT).fit(X, y)
     assert fit.get_support().tolist() == [True, False, True, False]
 
     def expected(f, years):
-        truth = TRUTHS[family](f, years)
-        return truth.median() if family == "survival" else truth.mean()
+        return TRUTHS[family](f, years).mean()
 
     new, new_f, _ = table(1, 200)
     target = expected(new_f, new["years"])

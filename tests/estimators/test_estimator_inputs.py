@@ -5,7 +5,6 @@ import pandas as pd
 import polars as pl
 import pymc as pm
 import pytest
-from scipy import stats
 from sklearn.base import clone
 
 from pymc_gibbsprior._pymc.likelihood.defaults import settle
@@ -59,11 +58,6 @@ REFUSED = {
     "X has no rows": (GibbsRegressor(), X[:0], y[:0]),
     "`y` must be one column, but has 3": (GibbsRegressor(), X, X),
     "instance of a subclass of `Family`": (GibbsRegressor(family=Family), X, y),
-    "two columns: the time": (
-        GibbsRegressor(family="survival"),
-        X,
-        np.rec.fromarrays([y + 8, y + 9, flags], names="entry,stop,event"),
-    ),
     "differ only in the spaces": (GibbsClassifier(), X, ["a", " a", "b"] * 10),
     "`ordered` lists 'low', 'high', but": (GibbsClassifier(ordered=["low", "high"]), X, labels),
     "`ordered` is 'low'": (GibbsClassifier(ordered="low"), X, labels),
@@ -79,10 +73,6 @@ REFUSED = {
         X.assign(years=with_gap(X["years"], 0)),
         counts,
     ),
-    "y must have two columns": (GibbsRegressor(family="survival"), X, X["years"]),
-    "event must be True or False": (GibbsRegressor(family="survival"), X, np.c_[y + 9, flags + 1]),
-    "time is not positive": (GibbsRegressor(family="survival"), X, np.c_[y, flags]),
-    "y has no event": (GibbsRegressor(family="survival"), X, np.c_[y + 9, 0 * flags]),
     "`group` names 'ward'": (GibbsRegressor(group="site/ward"), X, y),
     "`group` takes names": (GibbsRegressor(group=X["site"]), X, y),
     "'site' is missing": (GibbsRegressor(group="site"), X.assign(site=with_gap(X.site, " ")), y),
@@ -139,14 +129,6 @@ def test_a_table_as_users_have_it_gives_the_same_model(variant):
     assert other.coords["group"] == ("site = A", "site = B", "site = C")
     for container in clean.data_vars:
         np.testing.assert_array_equal(other[container.name].get_value(), container.get_value())
-
-
-def test_times_and_events_may_come_in_any_form():
-    times = X["years"].to_numpy()
-    records = np.rec.fromarrays([flags == 1, times], names="event,time")
-    for pair in (np.c_[times, flags], pd.DataFrame({"dead": flags == 1, "t": times}), records):
-        limits = model_of(GibbsRegressor(family="survival"), X, pair)["censored_at"].get_value()
-        np.testing.assert_array_equal(limits, np.where(flags, np.inf, times))
 
 
 def test_an_array_has_no_index_to_disagree_with():
@@ -264,9 +246,3 @@ def test_any_order_of_classes_is_kept(ordered, given):
     model = model_of(GibbsClassifier(ordered=ordered), X, given)
     np.testing.assert_array_equal(model["outcome"].eval(), np.arange(N) % 3)
     assert "cutpoints" in model.named_vars
-
-
-def test_a_draw_of_a_time_is_not_censored_at_the_rows_own():
-    model = model_of(GibbsRegressor(family="survival"), X, np.c_[X["years"], flags])
-    draws = pm.draw(pm.do(model, {"mu": np.ones(N), "sigma": 1.0})["y"], 50, random_seed=0)
-    assert stats.kstest(np.log(draws).ravel() - 1, "norm").pvalue > 1e-3
