@@ -5,6 +5,7 @@ nav:
   - estimators.md
   - selection.md
   - responses.md
+  - survival.md
   - paper.md
   - models.md
   - effects.md

@@ -137,6 +137,7 @@ def burk(table, fold, data):
     is_test = whole["test_in_1"] == fold
     y = whole[["time", "status"]]
     X = whole.drop(columns=[*y, *whole.filter(like="test_in_")])
+    X = X.astype(dict.fromkeys(X.select_dtypes(exclude=["number", "bool"]), "category"))  # factors
     train, test = y[~is_test], y[is_test]
     with warnings.catch_warnings(record=True, action="always") as said:
         fit = GibbsRegressor(family="survival", random_state=0).fit(X[~is_test], train)

@@ -9,6 +9,7 @@ import matplotlib.pyplot as plt
 IMAGES = {  # the figures of each page, in order; None for one that is not shown
     "index": [None, "inclusion", "partial_dependence"],
     "paper": ["importance", "local_effects"],
+    "survival": ["survival", None, "survival_calibration"],
     "effects": [None, "pair"],
 }
 

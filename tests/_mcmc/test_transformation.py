@@ -9,7 +9,8 @@ from scipy import stats
 from small_problem import Y, compare, ensemble, oracle_for, run
 
 import pymc_gibbsprior as pgp
-from pymc_gibbsprior._data.knots import place_knots
+from pymc_gibbsprior._data.knots import place_knots, place_time_knots
+from pymc_gibbsprior._data.times import Times
 from pymc_gibbsprior._ensemble.prior_draw import draw_stored
 from pymc_gibbsprior._kernels.learners import linear
 from pymc_gibbsprior._kernels.stored.products import predict
@@ -109,6 +110,38 @@ def test_the_baseline_of_a_censored_time_and_f_have_their_joint_posterior(path, 
     _, draws["heights"] = prior_of_g(model, scores=draws["y_scores"])
     draws["heights"], heights = np.tanh(draws["heights"] / 3), np.tanh(heights / 3)
     compare(draws, oracle, loglik, y_scores=scores, heights=heights)
+
+
+def test_the_slice_sees_the_likelihood_of_censored_and_late_rows(monkeypatch):
+    """The oracle above barely sees what late entry does to g, so this adds it up by hand."""
+    rng, update, seen = np.random.default_rng(0), transformation.update_scores, []
+    chain, _ = chain_from_prior(hard_trees, rng.random((60, 3)), m=8, scale=1.0)
+    time, kinds, ones = np.exp(rng.normal(size=60)), np.arange(60) % 4, np.ones(60)
+    lower, upper = time * np.take([1, 1, 0.7, 1], kinds), time * np.take([1, np.inf, 1, 1], kinds)
+    placed = place_time_knots(times := Times(lower, upper, lower * rng.uniform(0.5, 1, 60)))
+    monkeypatch.setattr(transformation, "update_scores", lambda *a: seen.append(a) or update(*a))
+    monkeypatch.setattr(chain.__class__, "shift_prior", lambda *_: (0.0, 1e-9))
+    chain.forest.outputs["precision"] = 1e-9  # so that only the likelihood changes
+
+    def log_likelihood(scores):
+        heights = transformation_draws(None, placed.base, *placed[2:4], scores=scores[None])[1]
+        return censored_loglik(*times, chain.fit, 1.0, placed.knots, heights).sum(), heights[0]
+
+    start, noise = np.full(placed.design.shape[1], 1.4), Noise(chain.fit[0].copy(), ones, ones)
+    before, old = log_likelihood(start)
+    lines = Lines(0, np.arange(60), ones)
+    after, new = log_likelihood(Response(placed, *times).update(start, noise, rng, chain, lines))
+    (pull, stiffness, counts, own, follows), change = seen[0][4:9], new - old
+
+    def of_intervals(heights):
+        bounds = heights[own["segments"]] + own["fractions"] * np.diff(heights)[own["segments"]]
+        above = stats.norm.sf(bounds.T - own["location"] - follows @ (heights - old))
+        return own["weight"] @ np.log(above[0] - above[1])
+
+    rest = counts @ np.log(np.diff(new) / np.diff(old)) + of_intervals(new) - of_intervals(old)
+    assert not np.allclose(chain.fit, noise.location)
+    found = pull @ change - change @ stiffness @ change / 2 + rest
+    assert found == pytest.approx(after - before, abs=1e-4)
 
 
 @pytest.mark.slow_but("spread")
