@@ -51,7 +51,7 @@ REFUSED = {
     "No column of y says": np.c_[TIME - 1, TIME + 1],
     "pass event == 2 or event == 1": np.c_[TIME, EVENT + 1],
     "event == 'dead'": {"time": TIME, "status": np.where(EVENT, "dead", "alive")},
-    "event is missing in 1": np.c_[TIME, np.r_[np.nan, EVENT[1:]]],
+    "column 1 of y is missing in 1": np.c_[TIME, np.r_[np.nan, EVENT[1:]]],
     "may mark the rows without an event": {"time": TIME, "censored": ~EVENT},
     "A time is negative": np.c_[TIME - 4, EVENT],
     "not after the entry in 1 of 5": np.c_[TIME, [1, 4, 2, 1, 1], EVENT],
