@@ -3,11 +3,13 @@
 from typing import TYPE_CHECKING, Any
 
 from ._plots.effects import plot_partial_dependence
+from ._plots.pairs import plot_interactions
 from ._plots.selection import plot_chains, plot_importance, plot_inclusion, plot_model_size
 from ._posterior.credible_sets import credible_sets
 from ._posterior.effects.contrasts import effects
 from ._posterior.effects.importance import importance
-from ._posterior.effects.prediction import interactions, partial_dependence, predict
+from ._posterior.effects.pairs import interactions
+from ._posterior.effects.prediction import partial_dependence, predict
 from ._posterior.effects.shapley import contributions
 from ._posterior.forest_table import forest_table
 from ._posterior.selection import inclusion, select, size_posterior, split_counts, top_models
@@ -45,6 +47,7 @@ __all__ = [
     "plot_chains",
     "plot_importance",
     "plot_inclusion",
+    "plot_interactions",
     "plot_model_size",
     "plot_partial_dependence",
     "predict",

@@ -1,4 +1,4 @@
-"""Rank correlations between features, which may be categorical or groups."""
+"""Rank correlations between features, which may be categorical or groups, and their curves."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,7 @@ from .schema import Schema
 
 _MOST_ROWS = 5000
 _MOST_LEVELS = 50  # rarer ones are pooled
+_MOST_KNOTS, _ROWS_TO_A_KNOT = 12, 20
 
 
 def feature_correlations(codes: Matrix, schema: Schema, features: NDArray[np.intp]) -> Matrix:
@@ -34,13 +35,30 @@ def feature_correlations(codes: Matrix, schema: Schema, features: NDArray[np.int
     return np.asarray(result.round(12))
 
 
+def curve_basis(codes: Matrix, schema: Schema, columns: NDArray[np.intp]) -> Matrix:
+    """Return functions of single columns, whose sums are about any curve in each of them."""
+    size = np.clip(len(codes) // _ROWS_TO_A_KNOT // len(columns), 2, _MOST_KNOTS)
+    parts = [np.ones((len(codes), 1))]
+    for j in columns:
+        if schema.encoding.columns[j].is_unordered or len(np.unique(codes[:, j])) <= size:
+            parts.append(_indicators(codes[:, j]))
+        else:
+            places = (centred_ranks(codes[:, [j]]) / len(codes) + 0.5) * (size - 1)
+            parts += [(1 - np.abs(places - np.arange(size))).clip(0), np.isnan(codes[:, [j]])]
+    return np.hstack(parts)
+
+
+def _indicators(values: Matrix) -> Matrix:
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray(places[:, None] == np.argsort(-counts, kind="stable")[:_MOST_LEVELS], float)
+
+
 def _basis(codes: Matrix, schema: Schema, columns: NDArray[np.intp]) -> Matrix:
     """Return orthonormal scores of mean zero, or one column of zeros for a constant."""
     parts = []
     for j in columns:
         if schema.encoding.columns[j].is_unordered:
-            _, places, counts = np.unique(codes[:, j], return_inverse=True, return_counts=True)
-            indicators = places[:, None] == np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
+            indicators = _indicators(codes[:, j])
             parts.append(indicators - indicators.mean(axis=0))
         else:
             parts.append(centred_ranks(codes[:, [j]]))

@@ -6,15 +6,17 @@ g is the gradient of the log-likelihood. docs/model.md has the whole definition,
 """
 
 import zlib
+from typing import Any
 
 import numpy as np
 
-from .._kernels.arrays import Codes, Fit, Floats, Integers
-from .._kernels.stored.shuffle import Shuffled, shuffle, sum_changes
+from .._kernels.arrays import Codes, Fit, Floats, Integers, PerOutput
+from .._kernels.stored.shuffle import Changes, Shuffled, shuffle, sum_changes
 from .._kernels.stored.vector import Flags, StoredForest
 from .density import Density
 
 THRESHOLD = 4.0  # on a score
+PARTS = 5  # of the range of f, in each of which the information on it is recorded
 # A column that only patches f changes few rows, or a small share of f. So z² is bounded in both
 # respects, by whichever of these pairs is the most lenient: the largest change that counts in one
 # row, in sds of the noise, and the least variance of the noise, over that of f.
@@ -33,16 +35,38 @@ def relevant_features(
     return scores(shuffled, order, fit, likelihood) > THRESHOLD
 
 
-@np.errstate(all="ignore")
 def scores(shuffled: Shuffled, order: Integers, fit: Fit, likelihood: Density) -> Floats:
     """Return each feature's z² times the evenness of its changes, or NaN if there are none."""
-    changes, n_moved = shuffled
+    return bounded_scores(*shuffled, fit, likelihood.z_squared(fit, shuffled.changes, order))[0]
+
+
+@np.errstate(all="ignore")
+def bounded_scores(
+    changes: Changes, n_moved: Any, fit: Fit, z_squared: Floats, times: float = 1.0
+) -> tuple[Floats, Floats]:
+    """Return those, and the sums of the squared changes over the variance of f.
+
+    Each of these rows stands for `times` rows of the table.
+    """
     total, roots, squares = sum_changes(changes, fit)
-    z_squared = likelihood.z_squared(fit, changes, order)
     evenness = roots * roots / (n_moved * total)
-    n_rows = total * total / squares  # that the changes are spread over, in effect
+    n_rows = times * total * total / squares  # that the changes are spread over, in effect
     # A shuffle that leaves the likelihood's support may give NaN, which counts as infinite.
     inverse = np.where(np.isnan(z_squared), 0.0, 1 / np.maximum(z_squared, 0.0))
     largest, least_noise = BOUNDS.T[..., None]
-    bounded = np.minimum(1 / (inverse + 2 / (largest**2 * n_rows)), total / (2 * least_noise))
-    return np.asarray(evenness * bounded.max(axis=0))
+    bounded = np.minimum(
+        1 / (inverse + 2 / (largest**2 * n_rows)), times * total / (2 * least_noise)
+    )
+    return evenness * bounded.max(axis=0), total
+
+
+@np.errstate(all="ignore")
+def information_in_a_part(fit: Fit, scale: PerOutput, likelihood: Density) -> tuple[int, float]:
+    """Return a part, and its rows' information on f. The trace keeps it, to judge pairs by.
+
+    A part is one output, in a fifth of the rows as they are sorted by it. Each draw picks its own.
+    """
+    rng = np.random.default_rng(zlib.crc32(fit[0, :16].tobytes()))
+    output, fifth = divmod(part := int(rng.integers(len(fit) * PARTS)), PARTS)
+    rows = np.array_split(fit[output].argsort(), PARTS)[fifth]
+    return part, float(likelihood.curvature_near(fit, scale, rng)[output, rows].sum())

@@ -121,11 +121,22 @@ class Figure:
         )
         self.draw(panel, visuals.set_xlim, limits=(-0.6, len(labels) - 0.4))
 
+    def rows(self, panel: str, labels: Sequence[Any]) -> None:
+        """Name the positions 0, 1, ... of the y axis."""
+        texts, options = self._verbatim(list(map(_shorten, labels)))
+        self.draw(panel, set_yticks, values=np.arange(len(labels)), labels=texts, **options)
+        self.draw(panel, visuals.set_ylim, limits=(-0.6, len(labels) - 0.4))
+
     def _verbatim(self, texts: list[str]) -> tuple[list[str], dict[str, Any]]:
         """Return texts, and options, with which the back end reads no markup in them."""
         if self.collection.backend == "matplotlib":
             return texts, {"parse_math": False}
         return [as_text(text, self.collection.backend) for text in texts], {}
+
+
+def set_yticks(data: Any, target: Any, values: Any, labels: list[str], **options: Any) -> Any:
+    """A visual that arviz-plots has only for the x axis."""
+    return visuals.backend_from_object(target).yticks(values, labels, target, **options)
 
 
 def as_text(text: str, backend: str) -> str:

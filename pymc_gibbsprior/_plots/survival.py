@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from .._data.times import Estimate, Times
 from .._kernels.arrays import Floats
-from .figure import COLORS, GREY, Figure, by_color
+from .figure import COLORS, GREY, Figure, by_color, set_yticks
 from .legend import Entry
 
 _LINE = 0.06  # the height of a line of numbers at risk, in units of survival
@@ -67,11 +67,6 @@ def draw_curves(
     title = f"Adjusted curves with {1 - 2 * tail:.0%} bands. The thin steps are Kaplan-Meier's."
     figure.legend(panel, entries, title)
     return figure.collection
-
-
-def set_yticks(data: Any, target: Any, values: Floats, labels: list[str]) -> Any:
-    """A visual that arviz-plots has only for the x axis."""
-    return visuals.backend_from_object(target).yticks(values, labels, target)
 
 
 def draw_calibration(

@@ -37,9 +37,14 @@ class Probabilities:
         return self.by_chain.max(axis=1) - self.by_chain.min(axis=1)
 
 
-def probabilities_of(fitted: Fitted, usage: Usage, by: str | None = None) -> Probabilities:
-    """Return "relevance" or "prob". By default, the first of those that the trace has."""
-    events = usage.events
+def probabilities_of(
+    fitted: Fitted, usage: Usage, by: str | None = None, names: pd.Index | None = None
+) -> Probabilities:
+    """Return "relevance" or "prob". By default, the first of those that the trace has.
+
+    `names` are those of the units in `usage`, if they are not the fitted features.
+    """
+    events, names = usage.events, fitted.features if names is None else names
     by = next(iter(events)) if by is None else by
     if by not in ("relevance", "prob"):
         raise ValueError(f"`by` must be 'relevance' or 'prob', not {by!r}.")
@@ -49,13 +54,13 @@ def probabilities_of(fitted: Fitted, usage: Usage, by: str | None = None) -> Pro
             'earlier version, from tuning or from the prior. Pass by="prob", or sample afresh.'
         )
     draws = events[by].reshape(*fitted.shape, -1)
-    mean, splits = np.zeros((2, len(fitted.features)))
+    mean, splits = np.zeros((2, len(names)))
     by_chain = np.zeros((len(mean), fitted.shape[0]))
     mean[usage.features] = events[by].mean(axis=0)
     splits[usage.features] = usage.counts.mean(axis=0)
     by_chain[usage.features] = draws.mean(axis=1).T
     order = np.lexsort((-splits, -mean))
-    features = fitted.features[order]
+    features = names[order]
     chains = pd.DataFrame(by_chain[order], features, fitted.vectors["chain"].to_numpy())
-    used = fitted.features[usage.features]
+    used = names[usage.features]
     return Probabilities(by, pd.Series(mean[order], features), chains, draws, used)

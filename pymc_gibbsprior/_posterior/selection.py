@@ -1,7 +1,8 @@
 """Which variables matter."""
 
 from collections import Counter
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -9,13 +10,16 @@ import xarray as xr
 
 from .._data.tables import Label
 from .._kernels.structure.sizes import active_pmf, given_included
-from .._validation import check_integer, check_real
+from .._validation import check_integer, check_real, listing, warn
 from .agreement import doubts_of_probabilities
 from .bayes_factor import bayes_factors
 from .checks import warn_of_faults
 from .probabilities import probabilities_of
+from .substitutes import as_finding, grouped, spread_signal
 from .trace import Fitted, find_ensemble
 from .usage import read_usage
+
+type Groups = Mapping[Any, Any] | Literal["auto"] | None
 
 
 def split_counts(idata: xr.DataTree, var_name: str | None = None) -> xr.DataArray:
@@ -50,7 +54,9 @@ def leading_features(fitted: Fitted) -> list[Label]:
     return list(mean.index[: max(int((mean >= 0.5).sum()), 1)])
 
 
-def inclusion(idata: xr.DataTree, var_name: str | None = None) -> pd.DataFrame:
+def inclusion(
+    idata: xr.DataTree, var_name: str | None = None, *, groups: Groups = None
+) -> pd.DataFrame:
     """Return the posterior probabilities that each feature is in use, and that it is relevant.
 
     It warns if another seed could change the selection, and says what to run. It also warns if a
@@ -62,6 +68,10 @@ def inclusion(idata: xr.DataTree, var_name: str | None = None) -> pd.DataFrame:
     idata : DataTree
     var_name : str, optional
         The ensemble. It may be left out where the model has one.
+    groups : mapping or "auto", optional
+        ``{"name": [features]}``: sets that take the place of their members, and count in a draw if
+        any member does. "auto" takes the sets of substitutes that `select` reports. The table then
+        has `members` too, and a set has no `prior` or `bayes_factor`.
 
     Returns
     -------
@@ -87,8 +97,11 @@ def inclusion(idata: xr.DataTree, var_name: str | None = None) -> pd.DataFrame:
     """
     fitted = find_ensemble(idata, var_name)
     usage = read_usage(fitted)
-    found = {by: probabilities_of(fitted, usage, by) for by in usage.events}
-    splits = np.zeros(len(fitted.features))
+    alone = {"prior": fitted.prior_inclusion, "bayes_factor": bayes_factors(fitted, usage)}
+    _, sets, usage, names = grouped(idata, fitted, usage, groups)
+    evidence = pd.DataFrame(alone, fitted.features).drop(list(sets), errors="ignore")
+    found = {by: probabilities_of(fitted, usage, by, names) for by in usage.events}
+    splits = np.zeros(len(names))
     splits[usage.features] = usage.counts.mean(axis=0)
     in_use, relevance = found["prob"], found.get("relevance")
     columns = {
@@ -96,13 +109,14 @@ def inclusion(idata: xr.DataTree, var_name: str | None = None) -> pd.DataFrame:
         "mcse": in_use.mcse,
         "chain_range": in_use.chain_range,
         "splits": splits,
-        "prior": fitted.prior_inclusion,
-        "bayes_factor": bayes_factors(fitted, usage),
+        **evidence,
         "relevance": np.nan if relevance is None else relevance.mean,
         "relevance_mcse": np.nan if relevance is None else relevance.mcse,
     }
     warn_of_faults(idata, fitted, doubts_of_probabilities(relevance or in_use))
-    table = pd.DataFrame(columns, fitted.features)
+    table = pd.DataFrame(columns, names)
+    if groups is not None:
+        table["members"] = [sets.get(name, [name]) for name in names]
     return table.sort_values(["prob", "relevance", "splits"], ascending=False, kind="stable")
 
 
@@ -113,11 +127,14 @@ def select(
     threshold: float = 0.5,
     fdr: float | None = None,
     by: Literal["relevance", "prob"] = "relevance",
+    groups: Groups = "auto",
 ) -> list[Label]:
     """Return the features whose effect stands above the noise, most probable first.
 
-    Near-copies share their probability, so each may fall short: `credible_sets` finds them.
-    It warns as `inclusion` does.
+    Features that stand for each other are one finding. It is the label of the most probable, so it
+    still picks a column of X, but it is printed with the others, and its `members` lists them all.
+    If nothing is selected though there is signal, a warning says so. It also warns as `inclusion`
+    does.
 
     Parameters
     ----------
@@ -130,7 +147,9 @@ def select(
         Select instead the largest set whose expected share of false discoveries is at most this.
     by : {"relevance", "prob"}
         The column of `inclusion` to go by. "prob" asks only whether a feature is in use, and
-        gives the median probability model.
+        gives the median probability model, with no sets but those that you name.
+    groups : mapping, "auto" or None
+        Sets of your own, as for `inclusion`. None judges each feature alone.
 
     Examples
     --------
@@ -143,7 +162,9 @@ def select(
         if threshold != 0.5:
             raise ValueError("Give `threshold` or `fdr`, not both.")
     fitted = find_ensemble(idata, var_name)
-    probabilities = probabilities_of(fitted, read_usage(fitted), by)
+    is_auto = isinstance(groups, str) and groups == "auto"
+    groups = None if is_auto and by == "prob" else groups
+    probabilities, sets, *_ = grouped(idata, fitted, read_usage(fitted), groups, by, threshold)
     prob = probabilities.mean.to_numpy()
     if fdr is None:
         n = int((prob >= threshold).sum())
@@ -152,7 +173,15 @@ def select(
         n = int(((false_share <= fdr + 1e-12) & (prob > 0)).sum())
         threshold = np.r_[1.0, prob, 0.0][n : n + 2].mean()
     warn_of_faults(idata, fitted, doubts_of_probabilities(probabilities, threshold))
-    return list(probabilities.mean.index[:n].tolist())
+    chance, carriers = spread_signal(probabilities, threshold)
+    if len(carriers) and not n and by == "relevance":
+        warn(
+            "Nothing is selected, but there is signal: the probability that some feature matters "
+            f"is {chance:.2f}. It is spread over too many substitutes for any set to hold. "
+            f"{listing(carriers.index[:5])} carry it most often, and `inclusion` has them all."
+        )
+    selected = probabilities.mean.index[:n].tolist()
+    return [as_finding(sets[name]) if is_auto and name in sets else name for name in selected]
 
 
 def top_models(idata: xr.DataTree, var_name: str | None = None, *, n: int = 10) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -236,6 +237,19 @@ def find_ensemble(idata: xr.DataTree, var_name: str | None) -> Fitted:
         ),
         np.asarray(data[f"{name}_weights"]) if f"{name}_weights" in data else None,
     )
+
+
+def training_codes(idata: xr.DataTree, fitted: Fitted) -> Matrix | None:
+    """Return the rows that were fitted, if the trace has them. Its key tells which data they are."""
+    data, encoding = idata["constant_data"].data_vars, fitted.schema.encoding
+    checksum = np.ravel(data.get(f"{fitted.name}_key", -1))[-1]
+    for name in sorted(map(str, data), key=lambda name: name != f"{fitted.name}_X"):
+        values = data[name]
+        if values.dtype.kind in "biuf" and (*values.shape, 1)[1:2] == (len(encoding.columns),):
+            matrix = np.ascontiguousarray(values, np.float64).reshape(len(values), -1)
+            if name == f"{fitted.name}_X" or zlib.crc32(matrix.data) == checksum:
+                return encoding.codes(matrix)
+    return None
 
 
 def _finished(forests: xr.DataArray, name: str) -> xr.DataArray:

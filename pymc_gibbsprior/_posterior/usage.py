@@ -1,6 +1,6 @@
 """The features that each draw uses, and those of them that are relevant in it."""
 
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,14 +27,23 @@ class Usage(NamedTuple):
 
     def join(self, other: "Usage") -> "Usage":
         """Return what either of two ensembles with the same features uses, or finds relevant."""
-        features = np.union1d(self.features, other.features)
-        counts = np.zeros((len(self.counts), len(features)), np.int32)
-        is_relevant = np.zeros(counts.shape, bool)
-        for each in (self, other):
-            places = np.searchsorted(features, each.features)
-            counts[:, places] += each.counts
-            is_relevant[:, places] |= each.events["relevance"]
-        return Usage(features, counts, is_relevant, self.inverse_concentration)
+        parts = ((each.features, each.counts, each.events["relevance"]) for each in (self, other))
+        features, counts, is_relevant = map(np.hstack, zip(*parts, strict=True))
+        both = Usage(features, counts, is_relevant, self.inverse_concentration)
+        return both.merged(np.arange(features.max(initial=0) + 1))
+
+    def merged(self, unit_of: NDArray[np.intp]) -> "Usage":
+        """Return that of some units, each of which is relevant if any of its features is."""
+        units, places = np.unique(unit_of[self.features], return_inverse=True)
+
+        def added(values: NDArray[Any]) -> NDArray[np.int32]:
+            total = np.zeros((len(units), len(values)), np.int32)
+            for place, column in zip(places, values.T, strict=True):
+                total[place] += column
+            return total.T
+
+        is_relevant = None if self.is_relevant is None else added(self.is_relevant) > 0
+        return Usage(units, added(self.counts), is_relevant, self.inverse_concentration)
 
 
 def read_usage(fitted: Fitted) -> Usage:

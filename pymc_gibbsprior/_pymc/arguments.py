@@ -14,6 +14,7 @@ from pytensor.xtensor.type import XTensorVariable
 
 from .. import _validation as checks
 from .._data.columns import Rows
+from .._data.copies import warn_of_copies
 from .._data.encoding import Matrix, learn_encoding
 from .._data.features import read_groups, read_included, read_monotone, read_weights
 from .._data.grid import find_candidates
@@ -123,6 +124,7 @@ def build_ensemble(
         n_rows=n_rows,
         column_marks=np.where(is_usable, column_marks(codes), np.nan),
     )
+    warn_of_copies(codes, ensemble.schema, is_usable)
     is_to_size = given.m is None and of_classes() not in sizes.from_Y
     if is_to_size and Y is not None and (more := trees_by_pilot(ensemble, codes, Y)) > m:
         branching = _read_branching(given, more, learner)

@@ -32,6 +32,7 @@ from .._mcmc.paths.gaussian import GaussianPath
 from .._mcmc.paths.general import GeneralPath
 from .._mcmc.paths.latent import LatentPath
 from .._mcmc.plans import Work
+from .._mcmc.relevance import information_in_a_part
 from .._mcmc.sampler import Sampler, SamplerState
 from .._mcmc.sizing import signal_of, trees_for
 from .._validation import check_integer, check_real, listing, name_id, warn
@@ -116,6 +117,9 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         "ensemble_loglik": (np.float64, []),
         "advised_m": (np.int64, []),
         "beta": (np.float64, []),
+        "information": (np.float64, []),
+        "information_part": (np.int64, []),
+        "relative_outputs": (bool, []),
         "gaussian_path": (bool, []),
         "latent_path": (bool, []),
         "sweeps": (np.int64, []),
@@ -227,7 +231,14 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         found, statistics = self._monitor.observe(self.seen, chain, report, point, bool(self.tune))
         found, self._unreported = self._unreported + found, []
         signal = signal_of(chain.fit, report.target.likelihood.curvature)
+        part, information = 0, math.nan
+        if not self.tune and chain.n_rows:
+            likelihood = report.target.likelihood
+            part, information = information_in_a_part(chain.fit, self.ensemble.scale, likelihood)
         statistics |= {
+            "information": information,
+            "information_part": part,
+            "relative_outputs": self._shifts.has_relative_outputs,
             "warning": self._reporter.report(found, self._fit_id),
             "ensemble_id": name_id(self.ensemble.name),
             "model_size": chain.size,

@@ -52,18 +52,18 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     @property
     def feature_importances_(self) -> Floats:
-        """The `relevance` of each column of X, and 0 for those that are no candidates."""
+        """The `relevance` of each column of X. A set of substitutes has its own in one of them.
+
+        The set's other members have 0, as have the columns that are no candidates.
+        """
         check_is_fitted(self)
-        return np.array(self._relevance().reindex(self._columns.names, fill_value=0.0))
+        relevance = relevance_of(self._design, self.idata_).probabilities.mean
+        return np.array(relevance.reindex(self._columns.names, fill_value=0.0))
 
     def get_support(self, indices: bool = False) -> NDArray[Any]:
         """Mark the columns of X that `select` takes or, with `indices`, give their positions."""
         is_selected = self.feature_importances_ >= 0.5
         return np.flatnonzero(is_selected) if indices else is_selected
-
-    def _relevance(self) -> pd.Series:
-        """Return that of each candidate, from the highest."""
-        return relevance_of(self._design, self.idata_).mean.rename("relevance")
 
     def _settings(self, seed: Any) -> Settings:
         """Check the arguments that every estimator has."""

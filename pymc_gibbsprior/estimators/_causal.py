@@ -20,9 +20,10 @@ from .._kernels.arrays import Floats
 from .._posterior.agreement import Estimates
 from .._validation import warn
 from ._base import Estimator
+from ._findings import findings
 from ._inputs import Mask, as_list, column_of, read_column, read_table
 from ._predictors import GibbsClassifier
-from ._problems import unchecked
+from ._problems import relevance_of, unchecked
 from ._regression import chunks_of
 from ._summary import Summary, intervals
 
@@ -268,18 +269,25 @@ class GibbsCausal(Estimator):
         average = self._averages(subsets | matched, prob)
         arms = {arm: self.propensity_[subsets[arm]] for arm in ("treated", "untreated")}
         spread = [np.quantile(values, [0, 0.25, 0.5, 0.75, 1]) for values in arms.values()]
+        selection = relevance_of(self._study, self.idata_)
+        relevance = selection.probabilities.mean.rename("relevance")
         tables = {
-            "average": average,
-            "modifiers": self._relevance().to_frame(),
-            "overlap": pd.DataFrame(spread, list(arms), ["min", "25%", "50%", "75%", "max"]),
+            "average": (
+                f"Average effects, with {prob:.0%} intervals, and the share of their rows that is "
+                "unmatched in the other arm",
+                average,
+            ),
+            "modifiers": (
+                f"Modifiers. The probability of none is {self.p_constant_:.2f}",
+                relevance.to_frame(),
+            ),
+            **findings(self.idata_, self._study.selector, selection, prob),
+            "overlap": (
+                "The propensity in each arm",
+                pd.DataFrame(spread, list(arms), ["min", "25%", "50%", "75%", "max"]),
+            ),
         }
-        captions = {
-            "average": f"Average effects, with {prob:.0%} intervals, and the share of their rows "
-            "that is unmatched in the other arm",
-            "modifiers": f"Modifiers. The probability of none is {self.p_constant_:.2f}",
-            "overlap": "The propensity in each arm",
-        }
-        return Summary(tables, captions, self._problems() + unchecked(self.idata_))
+        return Summary.of(tables, relevance, self._problems() + unchecked(self.idata_))
 
 
 def _read_treatment(treatment: Any, table: pd.DataFrame, rows: Rows) -> tuple[pd.DataFrame, Mask]:

@@ -22,9 +22,10 @@ from ._base import Estimator, ensemble_of
 from ._classes import read_classes
 from ._families import Classes, Poisson
 from ._family import Family
+from ._findings import findings
 from ._groups import Groups, even_levels
 from ._inputs import Mask, check_prob, column_of, read_column, read_table, read_weights
-from ._problems import unchecked
+from ._problems import relevance_of, unchecked
 from ._regression import DRAWS, Regression
 from ._responses import read_numbers
 from ._summary import Summary, intervals
@@ -77,7 +78,11 @@ class _Predictor(Estimator):
 
         `summary["effects"]` has each feature's relevance and [contrasts][pymc_gibbsprior.effects],
         and `summary["variance"]` the shares of f, of each grouping and of the rows. With the family
-        "auto", `summary["noise"]` has the noise at some values of y. `problems` lists the
+        "auto", `summary["noise"]` has the noise at some values of y. Where there are any,
+        `summary["substitutes"]` has the sets that stand for each other, `summary["pairs"]` the pairs
+        that act together, and `summary["spread"]` the features that carry a signal which none holds
+        alone. Only selected features are printed. Effects are computed for those or for the first
+        20, and for a column's 20 commonest levels. `problems` lists the
         reasons not to trust them, and `is_reliable` says that there are none.
 
         For survival, the effects are on the mean up to a `time`, at which by default about a fifth
@@ -89,7 +94,9 @@ class _Predictor(Estimator):
         regression, options = self._regression, {} if time is None else {"time": time}
         if options and not isinstance(regression, SurvivalRegression):
             raise ValueError("`time` needs the family 'survival'.")
-        found, relevance = regression.effects(self.idata_, prob, **options), self._relevance()
+        selection = relevance_of(regression, self.idata_)
+        relevance = selection.probabilities.mean.rename("relevance")
+        found, shares = regression.effects(self.idata_, prob, selection, **options), {}
         for name, (caption, table) in found.items():
             if "from" in table:  # in the order of relevance
                 table = relevance.reset_index().merge(table, "left").set_index("feature")
@@ -99,9 +106,10 @@ class _Predictor(Estimator):
             caption = "Shares of the variance, on the scale of f"
             caption += ", leaving out the noise" * ("rows" not in parts)
             found["variance"] = caption, intervals(shares, prob)
+        share = shares["f"].mean() if "rows" in shares else None
         found |= regression.learned(self.idata_, prob)
-        captions, tables = ({name: pair[i] for name, pair in found.items()} for i in range(2))
-        return Summary(tables, captions, self._problems() + unchecked(self.idata_))
+        found |= findings(self.idata_, regression.selector, selection, prob, share)
+        return Summary.of(found, relevance, self._problems() + unchecked(self.idata_))
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

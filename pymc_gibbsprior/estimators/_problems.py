@@ -19,8 +19,8 @@ from .._posterior.agreement import (
     doubts_of_probabilities,
 )
 from .._posterior.checks import find_faults
-from .._posterior.probabilities import Probabilities, probabilities_of
 from .._posterior.statistics import own_statistics
+from .._posterior.substitutes import Grouped, grouped
 from .._posterior.trace import find_ensemble
 from .._posterior.usage import Usage, read_usage
 
@@ -88,10 +88,10 @@ def unchecked(idata: xr.DataTree) -> list[str]:
     return [f"The checks need at least 2 `chains` of {ENOUGH_DRAWS} `draws`."]
 
 
-def relevance_of(design: Design, idata: xr.DataTree) -> Probabilities:
-    """Return that of each candidate."""
+def relevance_of(design: Design, idata: xr.DataTree, groups: Any = "auto") -> Grouped:
+    """Return that of each candidate, or of its set."""
     fits = [find_ensemble(idata, name) for name in design.selectors(idata)]
-    return probabilities_of(fits[0], functools.reduce(Usage.join, map(read_usage, fits)))
+    return grouped(idata, fits[0], functools.reduce(Usage.join, map(read_usage, fits)), groups)
 
 
 def find_doubts(design: Design, idata: xr.DataTree, threshold: float | None = 0.5) -> list[Doubt]:
@@ -99,7 +99,7 @@ def find_doubts(design: Design, idata: xr.DataTree, threshold: float | None = 0.
 
     With no `threshold`, every relevance must be precise, and the estimates wait until it is.
     """
-    relevance = relevance_of(design, idata)
+    relevance = relevance_of(design, idata, threshold and "auto").probabilities
     doubts = doubts_of_probabilities(relevance, threshold)
     if relevance.draws.shape[1] >= ENOUGH_DRAWS and not (doubts and threshold is None):
         selected = relevance.mean.index[relevance.mean >= 0.5].tolist()

@@ -20,7 +20,8 @@ from .._posterior.agreement import Estimates
 from .._posterior.effects.contrasts import EFFECTS, contrasts, rough_contrasts
 from .._posterior.effects.curves import Curves
 from .._posterior.effects.grids import Grid, read_contrasts
-from .._posterior.trace import MAIN_ENSEMBLE, find_ensemble
+from .._posterior.substitutes import Grouped
+from .._posterior.trace import MAIN_ENSEMBLE, find_ensemble, training_codes
 from .._validation import name_id
 from ._family import Family, Parameters, Tables
 from ._groups import Groups
@@ -30,6 +31,8 @@ DRAWS = ("chain", "draw")
 _CHUNK = 2**23  # values of f that are held at once
 _TYPICAL_ROWS = 1000
 _TYPICAL_DRAWS = 1000
+_MOST_ROWS = 2000  # that a summary averages over
+_LEADING, _MOST_LEVELS = 20, 20  # the features whose effects it has at least, and their levels
 _FEW_ROWS, _FEW_DRAWS = 50, 500  # which are enough to tell whether an effect would repeat
 
 
@@ -111,14 +114,32 @@ class Regression:
         """Name the ensembles in which a feature counts as relevant."""
         return [self.selector]
 
-    def effects(self, idata: xr.DataTree, prob: float) -> Tables:
+    def effects(self, idata: xr.DataTree, prob: float, found: Grouped) -> Tables:
         """Return the contrasts in the family's expected value, over the training rows."""
         curves = self._curves(thinned(idata), self._typical_rows())
         caption = (
             f"Relevance, and the change in {self.family.effect_on} as a feature goes from one "
             f"value to another, with {prob:.0%} intervals"
         )
-        return {"effects": (caption, contrasts(curves, check_prob(prob)[0])[0])}
+        grids = self._reported_grids(idata, found)
+        return {"effects": (caption, contrasts(curves, grids, check_prob(prob)[0])[0])}
+
+    def _reported_grids(self, idata: xr.DataTree, found: Grouped) -> list[Grid]:
+        """Take the leading features, with their commonest levels, and move a set as a whole."""
+        relevance, fitted = found.probabilities.mean, find_ensemble(idata, "mu")
+        codes, grids = training_codes(idata, fitted), []
+        assert codes is not None
+        leading = relevance.index[: max((relevance >= 0.5).sum(), _LEADING)].tolist()
+        for grid in self._grids(idata, leading):
+            if grid.shape[0] > _MOST_LEVELS:
+                counts = pd.Series(codes[:, grid.positions[0]]).value_counts(dropna=False)
+                counts = counts.reindex(grid.axes[0].points[:-1]).fillna(0).to_numpy()
+                commonest = np.argsort(-counts, kind="stable")[: _MOST_LEVELS - 1]
+                grid = grid.with_points([*np.sort(commonest), -1])
+            if others := found.sets.get(grid.axes[0].name, [])[1:]:
+                grid = grid.followed_by(fitted.features.get_indexer(others).tolist(), codes)
+            grids.append(grid)
+        return grids
 
     def estimates(self, idata: xr.DataTree, selected: list[Label]) -> dict[str, Estimates]:
         """Return the groups' sds, and the effects of some features on a sample of the rows."""
@@ -171,13 +192,14 @@ class Regression:
         return self.family.learned(self.y, prob, **draws)
 
     def _typical_rows(self) -> pd.DataFrame:
-        """Return the table, with each row about as often as its weight says."""
+        """Return the table or a sample of it, with each row about as often as its weight says."""
         table = self.table
         if np.ptp(self.weights):
             n_rows = max(len(table), _TYPICAL_ROWS)
             levels = (np.arange(n_rows) + 0.5) / n_rows * self.weights.sum()
             table = table.iloc[np.searchsorted(self.weights.cumsum(), levels)]
-        return table.reset_index(drop=True)
+        rows = np.sort(np.random.default_rng(0).permutation(len(table))[:_MOST_ROWS])
+        return table.iloc[rows].reset_index(drop=True)
 
 
 def chunks_of(n_rows: int, idata: xr.DataTree, width: int = 1) -> list[slice]:

@@ -2,13 +2,16 @@
 
 import textwrap
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from .._kernels.arrays import Floats
+from ._family import Tables
 from ._inputs import check_prob
+
+_NAMED = 5  # of the features that are not selected
 
 
 @dataclass(frozen=True, repr=False)
@@ -18,6 +21,14 @@ class Summary:
     tables: dict[str, pd.DataFrame]
     captions: dict[str, str]
     problems: list[str]
+    unselected: pd.Series  # the relevance of the features whose rows are not printed
+
+    @classmethod
+    def of(cls, found: Tables, relevance: pd.Series, problems: list[str]) -> Self:
+        """Part the captions from their tables."""
+        captions = {name: caption for name, (caption, _) in found.items()}
+        tables = {name: table for name, (_, table) in found.items()}
+        return cls(tables, captions, problems, relevance[relevance < 0.5])
 
     @property
     def is_reliable(self) -> bool:
@@ -28,10 +39,18 @@ class Summary:
         return self.tables[name]
 
     def __repr__(self) -> str:
-        parts = [
-            f"{textwrap.fill(self.captions[name], 100)}\n{_as_text(table)}"
-            for name, table in self.tables.items()
-        ]
+        parts, left_out = [], self.unselected
+        for name, table in self.tables.items():
+            lines = [textwrap.fill(self.captions[name], 100)]
+            has_features = table.index.name == "feature"
+            shown = table[~table.index.isin(left_out.index)] if has_features else table
+            lines.append(_as_text(shown) if len(shown) else "No feature is selected.")
+            if has_features and "relevance" in table and len(left_out):
+                named = [f"{key} ({x:.2f})" for key, x in left_out.head(_NAMED).items()]
+                more = f", and {len(left_out) - _NAMED:,} more" * (len(left_out) > _NAMED)
+                lines.append(textwrap.fill(f"Not selected: {', '.join(named)}{more}.", 100))
+            if len(shown) or "relevance" in table:
+                parts.append("\n".join(lines))
         reasons = [
             textwrap.fill(f"- {text}", 100, subsequent_indent="  ") for text in self.problems
         ]

@@ -27,6 +27,7 @@ from .._kernels.stored.products import predict
 from .._posterior.agreement import Estimates
 from .._posterior.effects.contrasts import tabulate, with_each_point
 from .._posterior.effects.grids import Grid
+from .._posterior.substitutes import Grouped
 from .._posterior.trace import find_ensemble
 from .._posterior.transformation import outliving, read_horizons
 from ._families import Normal
@@ -162,7 +163,9 @@ class SurvivalRegression(Regression):
         places = (np.arange(n_rows) + 0.5) * len(order) // n_rows
         return table.iloc[order[places.astype(int)]].reset_index(drop=True)
 
-    def effects(self, idata: xr.DataTree, prob: float, time: float | None = None) -> Tables:
+    def effects(
+        self, idata: xr.DataTree, prob: float, found: Grouped, time: float | None = None
+    ) -> Tables:
         """Return the changes in the restricted mean and in survival, and the crossings."""
         start, end = self.family.times.follow_up
         time = self.usual_time if time is None else time
@@ -172,11 +175,11 @@ class SurvivalRegression(Regression):
             )
         idata = thinned(idata)
         middles, widths = pgp.transformation(idata).steps(time)  # type: ignore[attr-defined]
-        grids = self._grids(idata, None)
+        grids = self._reported_grids(idata, found)
         gaps = self._gaps(idata, self.spread_rows(idata), grids, np.r_[time, middles])
         in_means = {key: x[..., 1:] @ (widths * (middles < time)) for key, x in gaps.items()}
         at_time = {key: x[..., 0] for key, x in gaps.items()}
-        relevance = relevance_of(self, idata)
+        relevance = relevance_of(self, idata, found.sets).probabilities
         matters = dict(zip(relevance.used, np.moveaxis(relevance.draws, 2, 0), strict=True))
         crossings = {key: _cross(x) & matters.get(key, False) for key, x in gaps.items()}
         crossings = {"any feature": np.any(list(crossings.values()), axis=0)} | crossings
@@ -221,8 +224,8 @@ class SurvivalRegression(Regression):
 
         for draw, *forests in zip(np.ndindex(shape), *(f.forests() for f in fits), strict=True):
             used = {j for forest in forests for j in forest.split_columns.tolist()}
-            for batch in itertools.batched((x for x in grids if x.positions[0] in used), _BATCH):
-                rows = with_each_point(codes, [grid.axes[0] for grid in batch])
+            for batch in itertools.batched((x for x in grids if used & {*x.positions}), _BATCH):
+                rows = with_each_point(codes, list(batch))
                 f, *h = (predict(each, rows).reshape(len(codes), -1).T for each in forests)
                 stretch = np.exp(h[0] if h else np.asarray(idata["posterior"]["stretch"])[draw])
                 mu, own = _location(f + offsets[draw], stretch, pivot), heights[draw]

@@ -53,9 +53,7 @@ def _from_events(table: pd.DataFrame) -> Times:
         raise _refusal(f"y has the 4 columns {listing(table.columns)}, and no bounds among them.")
     refuse_rows(event, event.isna(), f"The column {event.name!r} of y is missing")
     if event.nunique() > 2:
-        found = (
-            f"The nearest is {event.name!r}, with {listing(event.unique().tolist(), 4)}."
-        )
+        found = f"The nearest is {event.name!r}, with {listing(event.unique().tolist(), 4)}."
         raise _refusal(f"No column of y says whether each time ended in an event. {found}")
     if _NO_EVENT.search(str(event.name)) and "uncensored" not in str(event.name).lower():
         raise ValueError(

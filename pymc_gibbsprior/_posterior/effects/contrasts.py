@@ -17,7 +17,7 @@ from ..progress import with_progress
 from ..trace import find_ensemble
 from ..transformation import response_link
 from .curves import Curves
-from .grids import Axis, Grid, read_contrasts
+from .grids import Grid, read_contrasts
 from .link import InverseLink, on_response_scale
 
 EFFECTS = "the effect of {}"  # as the subject of a doubt
@@ -75,17 +75,16 @@ def effects(
     tail = tail_of(ci_prob)
     fitted = find_ensemble(idata, var_name)
     link = response_link(idata, fitted, inverse_link, transformed)
-    table, changes = contrasts(Curves(fitted, *fitted.read(X), link), tail, features, reference)
+    curves = Curves(fitted, *fitted.read(X), link)
+    grids = read_contrasts(fitted, curves.codes, features, reference)
+    table, changes = contrasts(curves, grids, tail)
     warn_of_estimates(idata, fitted, EFFECTS, changes)
     return table
 
 
-def contrasts(
-    curves: Curves, tail: float, features: Any = None, reference: Any = None
-) -> tuple[pd.DataFrame, Estimates]:
+def contrasts(curves: Curves, grids: list[Grid], tail: float) -> tuple[pd.DataFrame, Estimates]:
     """Return the table of `effects`, with `tail` on each side of its intervals, and its draws."""
     fitted = curves.fitted
-    grids = read_contrasts(fitted, curves.codes, features, reference)
     changes = {
         grid.key: each.reshape(*fitted.shape, -1)
         for grid, each in zip(grids, _changes(curves, grids), strict=True)
@@ -110,10 +109,9 @@ def tabulate(
 
 def rough_contrasts(on: Curves, grids: list[Grid]) -> Estimates:
     """Return the draws of a few contrasts of each column, from one pass. It suits a few rows."""
-    fitted, axes = on.fitted, [grid.axes[0] for grid in grids]
-    axes = [axis._replace(points=axis.points[-_FEW_POINTS:]) for axis in axes]
-    ends = np.cumsum([len(axis.points) for axis in axes])
-    codes = fitted.imputed(with_each_point(on.codes, axes))
+    fitted, grids = on.fitted, [grid.with_points(slice(-_FEW_POINTS, None)) for grid in grids]
+    ends = np.cumsum([grid.shape[0] for grid in grids])
+    codes = fitted.imputed(with_each_point(on.codes, grids))
     f = fitted.for_each_draw(lambda forest: predict(forest, codes))
     coords = {"row": on.rows.to_numpy(), "point": np.arange(ends[-1])}
     f = f.reshape(*f.shape[:2], len(on.codes), -1)
@@ -124,12 +122,12 @@ def rough_contrasts(on: Curves, grids: list[Grid]) -> Estimates:
     }
 
 
-def with_each_point(codes: Codes, axes: list[Axis]) -> Codes:
-    """Return each row once for each point of each axis, with that column set to that point."""
-    points = [(axis.position, point) for axis in axes for point in axis.points]
+def with_each_point(codes: Codes, grids: list[Grid]) -> Codes:
+    """Return each row once for each point of each grid, with its columns set to that point."""
+    points = [(g.positions, x) for g in grids for x in g.as_columns()[g.positions].T]
     changed = np.repeat(codes[:, None], len(points), axis=1)
-    for k, (column, point) in enumerate(points):
-        changed[:, k, column] = point
+    for k, (columns, point) in enumerate(points):
+        changed[:, k, columns] = point
     return changed.reshape(-1, codes.shape[1])
 
 
@@ -141,10 +139,10 @@ def _changes(on: Curves, grids: list[Grid]) -> list[Floats]:
     if on.inverse_link is None:
         return [means.to_numpy() for means in on.means(grids).values()]
     fitted = on.fitted
-    columns = [grid.positions[0] for grid in grids]
-    is_used = np.array([np.isin(columns, forest.split_columns) for forest in fitted.forests()])
-    results = []
-    for grid, uses in with_progress(zip(grids, is_used.T, strict=True), len(grids), "Columns"):
+    used, results = [forest.split_columns for forest in fitted.forests()], []
+    columns, draws = np.concatenate(used), np.repeat(np.arange(len(used)), list(map(len, used)))
+    for grid in with_progress(grids, len(grids), "Columns"):
+        uses = np.bincount(draws[np.isin(columns, grid.positions)], minlength=len(used)) > 0
         changes = np.zeros((len(uses), len(fitted.first.constant) * (grid.shape[0] - 1)))
         for places, part in on.parts(uses):
             changes[places] = part.means([grid])[grid.key].to_numpy().reshape(len(places), -1)

@@ -42,7 +42,7 @@ class Curves:
     def means(self, grids: list[Grid]) -> dict[Key, xr.DataArray]:
         """Return, by key, each draw's mean over the rows."""
         is_plain = adds_a_constant(self.inverse_link, self.fitted)
-        plain = [grid for grid in grids if len(grid.axes) == 1 and is_plain.any()]
+        plain = [grid for grid in grids if len(grid.positions) == 1 and is_plain.any()]
         known = dict(zip((grid.key for grid in plain), self._plain_means(plain), strict=True))
         for grid in plain:
             means = known[grid.key] = on_response_scale(

@@ -18,6 +18,7 @@ type Key = Label | tuple[Label, Label]
 
 DIMS = ("value", "value_2")
 _USUAL_SIZE = 25
+_NEAR = 8  # rows beside the nearest one
 
 
 class Axis(NamedTuple):
@@ -34,6 +35,7 @@ class Grid(NamedTuple):
 
     axes: tuple[Axis, ...]
     has_reference: bool = False
+    followers: tuple[Axis, ...] = ()  # columns that move in step with a single axis
 
     @property
     def key(self) -> Key:
@@ -44,7 +46,7 @@ class Grid(NamedTuple):
     @property
     def positions(self) -> list[int]:
         """The columns."""
-        return [axis.position for axis in self.axes]
+        return [axis.position for axis in self.axes + self.followers]
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -60,8 +62,32 @@ class Grid(NamedTuple):
         """Return every combination of points, as the last (columns, rows) of a table of zeros."""
         table = np.zeros((max(self.positions) + 1, np.prod(self.shape)))
         mesh = np.meshgrid(*(axis.points for axis in self.axes), indexing="ij")
-        table[self.positions] = np.reshape(mesh, (len(mesh), -1))
+        table[self.positions] = [*map(np.ravel, mesh), *(axis.points for axis in self.followers)]
         return table
+
+    def with_points(self, places: Any) -> "Grid":
+        """Return some of the points of a single axis."""
+        first, *others = (
+            axis._replace(points=axis.points[places], labels=axis.labels[places])
+            for axis in self.axes + self.followers
+        )
+        return Grid((first,), self.has_reference, tuple(others))
+
+    def followed_by(self, columns: list[int], codes: Matrix) -> "Grid":
+        """Move other columns too, each to its middle value in the rows nearest to each point."""
+        [axis] = self.axes
+        own = codes[:, axis.position]
+        gaps = np.nan_to_num(np.abs(own - axis.points[:, None]), nan=np.inf)
+        gaps[np.isnan(axis.points)[:, None] & np.isnan(own)] = 0.0
+        near = (
+            np.sort(codes[gap <= np.sort(gap)[min(_NEAR, len(gap) - 1)]][:, columns], 0)
+            for gap in gaps
+        )
+        middles = np.transpose([values[len(values) // 2] for values in near])
+        others = zip(columns, middles, strict=True)
+        return self._replace(
+            followers=tuple(axis._replace(position=j, points=x) for j, x in others)
+        )
 
 
 def read_grids(

@@ -1,6 +1,5 @@
 """How the variables matter: predictions, partial dependence and interactions."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, overload
 
@@ -177,47 +176,3 @@ def partial_dependence(
         of_grid = curves.individual if individual else curves.accumulated
         return {each.key: of_grid(each) for each in grids}
     return curves.means(grids)
-
-
-def interactions(idata: xr.DataTree, var_name: str | None = None) -> pd.DataFrame:
-    """Return the posterior probability that two features share a branch or a product.
-
-    Small ensembles aside, the prior alone puts most pairs of useful features on some branch, so
-    `prob` can be near 1 for a pair that is additive. `count` then separates them.
-
-    Parameters
-    ----------
-    idata : DataTree
-    var_name : str, optional
-
-    Returns
-    -------
-    DataFrame
-        Indexed by the pair, strongest first, without the pairs that never meet. `prob` is the
-        share of draws in which they meet, and `count` the mean number of splits on one of them
-        that lie below a split on the other.
-
-    Examples
-    --------
-    >>> list(pgp.interactions(idata))
-    ['prob', 'count']
-    """
-    fitted = find_ensemble(idata, var_name)
-    names = fitted.schema.features.names
-    of_column = fitted.schema.features.of_column.tolist()
-    draws: Counter[tuple[int, int]] = Counter()
-    meetings: Counter[tuple[int, int]] = Counter()
-    for forest in fitted.forests():
-        pairs = []
-        above = {-1: frozenset[int]()}
-        for node, (_, column, parent) in enumerate(forest.outline.tolist()):
-            if column >= 0:
-                own = of_column[column]
-                pairs += [(min(own, other), max(own, other)) for other in above[parent] - {own}]
-                above[node] = above[parent] | {own}
-        meetings.update(pairs)
-        draws.update(set(pairs))
-    rows = [(names[a], names[b], draws[a, b], meetings[a, b]) for a, b in sorted(draws)]
-    table = pd.DataFrame(rows, columns=["feature_1", "feature_2", "prob", "count"])
-    table = table.set_index(["feature_1", "feature_2"]) / np.prod(fitted.shape)
-    return table.sort_values(["prob", "count"], ascending=False)

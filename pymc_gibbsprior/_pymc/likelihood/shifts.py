@@ -70,7 +70,8 @@ class LocationShifts:
             options = (_Line(shifted, offset, ratio) for ratio in (-1.0, 1.0, None))
             self.lines += itertools.islice(filter(self._is_flat, options), 1)
         common = _Line(np.ones(len(scale)), Offset(), 0.0)
-        if len(scale) > 1 and self._is_flat(common):
+        self.has_relative_outputs = len(scale) > 1 and self._is_flat(common)  # as a softmax has
+        if self.has_relative_outputs:
             self.lines.append(common)
         for line in self.lines:  # so that forked chains do not each compile it
             line.offset.speed_up()

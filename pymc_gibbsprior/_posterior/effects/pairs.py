@@ -1,0 +1,214 @@
+"""Which features act together.
+
+A leaf is its value times a factor A in one feature, a factor B in another, and a factor in the
+rest. The pair's interaction d is the sum over the leaves of that product, with A and B less their
+means. Where the two are correlated, a product can also bend the curve of one of them alone, so what
+a curve in each could do is taken out of d. It is then judged as a feature's change in f is.
+"""
+
+import functools
+import math
+from collections import Counter
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy import linalg
+
+from ..._data.correlation import curve_basis
+from ..._kernels.arrays import Codes, Floats, Integers
+from ..._kernels.stored.products import products_of
+from ..._kernels.stored.vector import StoredForest
+from ..._mcmc.relevance import PARTS, THRESHOLD, bounded_scores
+from ..._validation import tail_of
+from ..checks import warn_of_faults
+from ..statistics import own_statistics
+from ..trace import Fitted, find_ensemble, training_codes
+
+_MOST_ROWS, _MOST_DRAWS = 1000, 500
+_DRAWS_TO_SORT = 40  # that give the rows' order in f
+_LEVELS = ["feature_1", "feature_2"]
+
+
+def interactions(
+    idata: xr.DataTree, var_name: str | None = None, *, X: Any = None, ci_prob: float = 0.9
+) -> pd.DataFrame:
+    """Return the pairs of features that act together, on the scale of f, strongest first.
+
+    Effects that add up on the scale of f, such as a logit or a transformed y, do not interact here,
+    though they may on the scale of the mean. It warns of faults as `inclusion` does.
+
+    Parameters
+    ----------
+    idata : DataTree
+    var_name : str, optional
+        The ensemble. It may be left out where the model has one.
+    X : table or array, optional
+        The training table. Give it to get `relevance` and `share`.
+    ci_prob : float
+        The probability of the equal-tailed interval.
+
+    Returns
+    -------
+    DataFrame
+        Indexed by the pair, without the pairs that never share a branch or a product.
+
+        - `prob` is the share of draws in which they do, and `count` the mean number of splits on
+          one that lie below a split on the other. Useful features meet by chance, so neither of
+          these is evidence of an interaction.
+        - `relevance` is the probability that their interaction stands above the noise. It is NaN
+          for a trace of an earlier version.
+        - `share` is that interaction's share of the variance of f, between `share_low` and
+          `share_high`. With several outputs it is the mean over them.
+
+    Examples
+    --------
+    >>> list(pgp.interactions(idata))
+    ['prob', 'count']
+    >>> table = pgp.interactions(idata, X=X)
+    >>> found = table[table["relevance"] >= 0.5]
+    """
+    tail, fitted = tail_of(ci_prob), find_ensemble(idata, var_name)
+    table = _meetings(fitted).sort_values(["prob", "count"], ascending=False)
+    codes = training_codes(idata, fitted) if X is None else fitted.read(X)[0]
+    if X is not None:
+        warn_of_faults(idata, fitted)
+    if codes is not None:
+        measured = measure_pairs(idata, fitted, codes, tail)
+        table = table.join(measured).fillna(dict.fromkeys(measured.dropna(axis=1), 0.0))
+        table = table.sort_values(["relevance", "share"], ascending=False, kind="stable")
+    if X is None:
+        return table[["prob", "count"]]
+    return table.rename_axis(columns="on the scale of f")
+
+
+def _meetings(fitted: Fitted) -> pd.DataFrame:
+    names = fitted.schema.features.names
+    of_column = fitted.schema.features.of_column.tolist()
+    draws: Counter[tuple[int, int]] = Counter()
+    meetings: Counter[tuple[int, int]] = Counter()
+    for forest in fitted.forests():
+        pairs = []
+        above = {-1: frozenset[int]()}
+        for node, (_, column, parent) in enumerate(forest.outline.tolist()):
+            if column >= 0:
+                own = of_column[column]
+                pairs += [(min(own, other), max(own, other)) for other in above[parent] - {own}]
+                above[node] = above[parent] | {own}
+        meetings.update(pairs)
+        draws.update(set(pairs))
+    rows = [(names[a], names[b], draws[a, b], meetings[a, b]) for a, b in sorted(draws)]
+    table = pd.DataFrame(rows, columns=[*_LEVELS, "prob", "count"])
+    return table.set_index(_LEVELS) / np.prod(fitted.shape)
+
+
+def measure_pairs(
+    idata: xr.DataTree,
+    fitted: Fitted,
+    codes: Codes,
+    tail: float,
+    units: Integers | None = None,
+    names: Collection[Any] | None = None,
+) -> pd.DataFrame:
+    """Return `relevance` and `share`. `units` has each column's place in `names`, or -1 for none."""
+    units = fitted.schema.features.of_column if units is None else units
+    labels, some = list(fitted.features if names is None else names), fitted.thinned(_MOST_DRAWS)
+    pairs = _Pairs(idata, fitted, codes, units)
+    found: dict[tuple[int, int], Floats] = {}
+    for number, forest in enumerate(some.forests()):
+        for pair, *values in zip(*pairs.judge(forest), strict=True):
+            found.setdefault(pair, np.zeros((2, math.prod(some.shape))))[:, number] = values
+    unknown = 0.0 if pairs.information.all() else np.nan
+    rows = [
+        (
+            labels[a],
+            labels[b],
+            x[0].mean() + unknown,
+            x[1].mean(),
+            *np.quantile(x[1], [tail, 1 - tail]),
+        )
+        for (a, b), x in found.items()
+    ]
+    table = pd.DataFrame(rows, columns=[*_LEVELS, "relevance", "share", "share_low", "share_high"])
+    return (
+        table.set_index(_LEVELS).astype(float).sort_values(["relevance", "share"], ascending=False)
+    )
+
+
+class _Pairs:
+    """The interactions of each draw, on a sample of the rows."""
+
+    def __init__(self, idata: xr.DataTree, fitted: Fitted, codes: Codes, units: Integers) -> None:
+        rows = np.sort(np.random.default_rng(0).permutation(len(codes))[:_MOST_ROWS])
+        self._times = len(codes) / len(rows)
+        self._codes, self._units = fitted.imputed(codes[rows]), units
+        self._columns, self._schema = np.ascontiguousarray(self._codes.T), fitted.schema
+        statistics = own_statistics(idata, fitted)
+        self._is_relative = bool(np.nan_to_num(statistics.get("relative_outputs", 0)).any())
+        few = fitted.thinned(_DRAWS_TO_SORT)
+        f = few.for_each_draw(lambda forest: few.predict(forest, self._codes)).mean(axis=0)
+        self.information = _information(statistics, f)
+        total = (self.information / self.information.sum(1, keepdims=True).clip(1e-300)).sum(0)
+        self._roots = np.sqrt(total if total.all() else np.ones(len(rows)))
+        self._curves = functools.lru_cache(1000)(self._curves_of)
+        self._own = functools.cache(self._own_of)
+
+    def _own_of(self, unit: int) -> tuple[Floats, float]:
+        """Return a basis of one feature's curves, and how even a change in it can be at most."""
+        columns = np.flatnonzero(self._units == unit)
+        counts = np.unique(np.nan_to_num(self._codes[:, columns]), axis=0, return_counts=True)[1]
+        differ = 1 - counts @ counts / counts.sum() ** 2
+        return curve_basis(self._codes, self._schema, columns), min(2 * differ, 1.0)
+
+    def _curves_of(self, first: int, second: int) -> Floats:
+        both = np.hstack([self._own(first)[0], self._own(second)[0]])
+        return np.asarray(linalg.orth(self._roots[:, None] * both, 1e-8))
+
+    @np.errstate(all="ignore")
+    def judge(self, forest: StoredForest) -> tuple[list[tuple[int, int]], Any, Any]:
+        """Return a draw's pairs, whether each stands above the noise, and their shares."""
+        leaves, n_rows = products_of(forest), len(self._codes)
+        labels = leaves.labels(self._units)
+        leaf, a, b = np.nonzero((labels[:, :, None] >= 0) & (labels[:, :, None] < labels[:, None]))
+        if not len(leaf):
+            return [], [], []
+        *ends, leaf = np.unique([labels[leaf, a], labels[leaf, b], leaf], axis=1)
+        pairs, places = np.unique(ends, axis=1, return_inverse=True)
+        using, rows = leaves.of_leaves(leaf), np.arange(n_rows)
+        first, second = (labels[leaf] == end[:, None] for end in ends)
+        products = using.factor(~first & ~second).weights(self._columns, rows)
+        for steps in (first, second):
+            factor = using.factor(steps).weights(self._columns, rows)
+            products *= factor - factor.mean(axis=1, keepdims=True)
+        starts = np.flatnonzero(np.diff(places.ravel(), prepend=-1))
+        changes = np.add.reduceat(using.values.T[..., None] * products[:, None], starts)
+        keys, fit = list(zip(*pairs.tolist(), strict=True)), leaves.total(self._columns)
+        for change, key in zip(changes, keys, strict=True):
+            curves = self._curves(*key)
+            change -= (change * self._roots) @ curves @ curves.T / self._roots
+        if self._is_relative:
+            changes, fit = changes - changes.mean(1, keepdims=True), fit - fit.mean(0)
+        z_squared = np.einsum("pon,pon,on->p", changes, changes, self.information)
+        n_moved = n_rows * np.array([self._own(a)[1] * self._own(b)[1] for a, b in keys])
+        changes = np.ascontiguousarray(math.sqrt(2) * changes)  # as a shuffle would make them
+        scores, totals = bounded_scores(changes, n_moved, fit, z_squared, self._times)
+        return keys, scores > THRESHOLD, totals / (2 * fit.size)
+
+
+def _information(statistics: dict[str, xr.DataArray], f: Floats) -> Floats:
+    """Share out among some rows what the sampler recorded, or give 0 if there is no record.
+
+    Each draw has the information of one output, in the rows where it is in one fifth of its range.
+    """
+    parts, values = (
+        np.ravel(statistics.get(name, np.nan)) for name in ("information_part", "information")
+    )
+    records = pd.Series(values, parts).dropna()
+    means = records.groupby(level=0).mean().reindex(range(len(f) * PARTS)).to_numpy()
+    table = pd.DataFrame(means.reshape(len(f), PARTS).T)
+    sums = table.fillna(table.mean()).fillna(0.0).to_numpy().T
+    sums = np.maximum(sums, 1e-3 * sums.max(axis=1, keepdims=True).clip(0))
+    ranks = f.argsort(axis=1, kind="stable").argsort(axis=1)
+    return np.take_along_axis(sums, ranks * PARTS // f.shape[1], axis=1) * PARTS / f.shape[1]
