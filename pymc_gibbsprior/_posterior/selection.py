@@ -1,8 +1,7 @@
 """Which variables matter."""
 
 from collections import Counter
-from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -15,11 +14,10 @@ from .agreement import doubts_of_probabilities
 from .bayes_factor import bayes_factors
 from .checks import warn_of_faults
 from .probabilities import probabilities_of
-from .substitutes import as_finding, grouped, spread_signal
+from .spread import find_spread
+from .substitutes import Groups, as_finding, grouped
 from .trace import Fitted, find_ensemble
 from .usage import read_usage
-
-type Groups = Mapping[Any, Any] | Literal["auto"] | None
 
 
 def split_counts(idata: xr.DataTree, var_name: str | None = None) -> xr.DataArray:
@@ -98,7 +96,7 @@ def inclusion(
     fitted = find_ensemble(idata, var_name)
     usage = read_usage(fitted)
     alone = {"prior": fitted.prior_inclusion, "bayes_factor": bayes_factors(fitted, usage)}
-    _, sets, usage, names = grouped(idata, fitted, usage, groups)
+    _, sets, usage, names, _ = grouped(idata, fitted, usage, groups)
     evidence = pd.DataFrame(alone, fitted.features).drop(list(sets), errors="ignore")
     found = {by: probabilities_of(fitted, usage, by, names) for by in usage.events}
     splits = np.zeros(len(names))
@@ -164,7 +162,9 @@ def select(
     fitted = find_ensemble(idata, var_name)
     is_auto = isinstance(groups, str) and groups == "auto"
     groups = None if is_auto and by == "prob" else groups
-    probabilities, sets, *_ = grouped(idata, fitted, read_usage(fitted), groups, by, threshold)
+    probabilities, sets, *_ = found = grouped(
+        idata, fitted, read_usage(fitted), groups, by, threshold
+    )
     prob = probabilities.mean.to_numpy()
     if fdr is None:
         n = int((prob >= threshold).sum())
@@ -173,12 +173,11 @@ def select(
         n = int(((false_share <= fdr + 1e-12) & (prob > 0)).sum())
         threshold = np.r_[1.0, prob, 0.0][n : n + 2].mean()
     warn_of_faults(idata, fitted, doubts_of_probabilities(probabilities, threshold))
-    chance, carriers = spread_signal(probabilities, threshold)
-    if len(carriers) and not n and by == "relevance":
+    if prob[0] < 0.5 and not n and (spread := find_spread(idata, fitted, found, [])):
         warn(
-            "Nothing is selected, but there is signal: the probability that some feature matters "
-            f"is {chance:.2f}. It is spread over too many substitutes for any set to hold. "
-            f"{listing(carriers.index[:5])} carry it most often, and `inclusion` has them all."
+            f"Nothing is selected, but there is signal, with probability {spread.probability:.2f}. "
+            "It is spread over too many substitutes for any set to hold. The features that carry "
+            f"it most often are {listing(spread.carriers.index[:5])}. `inclusion` has them all."
         )
     selected = probabilities.mean.index[:n].tolist()
     return [as_finding(sets[name]) if is_auto and name in sets else name for name in selected]

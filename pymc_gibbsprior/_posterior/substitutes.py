@@ -1,11 +1,11 @@
-"""Sets of features that stand for each other, and signal that no such set can hold.
+"""Sets of features that stand for each other.
 
 A draw needs only one of several near-copies, so they split their probability. A set is relevant in
 a draw if any of its members is.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,18 +15,18 @@ from .._data.copies import find_copies
 from .._data.correlation import feature_correlations
 from .._data.features import regroup
 from .._data.tables import Label
-from .._kernels.arrays import Floats
+from .._kernels.arrays import Floats, Integers
 from .._validation import listing
 from .probabilities import Probabilities, probabilities_of
 from .trace import Fitted, training_codes
 from .usage import Usage
 
+type Groups = Mapping[Any, Any] | Literal["auto"] | None
 type Sets = dict[Label, list[Label]]  # the members, by the name of their set
 
 _LEAST_CORRELATION = 0.7  # between any two members
 _COVERED = 0.95  # of the probability that a set could reach
 _MOST_CANDIDATES = 500
-_SURE = 0.95  # the probability at which signal that is spread out is reported
 
 
 class StandsForSet:
@@ -63,6 +63,11 @@ class Grouped(NamedTuple):
     sets: Sets
     usage: Usage
     features: pd.Index
+    of_column: Integers  # its place in those
+
+    def places(self, chosen: Sequence[Label]) -> Integers:
+        """Return the place of each column's set or feature among some of them, or -1."""
+        return np.asarray(pd.Index(chosen).get_indexer(self.features)[self.of_column])
 
 
 def grouped(
@@ -81,7 +86,8 @@ def grouped(
     elif not isinstance(groups, Mapping | None):
         raise ValueError("`groups` must be 'auto', None, or a dict of lists of features.")
     if not groups:
-        return Grouped(probabilities_of(fitted, usage, by), {}, usage, fitted.features)
+        own = probabilities_of(fitted, usage, by)
+        return Grouped(own, {}, usage, fitted.features, schema.features.of_column)
     units = regroup(groups, schema.encoding, schema.features)
     unit_of = np.zeros(len(fitted.features), np.intp)
     unit_of[schema.features.of_column] = units.of_column
@@ -92,7 +98,9 @@ def grouped(
     in_order = probabilities_of(fitted, usage, by).mean.index
     owners = names[unit_of[fitted.features.get_indexer(in_order)]]
     sets = {name: in_order[owners == name].tolist() for name in names[names.isin(list(groups))]}
-    return Grouped(probabilities_of(fitted, merged, by, names), sets, merged, names)
+    return Grouped(
+        probabilities_of(fitted, merged, by, names), sets, merged, names, units.of_column
+    )
 
 
 def _find_sets(fitted: Fitted, codes: Floats, own: Probabilities, threshold: float) -> Sets:
@@ -135,13 +143,3 @@ def _grow(seed: int, present: Any, is_near: Any, threshold: float) -> list[int]:
             return chosen
         chosen.append(best := int(candidates[gains.argmax()]))
         covered, may_join = covered | present[best], may_join & is_near[best]
-
-
-def spread_signal(probabilities: Probabilities, threshold: float = 0.5) -> tuple[float, pd.Series]:
-    """Return the probability that some feature below the threshold matters.
-
-    If that is all but sure, also return the probability of each one that ever does.
-    """
-    rest = probabilities.mean[(probabilities.mean > 0) & (probabilities.mean < threshold)]
-    chance = float(probabilities.draws[..., probabilities.used.isin(rest.index)].any(-1).mean())
-    return chance, rest if chance >= _SURE else rest[:0]

@@ -240,7 +240,7 @@ def find_ensemble(idata: xr.DataTree, var_name: str | None) -> Fitted:
 
 
 def training_codes(idata: xr.DataTree, fitted: Fitted) -> Matrix | None:
-    """Return the rows that were fitted, if the trace has them. Its key tells which data they are."""
+    """Return the rows that were fitted, if the trace has them. Its key tells which they are."""
     data, encoding = idata["constant_data"].data_vars, fitted.schema.encoding
     checksum = np.ravel(data.get(f"{fitted.name}_key", -1))[-1]
     for name in sorted(map(str, data), key=lambda name: name != f"{fitted.name}_X"):

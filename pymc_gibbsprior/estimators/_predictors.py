@@ -79,10 +79,10 @@ class _Predictor(Estimator):
         `summary["effects"]` has each feature's relevance and [contrasts][pymc_gibbsprior.effects],
         and `summary["variance"]` the shares of f, of each grouping and of the rows. With the family
         "auto", `summary["noise"]` has the noise at some values of y. Where there are any,
-        `summary["substitutes"]` has the sets that stand for each other, `summary["pairs"]` the pairs
-        that act together, and `summary["spread"]` the features that carry a signal which none holds
-        alone. Only selected features are printed. Effects are computed for those or for the first
-        20, and for a column's 20 commonest levels. `problems` lists the
+        `summary["substitutes"]` has the sets that stand for each other, `summary["pairs"]` the
+        pairs that act together, and `summary["spread"]` the features that carry a signal which none
+        holds alone. Only selected features are printed. Effects are computed for those or for the
+        first 20, and for a column's 20 commonest levels. `problems` lists the
         reasons not to trust them, and `is_reliable` says that there are none.
 
         For survival, the effects are on the mean up to a `time`, at which by default about a fifth

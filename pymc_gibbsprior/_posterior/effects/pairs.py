@@ -9,7 +9,6 @@ a curve in each could do is taken out of d. It is then judged as a feature's cha
 import functools
 import math
 from collections import Counter
-from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -18,22 +17,29 @@ import xarray as xr
 from scipy import linalg
 
 from ..._data.correlation import curve_basis
+from ..._data.schema import Schema
 from ..._kernels.arrays import Codes, Floats, Integers
 from ..._kernels.stored.products import products_of
 from ..._kernels.stored.vector import StoredForest
-from ..._mcmc.relevance import PARTS, THRESHOLD, bounded_scores
+from ..._mcmc.relevance import THRESHOLD, bounded_scores
 from ..._validation import tail_of
 from ..checks import warn_of_faults
-from ..statistics import own_statistics
+from ..information import Informed
+from ..substitutes import Groups, grouped
 from ..trace import Fitted, find_ensemble, training_codes
+from ..usage import read_usage
 
-_MOST_ROWS, _MOST_DRAWS = 1000, 500
-_DRAWS_TO_SORT = 40  # that give the rows' order in f
+_MOST_DRAWS = 500
 _LEVELS = ["feature_1", "feature_2"]
 
 
 def interactions(
-    idata: xr.DataTree, var_name: str | None = None, *, X: Any = None, ci_prob: float = 0.9
+    idata: xr.DataTree,
+    var_name: str | None = None,
+    *,
+    X: Any = None,
+    groups: Groups = "auto",
+    ci_prob: float = 0.9,
 ) -> pd.DataFrame:
     """Return the pairs of features that act together, on the scale of f, strongest first.
 
@@ -47,6 +53,8 @@ def interactions(
         The ensemble. It may be left out where the model has one.
     X : table or array, optional
         The training table. Give it to get `relevance` and `share`.
+    groups : mapping, "auto" or None
+        As for `select`, where X is given. A set of substitutes goes by its most probable member.
     ci_prob : float
         The probability of the equal-tailed interval.
 
@@ -71,12 +79,14 @@ def interactions(
     >>> found = table[table["relevance"] >= 0.5]
     """
     tail, fitted = tail_of(ci_prob), find_ensemble(idata, var_name)
-    table = _meetings(fitted).sort_values(["prob", "count"], ascending=False)
+    found = grouped(idata, fitted, read_usage(fitted), None if X is None else groups)
+    units = found.of_column, found.features
+    table = _meetings(fitted, *units).sort_values(["prob", "count"], ascending=False)
     codes = training_codes(idata, fitted) if X is None else fitted.read(X)[0]
     if X is not None:
         warn_of_faults(idata, fitted)
     if codes is not None:
-        measured = measure_pairs(idata, fitted, codes, tail)
+        measured = measure_pairs(idata, fitted, codes, tail, *units)
         table = table.join(measured).fillna(dict.fromkeys(measured.dropna(axis=1), 0.0))
         table = table.sort_values(["relevance", "share"], ascending=False, kind="stable")
     if X is None:
@@ -84,9 +94,8 @@ def interactions(
     return table.rename_axis(columns="on the scale of f")
 
 
-def _meetings(fitted: Fitted) -> pd.DataFrame:
-    names = fitted.schema.features.names
-    of_column = fitted.schema.features.of_column.tolist()
+def _meetings(fitted: Fitted, units: Integers, features: pd.Index) -> pd.DataFrame:
+    names, of_column = features.tolist(), units.tolist()
     draws: Counter[tuple[int, int]] = Counter()
     meetings: Counter[tuple[int, int]] = Counter()
     for forest in fitted.forests():
@@ -105,22 +114,16 @@ def _meetings(fitted: Fitted) -> pd.DataFrame:
 
 
 def measure_pairs(
-    idata: xr.DataTree,
-    fitted: Fitted,
-    codes: Codes,
-    tail: float,
-    units: Integers | None = None,
-    names: Collection[Any] | None = None,
+    idata: xr.DataTree, fitted: Fitted, codes: Codes, tail: float, units: Integers, names: Any
 ) -> pd.DataFrame:
-    """Return `relevance` and `share`. `units` has each column's place in `names`, or -1 for none."""
-    units = fitted.schema.features.of_column if units is None else units
-    labels, some = list(fitted.features if names is None else names), fitted.thinned(_MOST_DRAWS)
-    pairs = _Pairs(idata, fitted, codes, units)
+    """Return `relevance` and `share`. `units` has each column's place in `names`, or else -1."""
+    labels, some = list(names), fitted.thinned(_MOST_DRAWS)
+    pairs = _Pairs(informed := Informed.of(idata, fitted, codes), fitted.schema, units)
     found: dict[tuple[int, int], Floats] = {}
     for number, forest in enumerate(some.forests()):
         for pair, *values in zip(*pairs.judge(forest), strict=True):
             found.setdefault(pair, np.zeros((2, math.prod(some.shape))))[:, number] = values
-    unknown = 0.0 if pairs.information.all() else np.nan
+    unknown = 0.0 if informed.information.all() else np.nan
     rows = [
         (
             labels[a],
@@ -140,18 +143,11 @@ def measure_pairs(
 class _Pairs:
     """The interactions of each draw, on a sample of the rows."""
 
-    def __init__(self, idata: xr.DataTree, fitted: Fitted, codes: Codes, units: Integers) -> None:
-        rows = np.sort(np.random.default_rng(0).permutation(len(codes))[:_MOST_ROWS])
-        self._times = len(codes) / len(rows)
-        self._codes, self._units = fitted.imputed(codes[rows]), units
-        self._columns, self._schema = np.ascontiguousarray(self._codes.T), fitted.schema
-        statistics = own_statistics(idata, fitted)
-        self._is_relative = bool(np.nan_to_num(statistics.get("relative_outputs", 0)).any())
-        few = fitted.thinned(_DRAWS_TO_SORT)
-        f = few.for_each_draw(lambda forest: few.predict(forest, self._codes)).mean(axis=0)
-        self.information = _information(statistics, f)
-        total = (self.information / self.information.sum(1, keepdims=True).clip(1e-300)).sum(0)
-        self._roots = np.sqrt(total if total.all() else np.ones(len(rows)))
+    def __init__(self, rows: Informed, schema: Schema, units: Integers) -> None:
+        self._rows, self._schema, self._units = rows, schema, units
+        self._codes, self._columns = rows.codes, np.ascontiguousarray(rows.codes.T)
+        weights = rows.information + (not rows.information.all())
+        self._roots = np.sqrt((weights / weights.sum(axis=1, keepdims=True)).sum(axis=0))
         self._curves = functools.lru_cache(1000)(self._curves_of)
         self._own = functools.cache(self._own_of)
 
@@ -188,27 +184,9 @@ class _Pairs:
         for change, key in zip(changes, keys, strict=True):
             curves = self._curves(*key)
             change -= (change * self._roots) @ curves @ curves.T / self._roots
-        if self._is_relative:
-            changes, fit = changes - changes.mean(1, keepdims=True), fit - fit.mean(0)
-        z_squared = np.einsum("pon,pon,on->p", changes, changes, self.information)
+        changes, fit = self._rows.counted(changes), self._rows.counted(fit)
+        z_squared = self._rows.z_squared(changes)
         n_moved = n_rows * np.array([self._own(a)[1] * self._own(b)[1] for a, b in keys])
         changes = np.ascontiguousarray(math.sqrt(2) * changes)  # as a shuffle would make them
-        scores, totals = bounded_scores(changes, n_moved, fit, z_squared, self._times)
+        scores, totals = bounded_scores(changes, n_moved, fit, z_squared, self._rows.times)
         return keys, scores > THRESHOLD, totals / (2 * fit.size)
-
-
-def _information(statistics: dict[str, xr.DataArray], f: Floats) -> Floats:
-    """Share out among some rows what the sampler recorded, or give 0 if there is no record.
-
-    Each draw has the information of one output, in the rows where it is in one fifth of its range.
-    """
-    parts, values = (
-        np.ravel(statistics.get(name, np.nan)) for name in ("information_part", "information")
-    )
-    records = pd.Series(values, parts).dropna()
-    means = records.groupby(level=0).mean().reindex(range(len(f) * PARTS)).to_numpy()
-    table = pd.DataFrame(means.reshape(len(f), PARTS).T)
-    sums = table.fillna(table.mean()).fillna(0.0).to_numpy().T
-    sums = np.maximum(sums, 1e-3 * sums.max(axis=1, keepdims=True).clip(0))
-    ranks = f.argsort(axis=1, kind="stable").argsort(axis=1)
-    return np.take_along_axis(sums, ranks * PARTS // f.shape[1], axis=1) * PARTS / f.shape[1]
