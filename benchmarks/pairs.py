@@ -21,10 +21,12 @@ import pymc_gibbsprior as pgp
 from pymc_gibbsprior.estimators import GibbsClassifier, GibbsRegressor
 
 ADDITIVE = ["independent", "correlated", "steps", "little noise", "logit"]
-TABLES = ["Carseats", "CPS1985", "Housing", "Pima.te", "SwissLabor"]
+TABLES = ["diabetes", "Auto", "Hitters", "SaratogaHouses", "HMDA"]
 STANDARD_ERRORS = 5
 # After Tsang, Cheng and Liu (2018). A pair is true if it shares a term.
-F3 = "exp(abs(x1-x2)); abs(x2*x3); -(x3**2)**abs(x4); log(x4**2+x5**2+x7**2+x8**2); x9; 1/(1+x10**2)"
+F3 = (
+    "exp(abs(x1-x2)); abs(x2*x3); -(x3**2)**abs(x4); log(x4**2+x5**2+x7**2+x8**2); x9; 1/(1+x10**2)"
+)
 TSANG = [
     "pi**(x1*x2)*sqrt(2*x3); -arcsin(x4); log(x3+x5); -x9/x10*sqrt(x7/x8); -x2*x7",
     "pi**(x1*x2)*sqrt(2*abs(x3)); -arcsin(x4/2); log(abs(x3+x5)+1);"
@@ -60,15 +62,17 @@ def additive(kind, seed):
     return {"false": int((relevance >= 0.5).sum()), "highest": relevance.max()}
 
 
-def planted_product(table, seed):
-    """Add two normal columns, whose product is all that they do.
+def planted_product(table, seed, lines):
+    """Add two normal columns, and their product. With `lines`, each has as large a line too.
 
     A binary y cannot be added to, so it is drawn afresh from a boosted fit of the real one.
     """
     rng = np.random.default_rng([seed, TABLES.index(table)])
     family, X, y = planted.load(table, "")
     a, b = rng.standard_normal((2, len(X)))
-    product = STANDARD_ERRORS * a * b / np.sqrt(planted.information(family, X, y))
+    product = (
+        STANDARD_ERRORS * (a * b + lines * (a + b)) / np.sqrt(planted.information(family, X, y))
+    )
     if family == "binary":
         boosted = planted.HistGradientBoostingClassifier(max_depth=2, max_iter=50)
         Z = pd.get_dummies(X, dtype=float)
@@ -132,5 +136,7 @@ if __name__ == "__main__":
         "tsang": (tsang, "function", range(1, 11)),
     }[options.part]
     cases = [{key: value, "seed": seed} for seed in range(options.seeds) for value in values]
+    if options.part == "planted":
+        cases = [case | {"lines": lines} for case in cases for lines in (True, False)]
     rows = saved_rows(f"build/pairs_{options.part}.jsonl", cases, measure)
     print(rows.round(3).to_string(), rows.mean(numeric_only=True).round(3), sep="\n")

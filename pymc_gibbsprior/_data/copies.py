@@ -28,7 +28,7 @@ def find_copies(codes: Codes, schema: Schema) -> list[list[int]]:
 
     alike = defaultdict(list)
     for part in np.array_split(single, len(single) * len(codes) // _CHUNK + 1):
-        table = np.array([values_of(j) for j in part]).reshape(len(part), len(codes))
+        table = np.array([values_of(j) for j in part.tolist()]).reshape(len(part), len(codes))
         signs = (table[:, 1:] > table[:, :-1]) - 1.0 * (table[:, 1:] < table[:, :-1])
         for j, mark in zip(part.tolist(), np.abs(signs @ weights).tolist(), strict=True):
             alike[mark].append(j)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._kernels.arrays import Codes, Fit, Floats, Integers, PerOutput
-from .._kernels.stored.shuffle import Changes, Shuffled, shuffle, sum_changes
+from .._kernels.stored.shuffle import Shuffled, shuffle, sum_changes
 from .._kernels.stored.vector import Flags, StoredForest
 from .density import Density
 
@@ -35,21 +35,19 @@ def relevant_features(
     return scores(shuffled, order, fit, likelihood) > THRESHOLD
 
 
+@np.errstate(all="ignore")
 def scores(shuffled: Shuffled, order: Integers, fit: Fit, likelihood: Density) -> Floats:
     """Return each feature's z² times the evenness of its changes, or NaN if there are none."""
-    return bounded_scores(*shuffled, fit, likelihood.z_squared(fit, shuffled.changes, order))[0]
+    changes, n_moved = shuffled
+    z_squared = likelihood.z_squared(fit, changes, order)
+    return bounded_scores(sum_changes(changes, fit), n_moved, z_squared)
 
 
 @np.errstate(all="ignore")
-def bounded_scores(
-    changes: Changes, n_moved: Any, fit: Fit, z_squared: Floats, times: float = 1.0
-) -> tuple[Floats, Floats]:
-    """Return those, and the sums of the squared changes over the variance of f.
-
-    Each of these rows stands for `times` rows of the table.
-    """
-    total, roots, squares = sum_changes(changes, fit)
-    evenness = roots * roots / (n_moved * total)
+def bounded_scores(sums: Floats, n_moved: Any, z_squared: Floats, times: float = 1.0) -> Floats:
+    """Return those, from `sum_changes`. Each of its rows stands for `times` rows of the table."""
+    total, roots, squares = sums
+    evenness = np.minimum(roots * roots / (n_moved * total), 1.0)
     n_rows = times * total * total / squares  # that the changes are spread over, in effect
     # A shuffle that leaves the likelihood's support may give NaN, which counts as infinite.
     inverse = np.where(np.isnan(z_squared), 0.0, 1 / np.maximum(z_squared, 0.0))
@@ -57,7 +55,7 @@ def bounded_scores(
     bounded = np.minimum(
         1 / (inverse + 2 / (largest**2 * n_rows)), times * total / (2 * least_noise)
     )
-    return evenness * bounded.max(axis=0), total
+    return np.asarray(evenness * bounded.max(axis=0))
 
 
 @np.errstate(all="ignore")

@@ -3,12 +3,16 @@
 A leaf is its value times a factor A in one feature, a factor B in another, and a factor in the
 rest. The pair's interaction d is the sum over the leaves of that product, with A and B less their
 means. Where the two are correlated, a product can also bend the curve of one of them alone, so what
-a curve in each could do is taken out of d. It is then judged as a feature's change in f is.
+a curve in each could do is taken out of d.
+
+It is then judged as a feature's change in f is, but for one thing. Where f is known precisely, a
+pair has many free shapes, and each picks up some noise. Under no interaction, that gives z² a mean
+of at most twice the posterior variance of d in the same units, so that much is taken off.
 """
 
 import functools
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import Any
 
 import numpy as np
@@ -18,8 +22,9 @@ from scipy import linalg
 
 from ..._data.correlation import curve_basis
 from ..._data.schema import Schema
-from ..._kernels.arrays import Codes, Floats, Integers
+from ..._kernels.arrays import Codes, Fit, Floats, Integers
 from ..._kernels.stored.products import products_of
+from ..._kernels.stored.shuffle import Changes, sum_changes
 from ..._kernels.stored.vector import StoredForest
 from ..._mcmc.relevance import THRESHOLD, bounded_scores
 from ..._validation import tail_of
@@ -30,6 +35,7 @@ from ..trace import Fitted, find_ensemble, training_codes
 from ..usage import read_usage
 
 _MOST_DRAWS = 500
+_EVEN = 0.5  # about the evenness of a product of two lines, which counts in full
 _LEVELS = ["feature_1", "feature_2"]
 
 
@@ -119,21 +125,26 @@ def measure_pairs(
     """Return `relevance` and `share`. `units` has each column's place in `names`, or else -1."""
     labels, some = list(names), fitted.thinned(_MOST_DRAWS)
     pairs = _Pairs(informed := Informed.of(idata, fitted, codes), fitted.schema, units)
-    found: dict[tuple[int, int], Floats] = {}
+    n_draws, means = math.prod(some.shape), defaultdict[tuple[int, int], Any](float)
+    found = defaultdict[tuple[int, int], Floats](lambda: np.zeros((4, n_draws)))
     for number, forest in enumerate(some.forests()):
-        for pair, *values in zip(*pairs.judge(forest), strict=True):
-            found.setdefault(pair, np.zeros((2, math.prod(some.shape))))[:, number] = values
-    unknown = 0.0 if informed.information.all() else np.nan
-    rows = [
-        (
-            labels[a],
-            labels[b],
-            x[0].mean() + unknown,
-            x[1].mean(),
-            *np.quantile(x[1], [tail, 1 - tail]),
+        keys, changes, fit = pairs.of_draw(forest)
+        sums = sum_changes(math.sqrt(2) * changes, fit)  # as large as a shuffle would make them
+        for key, change, *own in zip(
+            keys, changes, informed.z_squared(changes), *sums, strict=True
+        ):
+            means[key] += change / n_draws
+            found[key][:, number] = own
+    rows, unknown = [], 0.0 if informed.information.all() else np.nan
+    for (a, b), values in found.items():
+        z_squared, sums, shares = values[0], values[1:], values[1] / (2 * informed.information.size)
+        variance = z_squared.mean() - informed.z_squared(means[a, b])
+        n_moved = _EVEN * len(informed.codes) * pairs.own(a)[1] * pairs.own(b)[1]
+        scores = bounded_scores(sums, n_moved, z_squared - 2 * variance, informed.times)
+        ends = np.quantile(shares, [tail, 1 - tail])
+        rows.append(
+            (labels[a], labels[b], np.mean(scores > THRESHOLD) + unknown, shares.mean(), *ends)
         )
-        for (a, b), x in found.items()
-    ]
     table = pd.DataFrame(rows, columns=[*_LEVELS, "relevance", "share", "share_low", "share_high"])
     return (
         table.set_index(_LEVELS).astype(float).sort_values(["relevance", "share"], ascending=False)
@@ -149,7 +160,7 @@ class _Pairs:
         weights = rows.information + (not rows.information.all())
         self._roots = np.sqrt((weights / weights.sum(axis=1, keepdims=True)).sum(axis=0))
         self._curves = functools.lru_cache(1000)(self._curves_of)
-        self._own = functools.cache(self._own_of)
+        self.own = functools.cache(self._own_of)
 
     def _own_of(self, unit: int) -> tuple[Floats, float]:
         """Return a basis of one feature's curves, and how even a change in it can be at most."""
@@ -159,17 +170,16 @@ class _Pairs:
         return curve_basis(self._codes, self._schema, columns), min(2 * differ, 1.0)
 
     def _curves_of(self, first: int, second: int) -> Floats:
-        both = np.hstack([self._own(first)[0], self._own(second)[0]])
+        both = np.hstack([self.own(first)[0], self.own(second)[0]])
         return np.asarray(linalg.orth(self._roots[:, None] * both, 1e-8))
 
-    @np.errstate(all="ignore")
-    def judge(self, forest: StoredForest) -> tuple[list[tuple[int, int]], Any, Any]:
-        """Return a draw's pairs, whether each stands above the noise, and their shares."""
+    def of_draw(self, forest: StoredForest) -> tuple[list[tuple[int, int]], Changes, Fit]:
+        """Return a draw's pairs, their interactions, and f but for a constant."""
         leaves, n_rows = products_of(forest), len(self._codes)
-        labels = leaves.labels(self._units)
+        labels, fit = leaves.labels(self._units), leaves.total(self._columns)
         leaf, a, b = np.nonzero((labels[:, :, None] >= 0) & (labels[:, :, None] < labels[:, None]))
         if not len(leaf):
-            return [], [], []
+            return [], np.zeros((0, *fit.shape)), fit
         *ends, leaf = np.unique([labels[leaf, a], labels[leaf, b], leaf], axis=1)
         pairs, places = np.unique(ends, axis=1, return_inverse=True)
         using, rows = leaves.of_leaves(leaf), np.arange(n_rows)
@@ -180,13 +190,8 @@ class _Pairs:
             products *= factor - factor.mean(axis=1, keepdims=True)
         starts = np.flatnonzero(np.diff(places.ravel(), prepend=-1))
         changes = np.add.reduceat(using.values.T[..., None] * products[:, None], starts)
-        keys, fit = list(zip(*pairs.tolist(), strict=True)), leaves.total(self._columns)
+        keys = list(zip(*pairs.tolist(), strict=True))
         for change, key in zip(changes, keys, strict=True):
             curves = self._curves(*key)
             change -= (change * self._roots) @ curves @ curves.T / self._roots
-        changes, fit = self._rows.counted(changes), self._rows.counted(fit)
-        z_squared = self._rows.z_squared(changes)
-        n_moved = n_rows * np.array([self._own(a)[1] * self._own(b)[1] for a, b in keys])
-        changes = np.ascontiguousarray(math.sqrt(2) * changes)  # as a shuffle would make them
-        scores, totals = bounded_scores(changes, n_moved, fit, z_squared, self._rows.times)
-        return keys, scores > THRESHOLD, totals / (2 * fit.size)
+        return keys, np.ascontiguousarray(self._rows.counted(changes)), self._rows.counted(fit)
