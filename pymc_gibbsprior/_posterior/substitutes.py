@@ -105,7 +105,7 @@ def grouped(
 
 def _find_sets(fitted: Fitted, codes: Floats, own: Probabilities, threshold: float) -> Sets:
     """Join exact copies. Then add to each feature in turn the substitutes that it lacks most."""
-    names, draws = fitted.features, own.draws.reshape(-1, len(own.used))
+    names, draws = fitted.features, np.concatenate(own.draws)
     events = dict(zip(names.get_indexer(own.used).tolist(), draws.T, strict=True))
     blocks = {j: [j] for j in events}
     for copies in find_copies(codes, fitted.schema):

@@ -203,6 +203,7 @@ def test_near_copies_that_share_a_weak_effect_are_found_as_a_set():
     X[:, :5] = X[:, :1] + 0.01 * X[:, 1:6] * [0, 1, 1, 1, 1]
     X[:, 5] = rng.normal(size=300)
     idata = fit(X, y, draws=400, m=20)
-    assert pgp.select(idata) == [7]
+    assert pgp.select(idata, groups=None) == [7]
+    assert set(pgp.select(idata)[1].members) == set(range(5))
     sets = pgp.credible_sets(idata, X)["features"]
     assert any(set(each) <= set(range(5)) for each in sets)

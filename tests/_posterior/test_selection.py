@@ -100,7 +100,9 @@ def test_chains_that_disagree_get_a_warning():
     mixed = with_second_chain(*fits)
     for function in (pgp.inclusion, pgp.select):
         with pytest.warns(UserWarning, match="disagree on whether to select.*extend"):
-            function(mixed)
+            function(mixed, groups=None)
+    with warnings.catch_warnings(action="error"):  # they do agree on the two copies as a set
+        assert set(pgp.select(mixed)[0].members) == {0, 1}
 
 
 def test_draws_with_no_effect_count_as_zero_in_the_curve_of_r_squared():
