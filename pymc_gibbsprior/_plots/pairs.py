@@ -46,7 +46,9 @@ def plot_interactions(
     top, table = check_integer("top", top, 2), interactions(idata, var_name, X=X)
     names = pd.Index(list(dict.fromkeys(name for pair in table.index for name in pair))[:top])
     if names.empty:
-        raise ValueError("No two features share a branch in any draw, so f has no interaction.")
+        figure = Figure(["pairs"], 1, (6.0, 2.0), backend, pc_kwargs)
+        figure.label("pairs", "No two features share a branch in any draw", None)
+        return figure.collection
     places = np.sort([names.get_indexer(table.index.get_level_values(k)) for k in (0, 1)], axis=0)
     table, (x, y) = table[places[0] >= 0], places[:, places[0] >= 0]
     figure, n = Figure([panel := "pairs"], 1, (6.0, 5.6), backend, pc_kwargs), len(names)
