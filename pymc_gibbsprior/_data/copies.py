@@ -40,8 +40,8 @@ def find_copies(codes: Codes, schema: Schema) -> list[list[int]]:
 
 
 def warn_of_copies(codes: Codes, schema: Schema, is_candidate: np.ndarray) -> None:
-    """Name the first few sets."""
-    usable = set(schema.features.of_column[is_candidate].tolist())
+    """Name the first few sets. An included feature is not up for selection, so it is left out."""
+    usable = set(schema.features.of_column[is_candidate].tolist()) - set(schema.included)
     sets = (
         [schema.features.names[j] for j in s if j in usable] for s in find_copies(codes, schema)
     )

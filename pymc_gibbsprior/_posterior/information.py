@@ -34,7 +34,12 @@ class Informed(NamedTuple):
             np.ravel(statistics.get(name, np.nan))
             for name in ("information_part", "information", "relative_outputs")
         )
-        means = pd.Series(*np.broadcast_arrays(values, parts)).groupby(level=0).mean().reindex(range(len(f) * PARTS))
+        means = (
+            pd.Series(*np.broadcast_arrays(values, parts))
+            .groupby(level=0)
+            .mean()
+            .reindex(range(len(f) * PARTS))
+        )
         table = pd.DataFrame(means.to_numpy().reshape(len(f), PARTS).T)
         sums = table.fillna(table.mean()).fillna(0.0).to_numpy().T
         sums = np.maximum(sums, 1e-3 * sums.max(axis=1, keepdims=True).clip(0))

@@ -16,7 +16,7 @@ from .checks import warn_of_faults
 from .probabilities import probabilities_of
 from .spread import find_spread
 from .substitutes import Groups, as_finding, grouped
-from .trace import Fitted, find_ensemble
+from .trace import Fitted, find_ensemble, training_codes
 from .usage import read_usage
 
 
@@ -173,7 +173,8 @@ def select(
         n = int(((false_share <= fdr + 1e-12) & (prob > 0)).sum())
         threshold = np.r_[1.0, prob, 0.0][n : n + 2].mean()
     warn_of_faults(idata, fitted, doubts_of_probabilities(probabilities, threshold))
-    if prob[0] < 0.5 and not n and (spread := find_spread(idata, fitted, found, [])):
+    codes = training_codes(idata, fitted) if prob[0] < 0.5 and not n else None
+    if codes is not None and (spread := find_spread(idata, fitted, codes, found, [])):
         warn(
             f"Nothing is selected, but there is signal, with probability {spread.probability:.2f}. "
             "It is spread over too many substitutes for any set to hold. The features that carry "

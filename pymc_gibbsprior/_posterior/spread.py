@@ -12,11 +12,12 @@ import pandas as pd
 import xarray as xr
 
 from .._data.tables import Label
+from .._kernels.arrays import Codes
 from .._kernels.stored.products import products_of
 from .._mcmc.relevance import THRESHOLD
 from .information import Informed
 from .substitutes import Grouped
-from .trace import Fitted, training_codes
+from .trace import Fitted
 
 _MOST_DRAWS = 500
 _SURE = 0.95  # the probability at which it is reported
@@ -32,11 +33,9 @@ class Spread(NamedTuple):
 
 
 def find_spread(
-    idata: xr.DataTree, fitted: Fitted, found: Grouped, selected: Sequence[Label]
+    idata: xr.DataTree, fitted: Fitted, codes: Codes, found: Grouped, selected: Sequence[Label]
 ) -> Spread | None:
     """Average the other features out of f, and return what that loses if it is surely something."""
-    if (codes := training_codes(idata, fitted)) is None:
-        return None
     rows, is_kept = Informed.of(idata, fitted, codes), found.places(selected) >= 0
     columns, draws = np.ascontiguousarray(rows.codes.T), []
     for forest in fitted.thinned(_MOST_DRAWS).forests():

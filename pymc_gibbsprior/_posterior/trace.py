@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,7 +14,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from .._data.encoding import Matrix
-from .._data.imputation import Quantiles, impute_by_row, impute_for_draw
+from .._data.imputation import Quantiles, impute_by_row, impute_for_draw, quantile_places
 from .._data.schema import Schema, schema_checksum
 from .._kernels.stored import products
 from .._kernels.stored.vector import ROUNDED, Header, StoredForest, read_forest
@@ -24,6 +23,7 @@ from .._validation import listing, name_id, warn
 from .progress import with_progress
 
 MAIN_ENSEMBLE = "main_ensemble"  # in an estimator's data: the one that needs no `var_name`
+_CHECKED = 20  # columns, by which the training rows are known
 
 
 @dataclass(frozen=True)
@@ -240,15 +240,19 @@ def find_ensemble(idata: xr.DataTree, var_name: str | None) -> Fitted:
 
 
 def training_codes(idata: xr.DataTree, fitted: Fitted) -> Matrix | None:
-    """Return the rows that were fitted, if the trace has them. Its key tells which they are."""
+    """Return the training rows, if the trace has them.
+
+    They may be in a container of the user's, and a prediction may have put new rows in their
+    place. So they are known by the quantiles of some columns.
+    """
     data, encoding = idata["constant_data"].data_vars, fitted.schema.encoding
-    checksum = np.ravel(data.get(f"{fitted.name}_key", -1))[-1]
-    for name in sorted(map(str, data), key=lambda name: name != f"{fitted.name}_X"):
-        values = data[name]
+    own, known = f"{fitted.name}_X", np.flatnonzero(~np.isnan(fitted.quantiles[:, 0]))[:_CHECKED]
+    for values in [data[own]] if own in data else data.values() if len(known) else []:
         if values.dtype.kind in "biuf" and (*values.shape, 1)[1:2] == (len(encoding.columns),):
-            matrix = np.ascontiguousarray(values, np.float64).reshape(len(values), -1)
-            if name == f"{fitted.name}_X" or zlib.crc32(matrix.data) == checksum:
-                return encoding.codes(matrix)
+            codes = encoding.codes(np.asarray(values, np.float64).reshape(len(values), -1))
+            found = np.sort(codes[:, known], axis=0)[quantile_places(len(codes))].T
+            if not len(known) or np.array_equal(found, fitted.quantiles[known]):
+                return codes
     return None
 
 

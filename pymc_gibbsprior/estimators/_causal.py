@@ -281,7 +281,7 @@ class GibbsCausal(Estimator):
                 f"Modifiers. The probability of none is {self.p_constant_:.2f}",
                 relevance.to_frame(),
             ),
-            **findings(self.idata_, self._study.selector, selection, prob),
+            **findings(self.idata_, self._study.selector, self._study.table, selection, prob),
             "overlap": (
                 "The propensity in each arm",
                 pd.DataFrame(spread, list(arms), ["min", "25%", "50%", "75%", "max"]),

@@ -6,7 +6,7 @@ import xarray as xr
 from .._posterior.effects.pairs import measure_pairs
 from .._posterior.spread import find_spread
 from .._posterior.substitutes import Grouped
-from .._posterior.trace import find_ensemble, training_codes
+from .._posterior.trace import find_ensemble
 from .._validation import listing
 from ._family import Tables
 from ._inputs import check_prob
@@ -15,12 +15,17 @@ _LISTED = 10  # features that carry a signal
 
 
 def findings(
-    idata: xr.DataTree, name: str, found: Grouped, prob: float, share_of_f: float | None = None
+    idata: xr.DataTree,
+    name: str,
+    table: pd.DataFrame,
+    found: Grouped,
+    prob: float,
+    share_of_f: float | None = None,
 ) -> Tables:
     """Return only the tables that have a row. `share_of_f` is that of the variance of y."""
     fitted, relevance = find_ensemble(idata, name), found.probabilities.mean
-    selected, codes, tables = relevance.index[relevance >= 0.5], training_codes(idata, fitted), {}
-    assert codes is not None
+    codes = fitted.read(table.loc[:, fitted.schema.encoding.names])[0]
+    selected, tables = relevance.index[relevance >= 0.5], {}
     if found.sets:
         rows = {first: (relevance[first], listing(each[1:])) for first, each in found.sets.items()}
         tables["substitutes"] = (
@@ -35,7 +40,7 @@ def findings(
         if len(pairs := pairs[pairs["relevance"] >= 0.5]):
             caption = "Pairs that act together on the scale of f, and their shares of its variance"
             tables["pairs"] = f"{caption}, with {prob:.0%} intervals", pairs
-    if spread := find_spread(idata, fitted, found, selected):
+    if spread := find_spread(idata, fitted, codes, found, selected):
         chance, share = spread.probability, spread.share * (share_of_f or 1.0)
         tables["spread"] = (
             f"There is {'further ' * bool(len(selected))}signal, with probability {chance:.2f}, "

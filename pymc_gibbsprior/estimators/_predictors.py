@@ -108,7 +108,9 @@ class _Predictor(Estimator):
             found["variance"] = caption, intervals(shares, prob)
         share = shares["f"].mean() if "rows" in shares else None
         found |= regression.learned(self.idata_, prob)
-        further = findings(self.idata_, regression.selector, selection, prob, share)
+        further = findings(
+            self.idata_, regression.selector, regression.table, selection, prob, share
+        )
         found = {"effects": found["effects"]} | further | found
         return Summary.of(found, relevance, self._problems() + unchecked(self.idata_))
 

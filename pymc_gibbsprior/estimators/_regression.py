@@ -21,7 +21,7 @@ from .._posterior.effects.contrasts import EFFECTS, contrasts, rough_contrasts
 from .._posterior.effects.curves import Curves
 from .._posterior.effects.grids import Grid, read_contrasts
 from .._posterior.substitutes import Grouped
-from .._posterior.trace import MAIN_ENSEMBLE, find_ensemble, training_codes
+from .._posterior.trace import MAIN_ENSEMBLE, find_ensemble
 from .._validation import name_id
 from ._family import Family, Parameters, Tables
 from ._groups import Groups
@@ -127,8 +127,7 @@ class Regression:
     def _reported_grids(self, idata: xr.DataTree, found: Grouped) -> list[Grid]:
         """Take the leading features, with their commonest levels, and move a set as a whole."""
         relevance, fitted = found.probabilities.mean, find_ensemble(idata, "mu")
-        codes, grids = training_codes(idata, fitted), []
-        assert codes is not None
+        codes, grids = fitted.read(self.table.loc[:, self.features])[0], []
         leading = relevance.index[: max((relevance >= 0.5).sum(), _LEADING)].tolist()
         for grid in self._grids(idata, leading):
             if grid.shape[0] > _MOST_LEVELS:

@@ -50,6 +50,14 @@ def test_a_named_set_counts_in_a_draw_if_any_member_does(idata):
         pgp.select(idata, groups=["dose"])
 
 
+def test_new_rows_in_the_trace_do_not_make_copies(idata):
+    data = idata["constant_data"].to_dataset()
+    few = data.isel({data["mu_X"].dims[0]: slice(2)})  # as a predictive draw may leave them
+    changed = idata.copy()
+    changed["constant_data"] = few
+    assert [type(each) for each in pgp.select(changed)] == [str]
+
+
 def test_the_rows_are_found_in_a_container_of_the_users():
     with pm.Model():
         pm.Data("decoy", NEAR.to_numpy()[::-1, ::-1])
