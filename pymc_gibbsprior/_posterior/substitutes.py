@@ -79,14 +79,13 @@ def grouped(
     threshold: float = 0.5,
 ) -> Grouped:
     """Read `groups`, which names sets, or is "auto" for those that reach the threshold."""
-    schema = fitted.schema
+    schema, own = fitted.schema, probabilities_of(fitted, usage, by)
     if isinstance(groups, str) and groups == "auto":
-        codes, own = training_codes(idata, fitted), probabilities_of(fitted, usage, by)
+        codes = training_codes(idata, fitted)
         groups = None if codes is None else _find_sets(fitted, codes, own, threshold)
     elif not isinstance(groups, Mapping | None):
         raise ValueError("`groups` must be 'auto', None, or a dict of lists of features.")
     if not groups:
-        own = probabilities_of(fitted, usage, by)
         return Grouped(own, {}, usage, fitted.features, schema.features.of_column)
     units = regroup(groups, schema.encoding, schema.features)
     unit_of = np.zeros(len(fitted.features), np.intp)
@@ -95,7 +94,7 @@ def grouped(
         name = fitted.features[schema.features.of_column[is_split.argmax()]]
         raise ValueError(f"{name!r} was fitted as one group, so `groups` cannot take a part of it.")
     names, merged = pd.Index(units.names, name="feature"), usage.merged(unit_of)
-    in_order = probabilities_of(fitted, usage, by).mean.index
+    in_order = own.mean.index
     owners = names[unit_of[fitted.features.get_indexer(in_order)]]
     sets = {name: in_order[owners == name].tolist() for name in names[names.isin(list(groups))]}
     return Grouped(

@@ -92,6 +92,11 @@ class Parameters(NamedTuple):
         """Whether y may be censored. g is then linear in its log between the knots."""
         return bool(self.upper.ndim)
 
+    @property
+    def has_intervals(self) -> bool:
+        """Whether any observation may be known only to lie between its `bounds`."""
+        return self.has_heaps or self.is_time
+
     def bounds(self, y: Variable) -> tuple[Variable, Variable]:
         """Return those of each observation, which are equal if it is known."""
         lower, upper = y, pt.maximum(y, self.upper) if self.is_time else y
@@ -163,7 +168,7 @@ def _logp(op: Any, values: list[Variable], rng: Any, size: Any, *inputs: Any, **
     [y], own = values, Parameters(*inputs)
     lower, upper = own.bounds(y)
     z, log_slope = own.transform(lower)
-    if own.has_heaps or own.is_time:
+    if own.has_intervals:
         is_known, top = pt.eq(lower, upper), own.transform(upper)[0]
         density = pm.logp(pm.Normal.dist(own.mu, own.sigma), pt.switch(is_known, z, 0.0))
         chance = own.log_chance(pt.switch(is_known, -np.inf, z), pt.switch(is_known, np.inf, top))

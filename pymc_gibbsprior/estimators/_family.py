@@ -61,10 +61,6 @@ class Family(ABC):
 
     shows_signal = False  # whether the ranks of y show how much f must carry, and so can set m
 
-    def logp(self, y: Any, eta: Any, *args: Any, **parameters: Any) -> Any:
-        """Return each row's log-likelihood. Unlike `dist`, it may read the row's censoring."""
-        return pm.logp(self.dist(eta, **parameters), y)
-
     def add_parameters(self, y: NDArray[Any], unit: Any, features: pd.DataFrame) -> Parameters:
         """Add them to the model."""
         priors = self.priors(unit)
@@ -79,7 +75,7 @@ class Family(ABC):
     def observe(self, y: Any, weights: Any, eta: Any, parameters: Parameters) -> None:
         """Add y to the model. Any weights go into it, since `kfold` cannot hold out a Potential."""
         law = self.dist(eta, **parameters)
-        if weights is None and type(self).logp is Family.logp:
+        if weights is None:
             pm.modelcontext(None).register_rv(law, "y", observed=y, dims=("row",))
             return
         names = list(parameters)
@@ -93,7 +89,9 @@ class Family(ABC):
             eta,
             *parameters.values(),
             dist=lambda weight, eta, *others: self.dist(eta, **named(others)),
-            logp=lambda y, weight, eta, *others: weight * self.logp(y, eta, **named(others)),
+            logp=lambda y, weight, eta, *others: (
+                weight * pm.logp(self.dist(eta, **named(others)), y)
+            ),
             signature=self.signature and f"(),{self.signature}->()",
             dtype=law.dtype,
             observed=y,

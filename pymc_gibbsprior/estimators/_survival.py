@@ -46,7 +46,7 @@ _STILL_FOLLOWED = 0.2  # of the rows, at the time that a summary is about
 
 
 class Survival(Normal):
-    """Its `draws` are those of g and c, and each row's exp(h)."""
+    """Its `draws` are those of g, and each row's exp(h)."""
 
     is_linear = shows_signal = False
 

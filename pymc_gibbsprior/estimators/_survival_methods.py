@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._data import tables
 from .._data.times import Times, kaplan_meier
 from .._kernels.arrays import Floats
+from .._plots.figure import COLORS
 from .._plots.survival import Arm, Seen, draw_calibration, draw_curves
 from .._posterior.transformation import read_horizons
 from ._base import Estimator
@@ -23,7 +24,7 @@ from ._regression import thinned
 from ._survival import SurvivalRegression
 from ._times import read_times
 
-_MOST_CURVES = 8
+_MOST_CURVES = len(COLORS)
 _POINTS = 60  # of a curve in a figure, beside twenty among the events
 _FEWEST_ROWS = 10  # for a Kaplan-Meier estimate
 

@@ -1,4 +1,4 @@
-"""How the variables matter: predictions, partial dependence and interactions."""
+"""How the variables matter: predictions and partial dependence."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, overload

@@ -93,7 +93,7 @@ class Likelihood(NamedTuple):
         """
         result = self
         for rv in self.model.observed_RVs:
-            if (own := parameters_of(rv)) and (own.has_heaps or own.is_time):
+            if (own := parameters_of(rv)) and own.has_intervals:
                 value = self.model.rvs_to_values[rv]
                 y = data_value(value, "observed")
                 if own.is_time:

@@ -167,7 +167,7 @@ def _read_forms(variable: Variable, conditional: Conditional) -> list[_Form]:
 def _transformed_forms(own: Parameters, y: Variable, conditional: Conditional) -> list[_Form]:
     """A row in an interval is a probit, unless it enters late or is raised to a power."""
     has_weights = not isinstance(own.weights, Constant) or (own.weights.data != 1).any()
-    if not (own.has_heaps or own.is_time) or has_weights or own.entry.ndim:
+    if not own.has_intervals or has_weights or own.entry.ndim:
         return []
     bounds = own.bounds(y)
     is_known = evaluator(conditional.at_zero)(pt.eq(*bounds))
