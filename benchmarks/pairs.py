@@ -106,6 +106,7 @@ def friedmans_h(X, y, pairs):
 
 
 def tsang(function, seed):
+    from interpret.glassbox import ExplainableBoostingRegressor
     from interpret.utils import measure_interactions
 
     rng = np.random.default_rng([seed, function])
@@ -117,7 +118,8 @@ def tsang(function, seed):
     is_true = np.array(
         [any({f"x{j + 1}", f"x{k + 1}"} <= set(term.co_names) for term in terms) for j, k in pairs]
     )
-    table, fast = pairs_of(X, y, seed), dict(measure_interactions(X, y))
+    curves = ExplainableBoostingRegressor(interactions=0, outer_bags=2, n_jobs=1).fit(X, y)
+    table, fast = pairs_of(X, y, seed), dict(measure_interactions(X, y, init_score=curves))
     place = pd.Series(-np.arange(len(table)), table.index).reindex(pairs, fill_value=-len(table))
     scores = {"ours": place, "FAST": [fast[pair] for pair in pairs]}
     scores["H, unnormalised"], scores["H"] = friedmans_h(X, y, pairs)

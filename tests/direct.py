@@ -24,7 +24,8 @@ def drive(step, n_draws, terms, others, thinning):
     point = step._pymc_model.initial_point()
     _replace_the_graphs(step, point, terms, others)
     sampler.reset(Adaptation(TUNE, starts_apart=True))
-    chain, rest = sampler.resume(ensemble.start()), Rest(point, step._transformations, step._shifts)
+    chain = sampler.resume(ensemble.start())
+    rest = Rest(point, [*step._transformations, *step._groups], step._shifts)
     names = [name for name in point if name not in step.var_names]
     rows, stored, tried, accepted = [], [], 0, 0
     for i in range(-TUNE, n_draws):

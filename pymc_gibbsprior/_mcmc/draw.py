@@ -24,7 +24,7 @@ class Rest(NamedTuple):
     """The rest of the model, and those of its parts that move together with f."""
 
     point: dict[str, Any]  # which a draw changes
-    transformations: Iterable[Callable[[Chain, dict[str, Any], Generator], None]] = ()
+    companions: Iterable[Callable[[Chain, dict[str, Any], Generator], None]] = ()
     shifts: Iterable[Callable[[Point], Shift]] = ()
 
 
@@ -57,8 +57,8 @@ def draw(
         path.prepare(density, chain, 0.0, rng)
         return density
 
-    for update_transformation in () if is_first else rest.transformations:
-        update_transformation(chain, rest.point, rng)
+    for update_jointly in () if is_first else rest.companions:  # transformations, group effects
+        update_jointly(chain, rest.point, rng)
     path, likelihood = first_open(paths, rest.point)
     if is_first:
         adaptation.start(chain, likelihood, rng)

@@ -7,23 +7,18 @@ is 1. Slice steps on the posterior along it are then exact for any A, and as goo
 coefficients integrated out where the likelihood is normal.
 """
 
-import functools
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 from scipy import linalg, sparse
-from threadpoolctl import ThreadpoolController
 
 from .._data.knots import Knots, locate
 from .._kernels.arrays import Floats, Integers
-from .._kernels.learners import linear
-from .._kernels.moves.intercept import draw_intercept_precision
 from .._kernels.transformation import INTERVAL, find_heights, update_scores
 from .chain import Chain
+from .linear_model import LinearModel, on_one_thread
 
-_MOST_VALUES = 2**24  # of the coefficients' functions on the rows, which are held at once
-_MANY_SPLITS = 170  # above which the chance that f moves too falls with their square
 _SWEEPS = 3  # over the scores, unless intervals make them costly
 _RIDGE = 1e-10  # as a share of a coefficient's information
 
@@ -92,7 +87,7 @@ class Response:
         pull = -(self._hats_by_knot @ gradient)
         stiffness = self._hats_squared(precision)
         follows = np.zeros((len(rows), len(base)))
-        with _blas().limit(limits=1):  # so that the draws do not depend on the cores
+        with on_one_thread():
             shear = (
                 chain and lines and _Shear.find(chain, lines, precision, self._hats_by_knot, rng)
             )
@@ -125,13 +120,10 @@ class Response:
 
 
 class _Shear(NamedTuple):
-    """A, for the coefficients of `linear` and then for a shift of f."""
+    """A, for the coefficients of a `LinearModel`."""
 
-    chain: Chain
-    output: int
-    values: Floats  # the coefficients, but for the shift
+    model: LinearModel
     functions: Floats  # (coefficients, observations)
-    prior_slopes: Floats
     matrix: Floats  # (coefficients, knots)
     stiffness: Floats  # what it adds to that of the heights
 
@@ -140,27 +132,13 @@ class _Shear(NamedTuple):
         cls, chain: Chain, lines: Lines, precision: Floats, hats: Any, rng: Generator
     ) -> "_Shear | None":
         """Return it, or None by a chance that depends on the splits alone."""
-        output, state = lines.output, chain.pinned.state
-        n_splits = int(chain.urn.totals["n_splits"][0])
-        is_small = n_splits * max(chain.n_rows, len(precision)) <= _MOST_VALUES
-        if not is_small or rng.random() >= (_MANY_SPLITS / (n_splits + 1)) ** 2:
+        if not (model := LinearModel.find(chain, lines.output, len(precision), rng)):
             return None
-        draw_intercept_precision(chain.pinned.forest, rng)
-        values = np.empty(n_splits)
-        size = linear.read_coefficients(state, output, values) * (not chain.is_null)
-        values = values[:size]
-        functions = np.ones((size + 1, chain.n_rows))
-        if size:
-            linear.evaluate_functions(state, functions[:size])
-        functions = functions.take(lines.rows, axis=1)
+        functions = model.functions.take(lines.rows, axis=1)
         functions *= lines.slopes
-        own = float(chain.forest.outputs["precision"][output])
-        shift_slope, shift_precision = chain.shift_prior(output)
-        if not shift_precision:  # nothing can carry a constant
-            functions[-1], shift_precision = 0.0, 1.0
         weighted = functions * np.sqrt(precision)
         information = weighted @ weighted.T
-        information.flat[:: size + 2] += np.append(np.full(size, own), shift_precision)
+        information.flat[:: len(functions) + 1] += model.prior_precisions
         cross = (hats @ (functions * precision).T).T
         steady = information + np.diag(_RIDGE * information.diagonal())
         _, matrix, has_failed = linalg.lapack.dposv(steady, cross)
@@ -168,12 +146,11 @@ class _Shear(NamedTuple):
             return None
         mixed = cross.T @ matrix
         stiffness = matrix.T @ (information @ matrix) - mixed - mixed.T
-        prior_slopes = np.append(-own * values, shift_slope)
-        return cls(chain, output, values, functions, prior_slopes, matrix, stiffness)
+        return cls(model, functions, matrix, stiffness)
 
     def pull(self, gradient: Floats) -> Floats:
         """Return what it adds to the slope in the heights, given that in the locations."""
-        return np.asarray((self.functions @ gradient + self.prior_slopes) @ self.matrix)
+        return np.asarray((self.functions @ gradient + self.model.prior_slopes) @ self.matrix)
 
     def follows(self, observations: Integers) -> Floats:
         """Return how the locations of some observations change with the heights."""
@@ -182,19 +159,4 @@ class _Shear(NamedTuple):
     def apply(self, change: Floats) -> None:
         """Move the chain, for a change in the heights."""
         if change.any():
-            *steps, shift = (self.matrix * change).sum(axis=1)
-            if steps:
-                linear.write_coefficients(self.chain.pinned.state, self.output, self.values + steps)
-            self.chain.shift(self.output, shift)
-            self.chain.refresh_fit()
-
-
-def load_kernels(chain: Chain) -> None:
-    """Call each kernel that a shear will, on a chain that is about to be dropped."""
-    values = np.zeros(chain.ensemble.max_splits)
-    size = linear.read_coefficients(chain.pinned.state, 0, values)
-    linear.evaluate_functions(chain.pinned.state, np.zeros((size, chain.n_rows)))
-    linear.write_coefficients(chain.pinned.state, 0, values)
-
-
-_blas = functools.cache(ThreadpoolController)
+            self.model.move((self.matrix * change).sum(axis=1))

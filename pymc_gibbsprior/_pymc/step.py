@@ -38,6 +38,7 @@ from .._mcmc.sizing import signal_of, trees_for
 from .._validation import check_integer, check_real, listing, name_id, warn
 from .call_stack import SampleCall, running_sample_call
 from .forest_rv import forest_values, is_forest
+from .group_effects import JointGroupEffects
 from .likelihood.conditional import Conditional
 from .likelihood.conflict import Priors
 from .likelihood.defaults import Recorded, settle, with_recorded
@@ -215,14 +216,14 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
 
     @deferred_interrupts()
     def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
-        """Update the ensemble, with any transformation and whatever moves against a shift."""
+        """Update the ensemble, and whatever else in the model moves together with it."""
         if self._is_to_jitter:
             self._is_to_jitter = False
             point = self._jitter(point, self.rng)
         point = dict(point)
         name = self.var_names[0]
         chain = self._sampler.resume(split_value(point[name])[0])
-        rest = Rest(point, self._transformations, self._shifts)
+        rest = Rest(point, [*self._transformations, *self._groups], self._shifts)
         report = self._sampler.draw(chain, rest, bool(self.tune), self.rng)
         point[name] = self._value_of(chain, report, point[name])
         return point, [self._statistics(chain, report, point)]
@@ -283,6 +284,7 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
             self._conditional = Conditional(likelihood, ensemble, point, self._compile_kwargs)
             self._shifts = LocationShifts(self._conditional, others, point)
             self._transformations = JointTransformation.all_of(self._conditional)
+            self._groups = JointGroupEffects.all_of(self._conditional)
             work = Work(ensemble, len(codes), self.batch, sweeps, self._is_thorough)
             paths = _find_paths(self._conditional, work, self._asked_path == "auto")
         priors = None if before else Priors(model, likelihood.start)
@@ -291,7 +293,7 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         self._sampler = Sampler(ensemble, codes, paths)
         # So that forked chains do not each compile them, and an interrupt need not wait for that.
         loading = [transformation.load_kernels for transformation in self._transformations]
-        self._sampler.load_kernels(Rest(dict(point), loading, self._shifts))
+        self._sampler.load_kernels(Rest(dict(point), [*loading, *self._groups], self._shifts))
 
     def _reset(self, rng: np.random.Generator, tune: int, draws: int) -> None:
         self.rng = rng

@@ -17,7 +17,8 @@ from .._kernels.arrays import Fit
 from .._kernels.transformation import THRESHOLD
 from .._mcmc.chain import Chain
 from .._mcmc.density import Point
-from .._mcmc.transformation import Lines, Noise, Response, load_kernels
+from .._mcmc.linear_model import load_kernels
+from .._mcmc.transformation import Lines, Noise, Response
 from .forest_rv import is_forest
 from .likelihood.conditional import Conditional, compile_function
 from .likelihood.description import without_dims

@@ -40,6 +40,7 @@ class _Predictor(Estimator):
     """An estimator whose model is a `Regression`."""
 
     group: Any = None
+    slopes: Any = None
     weights_are: str = "relative"
     monotone: Mapping[Any, int] | None = None
     include: Any = None
@@ -60,7 +61,7 @@ class _Predictor(Estimator):
             exposure = as_label(column_of(table, exposure, "exposure").name)
         options = {"m": self.m, "prior": self.prior, "include": self.include}
         ensemble = ensemble_of(self.learner, self.monotone, **options)
-        groups = Groups.learn(table, self.group)
+        groups = Groups.learn(table, self.group, self.slopes)
         design: type[Regression] = (
             SurvivalRegression if isinstance(family, Survival) else Regression
         )
@@ -131,6 +132,8 @@ class GibbsRegressor(RegressorMixin, SurvivalMethods, _Predictor):  # type: igno
     group : name or list of names, optional
         Columns of X that get random intercepts, and are no candidates. Several are crossed, or
         nested if their labels are. "school/class" nests classes whose labels recur in each school.
+    slopes : name or list of names, optional
+        Columns of X whose effect varies by group. They stay candidates, for the shared effect.
     exposure : name, optional
         For counts, the column of X that multiplies the rate. It is no candidate.
     weights_are : {"relative", "counts"}

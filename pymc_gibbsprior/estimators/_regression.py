@@ -65,8 +65,7 @@ class Regression:
             options = {"m": m} if m else {}
             Y = self.y if family.shows_signal else None
             eta = self.ensemble("mu", features, Y, dims=(*dims, "row"), **options)
-            if self.groups.groupings:
-                eta = eta + self.groups.add_to_model(self.table, unit, dims)
+            eta = self.groups.add_to(eta, self.table, family.unit(self.y), dims)
             if self.exposure is not None:
                 eta = eta + pm.math.log(pm.Data("exposure", self._exposures(self.table)))
             parameters = family.add_parameters(self.y, unit, features)
@@ -89,8 +88,7 @@ class Regression:
         """Return eta less f, for rows that are labelled 0, 1, ..."""
         logs = np.zeros(len(table)) if self.exposure is None else np.log(self._exposures(table))
         offset = xr.DataArray(logs, {"row": np.arange(len(table))})
-        has_groups = bool(self.groups.groupings)
-        return self.groups.effects(table, idata["posterior"]) + offset if has_groups else offset
+        return xr.DataArray(self.groups.effects(table, idata["posterior"]) + offset)
 
     def _f(self, idata: xr.DataTree, table: pd.DataFrame) -> xr.DataArray:
         f = pgp.predict(idata, table.loc[:, self.features], "mu", transformed=True)
@@ -178,9 +176,7 @@ class Regression:
         parts: dict[str, Any] = {"f": f.var("row")}
         if "output" in f.dims:  # only the differences between outputs count
             parts["f"] = (f - f.mean("row")).var("output", ddof=1).mean("row")
-        for i, each in enumerate(self.groups.groupings):
-            sd = idata["posterior"]["group_sd"].isel(grouping=i, drop=True)
-            parts[f"group {each.name}"] = sd**2
+        parts |= self.groups.variances(table, idata["posterior"])
         eta = f + self._offset(idata, table)
         noise = self.family.noise_variance(eta, **self._draws(idata, table))
         return parts if noise is None else parts | {"rows": noise}

@@ -154,7 +154,7 @@ def test_the_model_lists_every_dimension_and_no_other():
 def test_a_slash_nests_labels_that_recur():
     model = model_of(GibbsRegressor(group="site/ward"), X.assign(ward=flags), y)
     assert model.coords["grouping"] == ("site", "site:ward")
-    assert model["group_of_row"].get_value().max(axis=0).tolist() == [2, 8]
+    assert model["mu_group_places"].get_value().max(axis=0).tolist() == [2, 8]
 
 
 FAMILIES = {
