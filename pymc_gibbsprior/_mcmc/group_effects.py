@@ -7,7 +7,7 @@ exact draw under a normal likelihood.
 """
 
 import math
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.random import Generator
@@ -86,7 +86,13 @@ class _Proposal(NamedTuple):
 
     @classmethod
     def of(
-        cls, model: LinearModel, at: _Expansion, steps: Floats, term: Term, own: Floats, prior: float
+        cls,
+        model: LinearModel,
+        at: _Expansion,
+        steps: Floats,
+        term: Term,
+        own: Floats,
+        prior: float,
     ) -> Self | None:
         """Return it once the coefficients have made `steps`, and the effects are `own`."""
         cross = term.design @ (model.functions * at.curvature).T
@@ -105,7 +111,7 @@ class _Proposal(NamedTuple):
         return steps, rng.normal(self._means(steps), self.precisions**-0.5)
 
     def log_density(self, steps: Floats, changes: Floats) -> float:
-        squares = np.sum((self.factor @ steps - self.pull) ** 2)
+        squares: Any = np.sum((self.factor @ steps - self.pull) ** 2)
         squares += self.precisions @ (changes - self._means(steps)) ** 2
         logs = 2 * np.log(self.factor.diagonal()).sum() + np.log(self.precisions).sum()
         return float(logs - squares) / 2
@@ -140,9 +146,11 @@ class _Move:
         if not (back := _Proposal.of(model, there, self.steps + steps, term, own + changes, prior)):
             return 0.0
         log_ratio = there.value - here.value - prior * changes @ (own + changes / 2)
-        log_ratio += steps @ (model.prior_slopes - model.prior_precisions * (self.steps + steps / 2))
+        log_ratio += steps @ (
+            model.prior_slopes - model.prior_precisions * (self.steps + steps / 2)
+        )
         log_ratio += back.log_density(-steps, -changes) - forth.log_density(steps, changes)
-        if not accepts(log_ratio, rng):
+        if not accepts(float(log_ratio), rng):
             return 0.0
         self._at, self.steps = there, self.steps + steps
         return changes

@@ -121,9 +121,9 @@ class Figure:
         )
         self.draw(panel, visuals.set_xlim, limits=(-0.6, len(labels) - 0.4))
 
-    def rows(self, panel: str, labels: Sequence[Any]) -> None:
+    def rows(self, panel: str, labels: Sequence[Any], letters: int = 24) -> None:
         """Name the positions 0, 1, ... of the y axis."""
-        texts, options = self._verbatim(list(map(_shorten, labels)))
+        texts, options = self._verbatim([_shorten(label, letters) for label in labels])
         self.draw(panel, set_yticks, values=np.arange(len(labels)), labels=texts, **options)
         self.draw(panel, visuals.set_ylim, limits=(-0.6, len(labels) - 0.4))
 

@@ -111,10 +111,11 @@ class Baseline(Transformation):
         g = replace(self, heights=_paired(self.heights, mu))
         return xr.DataArray(xr.apply_ufunc(outliving, mu, sigma, g(times), g(given)))
 
-    def mean(self, mu: Any, sigma: Any) -> xr.DataArray:
-        """Return the restricted mean: that of y, or of the end of the follow-up if that is less."""
-        middles, widths = self.steps()
-        parts = (w * self.survival(t, mu, sigma) for t, w in zip(middles, widths, strict=True))
+    def mean(self, mu: Any, sigma: Any, until: float | None = None) -> xr.DataArray:
+        """Return the mean of y or a time, whichever is less. By default that ends the follow-up."""
+        until = self.follow_up[1] if until is None else until
+        steps = zip(*self.steps(until), strict=True)
+        parts = (width * self.survival(time, mu, sigma) for time, width in steps if time < until)
         return xr.DataArray(self.follow_up[0] + sum(parts))
 
     def steps(self, *more: float) -> tuple[Floats, Floats]:

@@ -90,11 +90,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """Fit a model. An earlier fit is replaced only once this one has succeeded."""
         doubts_of = functools.partial(find_doubts, design, threshold=None)
         with ONE_AT_A_TIME:
-            model, idata = sample(design.build, doubts_of, design.selector, settings)
+            model, idata = sample(design.build, doubts_of, design.main, settings)
         if isinstance(outcome, str) and outcome:
             idata["observed_data"]["y"].attrs["long_name"] = outcome
         self.model_, self.idata_, self._design = model, idata, design
-        self._m = find_ensemble(idata, design.selector).first.header.n_learners
+        self._m = find_ensemble(idata, design.main).first.header.n_learners
         self._columns = Encoding.of_numbers(columns)
         self.n_features_in_ = len(columns)
         self.__dict__.pop("feature_names_in_", None)

@@ -1,151 +1,85 @@
-"""`GibbsCausal`: Hahn, Murray and Carvalho's (2020) causal forest, under the Gibbs prior."""
+"""`GibbsCausal`."""
 
 import math
-from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import pymc as pm
-import xarray as xr
-from scipy import special
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-import pymc_gibbsprior as pgp
-
-from .._data.columns import Rows, as_flags, as_numbers
-from .._data.tables import as_labels, dtype_of
+from .._data import tables
+from .._data.columns import Rows
 from .._kernels.arrays import Floats
-from .._posterior.agreement import Estimates
-from .._validation import warn
-from ._base import Estimator
+from .._validation import check_integer, check_real
+from . import _assignment as assignment
+from ._base import ensemble_of
+from ._causal_methods import CausalMethods, Population
+from ._families import Binary
+from ._family import Family, Tables
 from ._findings import findings
-from ._inputs import Mask, as_list, column_of, read_column, read_table
-from ._predictors import GibbsClassifier
+from ._groups import Grouping, Groups
+from ._inputs import Mask, as_list, column_of, read_column, read_table, read_weights
 from ._problems import relevance_of, unchecked
-from ._regression import chunks_of
+from ._regression import read_exposures
+from ._responses import read_numbers
+from ._study import Study
 from ._summary import Summary, intervals
+from ._treatment import Treatment
 
-_EFFECT_LEARNERS = 20
-_LOGIT_SCALE = 0.75  # of the effect's variation: half that of the baseline, as with sd(y) / 2
 _SHORTER = 4  # the propensity's chains, since only its mean is used
 _USUAL_DRAWS = 1000  # that those are shorter than, unless there is a number
-_RARE = 0.1  # the odds of the other arm
-_MOST_UNMATCHED = 0.1  # of the rows of an average
-
-
-@dataclass(frozen=True)
-class _Study:
-    """y is about baseline(x, propensity) + (treatment - propensity) x effect(x)."""
-
-    table: pd.DataFrame
-    y: Floats
-    is_treated: Mask
-    propensity: Floats
-    confounders: list[Any]
-    p_constant: float
-
-    selector: ClassVar[str] = "effect"
-
-    def selectors(self, idata: xr.DataTree) -> list[str]:
-        return [self.selector]
-
-    @property
-    def is_binary(self) -> bool:
-        return len(np.unique(self.y)) == 2
-
-    def with_propensity(self, table: pd.DataFrame, propensity: Floats) -> pd.DataFrame:
-        name = "propensity"
-        while name in self.table.columns:
-            name += "_"
-        return table.loc[:, self.table.columns].assign(**{name: propensity})
-
-    def build(self, m: int | None) -> pm.Model:
-        wider = self.with_propensity(self.table, self.propensity)
-        kept = [*self.confounders, wider.columns[-1]]
-        kept = [name for name in kept if as_labels(wider[name]).nunique(dropna=False) > 1]
-        scale = _LOGIT_SCALE if self.is_binary else self.y.std() / 2
-        prior = pgp.GibbsPrior(p_empty=self.p_constant)
-        with pm.Model() as model:
-            baseline = pgp.GibbsBART("baseline", wider, include=kept)
-            effect = pgp.GibbsBART(
-                "effect", self.table, m=m or _EFFECT_LEARNERS, scale=scale, prior=prior
-            )
-            eta = (
-                baseline + pm.Data("residual_treatment", self.is_treated - self.propensity) * effect
-            )
-            if self.is_binary:
-                y = pm.Data("outcome", (self.y == self.y.max()).astype(np.int64))
-                pm.Bernoulli("y", logit_p=eta, observed=y, shape=eta.shape)
-            else:
-                model.add_coord("arm", ["untreated", "treated"])
-                by_arm = pm.HalfNormal("sigma", pm.Data("unit", self.y.std()), dims="arm")
-                sigma = by_arm[pm.Data("arm_of_row", self.is_treated.astype(np.int64))]
-                pm.Normal("y", eta, sigma, observed=pm.Data("outcome", self.y), shape=eta.shape)
-        return model
-
-    def effects(self, idata: xr.DataTree, table: pd.DataFrame, propensity: Floats) -> Floats:
-        """Return the change in the mean of y, as (chains, draws, rows)."""
-        effect = pgp.predict(idata, table.loc[:, self.table.columns], "effect").to_numpy()
-        if not self.is_binary:
-            return effect
-        baseline = pgp.predict(idata, self.with_propensity(table, propensity), "baseline")
-        untreated = baseline.to_numpy() - propensity * effect
-        change = special.expit(untreated + effect) - special.expit(untreated)
-        return np.asarray(np.ptp(self.y) * change)
-
-    def mean_effects(self, idata: xr.DataTree, subsets: dict[Any, Mask]) -> dict[Any, Floats]:
-        """Return each subset's mean effect, by chain and draw."""
-        weights = np.column_stack([mask / mask.sum() for mask in subsets.values()])
-        means: Any = sum(
-            self.effects(idata, self.table.iloc[rows], self.propensity[rows]) @ weights[rows]
-            for rows in chunks_of(len(weights), idata)
-        )
-        return dict(zip(subsets, np.moveaxis(means, -1, 0), strict=True))
-
-    def estimates(self, idata: xr.DataTree, selected: list[Any]) -> dict[str, Estimates]:
-        """Return the average effect over all the rows."""
-        means = self.mean_effects(idata, {"all": np.ones(len(self.y), bool)})
-        return {"the average effect": {"all": means["all"][..., None]}}
-
-    @property
-    def is_unmatched(self) -> Mask:
-        """Mark the rows whose like is rare in the other arm, and not just as that arm is small."""
-        sign = np.where(self.is_treated, -1, 1)
-        log_odds = sign * special.logit(self.propensity)
-        overall = np.minimum(sign * special.logit(self.is_treated.mean()), 0)
-        return np.asarray(log_odds < overall + math.log(_RARE))
+_BENT = (
+    "The dose does not act in a line, so the effect is only the slope of the line that fits best. "
+    "Fit again with a transformed dose, such as its log, or cut it into arms with pd.qcut."
+)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class GibbsCausal(Estimator):
-    """The effect of a binary treatment, and the features that modify it.
+class GibbsCausal(CausalMethods):
+    """The effect of a treatment with two or more arms, or of a dose, and what modifies it.
 
-    The estimates are causal only if X holds every confounder, and nothing that the treatment
-    has changed. The noise has its own sd in each arm. A y with two values gets a logit model
-    instead, and its effects are changes in risk.
-    `get_support` and `feature_importances_` are of the modifiers, on the scale of that model.
+    The estimates are causal only if X holds every confounder, and nothing that the treatment has
+    changed. Effects are changes in the mean of y. `get_support` and `feature_importances_` are of
+    the modifiers, on the scale of f: that of a transformed y, a log rate or a logit.
 
     Parameters
     ----------
+    family : str or Family
+        As for `GibbsRegressor`, but that "auto" takes a logit for a y with two values. The noise
+        has its own size in each arm. The effect on a censored time is on its restricted mean.
+    group : name or list of names, optional
+        Clusters, such as schools or people who are seen repeatedly. The treatment may be given to
+        whole clusters. If it varies within them, so may its effect between them.
+    control : label, optional
+        The arm that the others are compared with. By default it is False or 0, or the first of an
+        ordered categorical or of three or more labels. Any other two labels need it.
+    dose : bool, optional
+        Whether the treatment is an amount, whose effect is taken to be linear on the scale of f.
+        By default, numbers are if they have over 10 distinct values.
     confounders : list of names, optional
         The columns that the baseline always keeps. By default, all.
     p_constant : float
         The prior probability that the effect has no modifier.
-    draws, tune, chains, random_state, n_jobs, verbose
-        As for `GibbsRegressor`.
+    slopes, exposure, weights_are, m, draws, tune, chains, random_state, n_jobs, verbose
+        As for `GibbsRegressor`. `m` is that of the baseline.
 
     Attributes
     ----------
+    arms_ : list
+        The labels of the arms, with the control first. A dose has none.
     propensity_ : array
-        Each training row's estimated probability of treatment.
+        Each training row's probability of treatment, or its expected dose. With three or more arms
+        it has a column for each of `arms_`. It is NaN for a row of no weight.
     is_unmatched_ : array
-        Marks the training rows that have almost no counterpart in the other arm.
+        Marks the training rows that have almost no counterpart under another treatment.
     p_constant_ : float
         The posterior probability that the effect has no modifier.
     model_, idata_
-        The ensembles are "baseline" and "effect". The last column of the first is the propensity.
+        The ensembles are "baseline", whose last columns are the propensity, and "effect". With
+        three or more arms, those after the control have "effect_1", "effect_2" and so on.
 
     Examples
     --------
@@ -155,151 +89,219 @@ class GibbsCausal(Estimator):
     ['all', 'treated', 'untreated']
     """
 
+    family: str | Family = "auto"
+    group: Any = None
+    slopes: Any = None
+    exposure: Hashable | None = None
+    weights_are: str = "relative"
+    control: Any = None
+    dose: bool | None = None
     confounders: Any = None
     p_constant: float = 0.5
+    m: int | None = None
 
-    def fit(self, X: Any, y: Any, treatment: Any) -> Self:
-        """Fit the propensity, and then the outcome.
+    def fit(
+        self, X: Any, y: Any, treatment: Any, sample_weight: Any = None, *, propensity: Any = None
+    ) -> Self:
+        """Fit the propensity, unless it is known, and then the outcome.
 
-        `treatment` is True or 1 for a treated row. It may also be the name of such a column of X.
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `GibbsRegressor.fit`. The weights also count in the averages.
+        treatment : array-like or name
+            Each row's arm or dose, or the column of X that has it.
+        propensity : number, array-like, name or mapping, optional
+            The probability of treatment, or the expected dose, where the design has set it: for
+            all rows, for each, or in a column of X. Three or more arms need one of those for each
+            arm, by its label, unless one number holds for all.
         """
         rng = check_random_state(self.random_state)
         settings = self._settings(rng)
-        if not 0 <= self.p_constant < 1:
-            raise ValueError(f"`p_constant` must be from 0 to below 1, not {self.p_constant!r}.")
         whole, rows = read_table(X)
-        table, is_treated = _read_treatment(treatment, whole, rows)
-        values = as_numbers(read_column(y, "y", rows), "y")
-        if not np.ptp(values):
-            raise ValueError("y has the same value in all rows.")
-        names = table.columns if self.confounders is None else as_list(self.confounders)
-        confounders = [column_of(table, name, "confounders").name for name in names]
-        assignment = GibbsClassifier(
-            draws=math.ceil((settings.draws or _USUAL_DRAWS) / _SHORTER),
-            tune=math.ceil((_USUAL_DRAWS if self.tune is None else self.tune) / _SHORTER),
-            chains=self.chains,
-            random_state=rng.randint(2**31 - 1),
-            n_jobs=self.n_jobs,
-            verbose=self.verbose,
-        )
-        assignment._fit(table, is_treated, None)  # unchecked, since only its mean is used
-        propensity = assignment.predict_proba(table)[:, 1]
-        study = _Study(table.copy(), values, is_treated, propensity, confounders, self.p_constant)
+        weights = read_weights(sample_weight, rows, self.weights_are)
+        study, is_known = self._read_study(whole, rows, y, treatment, weights, propensity)
+        covariates = study.table.drop(columns=[study.treatment_name, *study.propensity_names])
+        clusters = assignment.treated_whole(study.table, study.groups, study.treatment_name)
+        n_units, fit = len(clusters.levels if clusters else study.y), None
+        if clusters and n_units <= max(len(study.treatment.arms), 2):
+            raise ValueError(
+                f"The treatment was given to only {n_units} whole groups of {clusters.name!r}, so "
+                "its effect cannot be told from the differences between them."
+            )
+        if is_known:
+            assignment.warn_if_contradicted(study.expected, study.treatment, n_units)
+        else:
+            shorter = {
+                "draws": math.ceil((settings.draws or _USUAL_DRAWS) / _SHORTER),
+                "tune": math.ceil((_USUAL_DRAWS if self.tune is None else self.tune) / _SHORTER),
+                "random_state": rng.randint(2**31 - 1),
+            }
+            shared = {name: getattr(self, name) for name in ("chains", "n_jobs", "verbose")}
+            study.table[study.propensity_names], fit = assignment.estimate(
+                covariates,
+                study.treatment,
+                study.groups,
+                clusters,
+                study.weights,
+                **shorter | shared,
+            )
+        study = self._with_baseline(study)
         self._sample(study, settings, whole.columns, getattr(y, "name", None))
-        self._study, self._assignment, self.propensity_ = study, assignment, propensity
-        self._rows, self.is_unmatched_ = rows, study.is_unmatched
+        self._study, self._assignment, self._covariates = study, fit, covariates.columns
+        is_unmatched, is_kept = (
+            assignment.find_unmatched(study.treatment, study.expected),
+            weights > 0,
+        )
+        self._training = Population(
+            study.table, study.weights, is_unmatched, whole.copy(), rows, is_kept
+        )
         self._warn_of_problems()
         return self
+
+    def _read_study(
+        self, whole: pd.DataFrame, rows: Rows, y: Any, treatment: Any, weights: Floats, known: Any
+    ) -> tuple[Study, bool]:
+        """Check every argument. The study's propensity is still NaN, unless it is known."""
+        check_real("p_constant", self.p_constant, lambda p: 0 <= p < 1, "from 0 to below 1")
+        check_integer("m", self.m or 1, 1)
+        is_kept, table = weights > 0, whole
+        if treatment is not None and pd.api.types.is_scalar(treatment):
+            treatment = column_of(whole, treatment, "treatment")
+            table = whole.drop(columns=treatment.name)
+        given = read_column(treatment, "treatment", rows)[is_kept]
+        arms = Treatment.read(given, self.control, self.dose)
+        expected = np.full((len(whole), len(arms.contrasts)), np.nan)
+        if known is not None:
+            expected, spent = assignment.read_known(known, arms, table, rows)
+            table = table.drop(columns=spent)
+        table = table[is_kept].copy()
+        _refuse_copies(table, arms)
+        family, values = read_numbers(self.family, self.exposure, y, rows, is_kept)
+        unit_of_y = 1.0
+        if self.family == "auto" and len(np.unique(values)) == 2:
+            family, unit_of_y = Binary([0, 1]), float(np.ptp(values))
+            values = (values == values.max()).astype(np.int64)
+        read_exposures(table, self.exposure)
+        exposure = None if self.exposure is None else tables.as_label(self.exposure)
+        groups = Groups.learn(table, self.group, self.slopes)
+        for name in as_list(self.confounders):
+            column_of(table, name, "confounders")
+        if table.drop(columns=[*groups.columns, exposure], errors="ignore").columns.empty:
+            raise ValueError("X must have a column that is no group, exposure or treatment.")
+        name = _free_name("treatment", table)
+        table[name] = arms.as_column(arms.values)
+        suffixes = [f" of {arm}" for arm in arms.arms[1:]] if len(arms.arms) > 2 else [""]
+        names = [_free_name(f"propensity{suffix}", table) for suffix in suffixes]
+        table[names] = expected[is_kept]
+        groups = replace(groups, slopes=[*groups.slopes, *_by_group(table, groups, name, arms)])
+        baseline = ensemble_of("trees", None, m=self.m)
+        shared = (table, family, values, groups, exposure, weights[is_kept], baseline)
+        return Study(*shared, arms, name, names, self.p_constant, unit_of_y), known is not None
+
+    def _with_baseline(self, study: Study) -> Study:
+        names = study.features if self.confounders is None else as_list(self.confounders)
+        kept = study.inputs[
+            study.inputs.isin([*map(tables.as_label, names), *study.propensity_names])
+        ]
+        varying = [x for x in kept if tables.as_labels(study.table[x]).nunique(dropna=False) > 1]
+        return replace(
+            study, ensemble=ensemble_of("trees", None, m=self.m, include=varying or None)
+        )
+
+    @property
+    def propensity_(self) -> Floats:
+        n_arms, expected = len(self.arms_), self._study.expected
+        return self._for_all_rows(
+            assignment.with_control(expected) if n_arms > 2 else expected[:, 0]
+        )
+
+    @property
+    def is_unmatched_(self) -> Mask:
+        check_is_fitted(self)
+        return np.asarray(self._for_all_rows(self._training.is_unmatched) == 1)
+
+    def _for_all_rows(self, values: Any) -> Floats:
+        out = np.full((len(self._training.is_kept), *values.shape[1:]), np.nan)
+        out[self._training.is_kept] = values
+        return out
 
     @property
     def p_constant_(self) -> float:
         check_is_fitted(self)
-        return float((self.idata_["posterior"]["effect_size"] == 0).mean())
-
-    def effect(self, X: Any) -> Floats:
-        """Return each row's posterior mean effect."""
-        check_is_fitted(self)
-        study = self._study
-        spare = set(self._columns.names) - set(study.table.columns)  # the treatment, if it was one
-        table = self._read(X, spare)[0].loc[:, study.table.columns]
-        propensity = self._assignment.predict_proba(table)[:, 1]
-        parts = (
-            study.effects(self.idata_, table.iloc[rows], propensity[rows]).mean(axis=(0, 1))
-            for rows in chunks_of(len(table), self.idata_)
-        )
-        return np.concatenate(list(parts))
-
-    def average_effect(self, by: Any = None, prob: float = 0.95) -> pd.DataFrame:
-        """Return the mean effect over the training rows, and over each arm or each group.
-
-        `by` is the name of a column of X, or a label for each row. The result has `mean`, `low` and
-        `high`, the number of `rows`, and the share of them that is `unmatched` in the other arm.
-        It warns if that share is above a tenth.
-        """
-        check_is_fitted(self)
-        table = self._averages(subsets := self._subsets(by), prob)
-        for message in self._lack_of_overlap(subsets):
-            warn(message)
-        return table
-
-    def _subsets(self, by: Any) -> dict[Any, Mask]:
-        table, is_treated = self._study.table, self._study.is_treated
-        if by is None:
-            return {
-                "all": np.ones(len(table), bool),
-                "treated": is_treated,
-                "untreated": ~is_treated,
-            }
-        is_name = pd.api.types.is_scalar(by)
-        labels = column_of(table, by, "by") if is_name else read_column(by, "by", self._rows)
-        labels = as_labels(labels) if dtype_of(labels) == "text" else labels
-        places, levels = pd.factorize(labels, sort=True, use_na_sentinel=False)
-        return {level: places == place for place, level in enumerate(levels)}
-
-    def _averages(self, subsets: dict[Any, Mask], prob: float) -> pd.DataFrame:
-        return intervals(self._study.mean_effects(self.idata_, subsets), prob).assign(
-            rows=[mask.sum() for mask in subsets.values()],
-            unmatched=[self.is_unmatched_[mask].mean() for mask in subsets.values()],
-        )
-
-    def _lack_of_overlap(self, subsets: dict[Any, Mask]) -> list[str]:
-        shares = {label: self.is_unmatched_[mask].mean() for label, mask in subsets.items()}
-        named = [f"{label!r} ({x:.0%})" for label, x in shares.items() if x > _MOST_UNMATCHED]
-        advice = "The row 'matched' of `summary()` is the average over the rows that do overlap."
-        if self.is_unmatched_.all():
-            advice = "No row overlaps: the columns of X all but determine the treatment."
-        message = (
-            "These averages rest on rows with almost no counterpart in the other arm: "
-            f"{', '.join(named[:8])}. With so little overlap the effect is extrapolated, and its "
-            f"interval may be too narrow. {advice}"
-        )
-        return [message] * bool(named)
+        sizes = sum(self.idata_["posterior"][f"{name}_size"] for name in self._study.effect_names)
+        return float(np.mean(sizes == 0))
 
     def _problems(self) -> list[str]:
-        return self._lack_of_overlap(self._subsets(None)) + super()._problems()
+        overlap = self._lack_of_overlap(self._training, self._by_arm(self._training))
+        return overlap + [_BENT] * self._study.is_bent(self.idata_) + super()._problems()
 
-    def summary(self, prob: float = 0.95) -> Summary:
+    def summary(self, prob: float = 0.95, *, time: float | None = None) -> Summary:
         """Return the findings, to be printed: the tables "average", "modifiers" and "overlap".
 
+        With groups, "groups" has their sds. `time` is as for `effect`. The further tables,
         `problems` and `is_reliable` are as for `GibbsRegressor.summary`.
         """
         check_is_fitted(self)
-        subsets = self._subsets(None)
-        matched = {} if self.is_unmatched_.all() else {"matched": ~self.is_unmatched_}
-        average = self._averages(subsets | matched, prob)
-        arms = {arm: self.propensity_[subsets[arm]] for arm in ("treated", "untreated")}
-        spread = [np.quantile(values, [0, 0.25, 0.5, 0.75, 1]) for values in arms.values()]
-        selection = relevance_of(self._study, self.idata_)
+        study, training, idata = self._study, self._training, self.idata_
+        matched = {} if training.is_unmatched.all() else {"matched": ~training.is_unmatched}
+        selection = relevance_of(study, idata)
         relevance = selection.probabilities.mean.rename("relevance")
-        tables = {
+        line = "" if self.arms_ else " of one unit of the dose, which is taken to act in a line,"
+        found: Tables = {
             "average": (
-                f"Average effects, with {prob:.0%} intervals, and the share of their rows that is "
-                "unmatched in the other arm",
-                average,
+                f"Average effects{line} on {self._outcome(time)}, with {prob:.0%} intervals, and "
+                "the share of their rows that has no counterpart under another treatment",
+                self._averages(training, self._by_arm(training, **matched), prob, time),
             ),
             "modifiers": (
-                f"Modifiers. The probability of none is {self.p_constant_:.2f}",
+                f"Modifiers, on the scale of f. The probability of none is {self.p_constant_:.2f}",
                 relevance.to_frame(),
             ),
-            **findings(self.idata_, self._study.selector, self._study.table, selection, prob),
-            "overlap": (
-                "The propensity in each arm",
-                pd.DataFrame(spread, list(arms), ["min", "25%", "50%", "75%", "max"]),
-            ),
+            **findings(idata, study.effect_names, study.table, selection, prob),
         }
-        return Summary.of(tables, relevance, self._problems() + unchecked(self.idata_))
+        if study.groups.groupings:
+            sds = idata["posterior"]["group_sd"]
+            draws = {name: sds.sel(grouping=name).to_numpy() for name in sds["grouping"].to_numpy()}
+            found["groups"] = "The sds between groups, on the scale of f", intervals(draws, prob)
+        found |= study.learned(idata, prob) | {"overlap": self._spread_of_propensity()}
+        return Summary.of(found, relevance, self._problems() + unchecked(idata))
+
+    def _spread_of_propensity(self) -> tuple[str, pd.DataFrame]:
+        treatment, expected = self._study.treatment, self._study.expected
+        if len(treatment.arms) == 2:
+            caption, is_treated = "The propensity in each arm", treatment.values == 1
+            parts = {"treated": expected[is_treated], "untreated": expected[~is_treated]}
+        elif treatment.arms:
+            caption = "The probability of each arm, over all the rows"
+            parts = dict(
+                zip(map(str, treatment.arms), assignment.with_control(expected).T, strict=True)
+            )
+        else:
+            caption = "The dose, what X leads one to expect of it, and the difference"
+            doses = treatment.columns()
+            parts = {"dose": doses, "expected": expected, "difference": doses - expected}
+        spread = [np.quantile(values, [0, 0.25, 0.5, 0.75, 1]) for values in parts.values()]
+        return caption, pd.DataFrame(spread, list(parts), ["min", "25%", "50%", "75%", "max"])
 
 
-def _read_treatment(treatment: Any, table: pd.DataFrame, rows: Rows) -> tuple[pd.DataFrame, Mask]:
-    """Return the covariates, and the treatment."""
-    if treatment is not None and pd.api.types.is_scalar(treatment):
-        treatment = column_of(table, treatment, "treatment")
-        table = table.drop(columns=treatment.name)
-    is_treated = as_flags(read_column(treatment, "treatment", rows), "treatment")
-    if is_treated.all() or not is_treated.any():
-        raise ValueError("`treatment` must have both treated and untreated rows.")
+def _free_name(name: str, table: pd.DataFrame) -> str:
+    return _free_name(f"{name}_", table) if name in table.columns else name
+
+
+def _refuse_copies(table: pd.DataFrame, treatment: Treatment) -> None:
+    own = pd.factorize(treatment.values)[0]
     for name, column in table.items():
-        places = pd.factorize(column, use_na_sentinel=False)[0]
-        if np.array_equal(places, is_treated != is_treated[0]):
+        is_alike = np.array_equal(pd.factorize(column, use_na_sentinel=False)[0], own)
+        if is_alike and (treatment.arms or np.array_equal(column, treatment.values)):
             raise ValueError(f"Column {name!r} of X is the treatment itself. Drop it.")
-    return table, is_treated
+
+
+def _by_group(table: pd.DataFrame, groups: Groups, name: str, arms: Treatment) -> list[Grouping]:
+    """Let the effect vary by group, if the groups have rows enough to tell that from the noise."""
+    fewest = max(len(arms.arms), 2) + 1
+    return [
+        each.with_slope(table, name)
+        for each in groups.intercepts
+        if each.varies(table, name) and len(table) >= fewest * len(each.levels)
+    ]

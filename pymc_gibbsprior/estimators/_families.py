@@ -26,6 +26,7 @@ class Normal(Family):
     """eta is in the units of y, and `sigma` is the scale of the noise."""
 
     is_linear = shows_signal = True
+    spread = "sigma"
 
     def unit(self, y: NDArray[Any]) -> float:
         return float(np.std(y))
@@ -122,6 +123,8 @@ class Poisson(Family):
 
 class NegativeBinomial(Poisson):
     """`dispersion` is the sd of a row's own rate over its mean, so 0 is a Poisson."""
+
+    spread = "dispersion"
 
     def priors(self, unit: Any) -> Parameters:
         return {"dispersion": pm.Exponential.dist(1)}

@@ -59,6 +59,7 @@ class Family(ABC):
 
     # The rest is for the package's own families.
 
+    spread: str | None = None  # the parameter that a treatment may multiply, as it does the noise
     shows_signal = False  # whether the ranks of y show how much f must carry, and so can set m
 
     def add_parameters(self, y: NDArray[Any], unit: Any, features: pd.DataFrame) -> Parameters:

@@ -16,15 +16,15 @@ _LISTED = 10  # features that carry a signal
 
 def findings(
     idata: xr.DataTree,
-    name: str,
+    names: list[str],
     table: pd.DataFrame,
     found: Grouped,
     prob: float,
     share_of_f: float | None = None,
 ) -> Tables:
     """Return only the tables that have a row. `share_of_f` is that of the variance of y."""
-    fitted, relevance = find_ensemble(idata, name), found.probabilities.mean
-    codes = fitted.read(table.loc[:, fitted.schema.encoding.names])[0]
+    fits, relevance = [find_ensemble(idata, name) for name in names], found.probabilities.mean
+    codes = fits[0].read(table.loc[:, fits[0].schema.encoding.names])[0]
     selected, tables = relevance.index[relevance >= 0.5], {}
     if found.sets:
         rows = {first: (relevance[first], listing(each[1:])) for first, each in found.sets.items()}
@@ -36,17 +36,26 @@ def findings(
         )
     if len(selected) > 1:
         tail = check_prob(prob)[0]
-        pairs = measure_pairs(idata, fitted, codes, tail, found.places(selected), selected)
+        units = found.places(selected), selected
+        each = {fitted.name: measure_pairs(idata, fitted, codes, tail, *units) for fitted in fits}
+        pairs = pd.concat(each, names=["ensemble"])
+        is_first = pairs.index.get_level_values(0) == names[0]
+        pairs = pairs.droplevel(0) if is_first[pairs["relevance"] >= 0.5].all() else pairs
         if len(pairs := pairs[pairs["relevance"] >= 0.5]):
             caption = "Pairs that act together on the scale of f, and their shares of its variance"
             tables["pairs"] = f"{caption}, with {prob:.0%} intervals", pairs
-    if spread := find_spread(idata, fitted, codes, found, selected):
+    for fitted in fits:
+        if not (spread := find_spread(idata, fitted, codes, found, selected)):
+            continue
+        share_of_f = share_of_f if fitted is fits[0] else None
+        whole = "y" if share_of_f else "f" if len(fits) == 1 else repr(fitted.name)
         chance, share = spread.probability, spread.share * (share_of_f or 1.0)
         tables["spread"] = (
             f"There is {'further ' * bool(len(selected))}signal, with probability {chance:.2f}, "
             "which is spread over too many features for any one or any set to be selected. It "
-            f"explains about {share:.0%} of the variance of {'y' if share_of_f else 'f'}, on the "
+            f"explains about {share:.0%} of the variance of {whole}, on the "
             "scale of f. These features carry it most often",
             spread.carriers.head(_LISTED).rename_axis("carrier").to_frame("share of draws"),
         )
+        break
     return tables

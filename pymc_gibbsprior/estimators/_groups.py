@@ -40,6 +40,11 @@ class Grouping:
         columns = list(map(as_label, columns))
         return cls(":".join(map(str, columns)), columns, _keys(table, columns).unique())
 
+    @property
+    def argument(self) -> Any:
+        """What `group` calls it."""
+        return self.columns[0] if len(self.columns) == 1 else "/".join(self.columns)
+
     def varies(self, table: pd.DataFrame, column: Any) -> bool:
         """Say whether a column has more than one value in some group."""
         return bool(as_labels(table[column]).groupby(self.places(table)).nunique().max() > 1)
@@ -53,7 +58,7 @@ class Grouping:
         return type(self)(name, columns, _keys(table, columns).unique())
 
     def places(self, table: pd.DataFrame) -> NDArray[np.intp]:
-        """Return each row's place in `levels`, or a negative number for its new or missing label."""
+        """Return each row's place in `levels`, or for a new label a number below 0."""
         keys = _keys(table, self.columns)
         for name, old, new in zip(self.columns, self.levels.levels, keys.levels, strict=True):
             known = {isinstance(label, str) for label in old}

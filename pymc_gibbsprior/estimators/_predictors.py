@@ -20,7 +20,7 @@ from .._kernels.arrays import Floats
 from .._validation import listing
 from ._base import Estimator, ensemble_of
 from ._classes import read_classes
-from ._families import Classes, Poisson
+from ._families import Classes
 from ._family import Family
 from ._findings import findings
 from ._groups import Groups, even_levels
@@ -110,7 +110,7 @@ class _Predictor(Estimator):
         share = shares["f"].mean() if "rows" in shares else None
         found |= regression.learned(self.idata_, prob)
         further = findings(
-            self.idata_, regression.selector, regression.table, selection, prob, share
+            self.idata_, regression.selectors(self.idata_), regression.table, selection, prob, share
         )
         found = {"effects": found["effects"]} | further | found
         return Summary.of(found, relevance, self._problems() + unchecked(self.idata_))
@@ -185,10 +185,7 @@ class GibbsRegressor(RegressorMixin, SurvivalMethods, _Predictor):  # type: igno
         return self
 
     def _response(self, y: Any, rows: Rows, is_kept: Mask) -> tuple[Family, NDArray[Any]]:
-        family, values = read_numbers(self.family, y, rows, is_kept)
-        if self.exposure is not None and not (isinstance(family, Poisson) or family is self.family):
-            raise ValueError("`exposure` needs the family 'poisson' or 'negative_binomial'.")
-        return family, values
+        return read_numbers(self.family, self.exposure, y, rows, is_kept)
 
     def predict(self, X: Any) -> Floats:
         """Return each row's posterior mean of y. That of a time is restricted to the follow-up.

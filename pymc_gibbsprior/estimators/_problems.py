@@ -37,13 +37,13 @@ _BY_FAMILY = {
 class Design(Protocol):
     """An estimator's model of one table."""
 
-    selector: ClassVar[str]  # the ensemble whose selection is reported
+    main: ClassVar[str]  # the ensemble that `m` is of
 
     def selectors(self, idata: xr.DataTree) -> list[str]:
-        """Name that, and any other ensemble in which a feature counts as relevant."""
+        """Name the ensembles in which a feature counts as relevant."""
 
     def build(self, m: int | None) -> pm.Model:
-        """Return it with m learners in that ensemble, or else with its own number."""
+        """Return it with m learners in the main ensemble, or else with its own number."""
 
     def estimates(self, idata: xr.DataTree, selected: list[Label]) -> dict[str, Estimates]:
         """Return the draws of what it reports beside the selection, by the subject of a doubt."""
@@ -111,7 +111,7 @@ def find_doubts(design: Design, idata: xr.DataTree, threshold: float | None = 0.
 def find_problems(design: Design, idata: xr.DataTree, takes_m: bool) -> list[Finding]:
     """Check each ensemble's sampler, then NUTS, and last whether the answer would repeat."""
     forests = (name for name in map(str, idata["posterior"]) if name.endswith("_forest"))
-    names = dict.fromkeys([design.selector, *(name.removesuffix("_forest") for name in forests)])
+    names = dict.fromkeys([design.main, *(name.removesuffix("_forest") for name in forests)])
     fits = [find_ensemble(idata, name) for name in names]
     found: dict[str, Finding] = {}
     for finding in (each for fitted in fits for each in find_faults(idata, fitted)):

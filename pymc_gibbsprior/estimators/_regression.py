@@ -48,13 +48,18 @@ class Regression:
     weights: Floats
     ensemble: Callable[..., Any]
 
-    selector: ClassVar[str] = "mu"
+    main: ClassVar[str] = "mu"
 
     @property
     def features(self) -> pd.Index:
         """The columns that f takes."""
         others = [*self.groups.columns, *[self.exposure] * (self.exposure is not None)]
         return self.table.columns[~self.table.columns.isin(others)]
+
+    @property
+    def inputs(self) -> pd.Index:
+        """The columns that the main ensemble takes."""
+        return self.features
 
     def build(self, m: int | None) -> pm.Model:
         """Return the PyMC model. Its data are in containers, so later fits compile less."""
@@ -64,12 +69,14 @@ class Regression:
             unit = pm.Data("unit", family.unit(self.y))
             options = {"m": m} if m else {}
             Y = self.y if family.shows_signal else None
-            eta = self.ensemble("mu", features, Y, dims=(*dims, "row"), **options)
+            inputs = self.table.loc[:, self.inputs]
+            eta = self.ensemble(self.main, inputs, Y, dims=(*dims, "row"), **options)
             eta = self.groups.add_to(eta, self.table, family.unit(self.y), dims)
             if self.exposure is not None:
-                eta = eta + pm.math.log(pm.Data("exposure", self._exposures(self.table)))
-            parameters = family.add_parameters(self.y, unit, features)
-            pm.Data(MAIN_ENSEMBLE, name_id(self.selector))
+                eta = eta + pm.math.log(
+                    pm.Data("exposure", read_exposures(self.table, self.exposure))
+                )
+            eta, parameters = self._complete(eta, family.add_parameters(self.y, unit, features))
             # PyMC would put whole numbers in 32 bits, which counts in the billions overflow.
             is_large = np.abs(self.y).max() > np.iinfo(np.int32).max
             y = pm.Data("outcome", self.y.astype(np.float64) if is_large else self.y)
@@ -77,21 +84,22 @@ class Regression:
             family.observe(y, weights, eta.T, parameters)
         return model
 
-    def _exposures(self, table: pd.DataFrame) -> Floats:
-        what = f"The exposure {self.exposure!r}"
-        values = as_numbers(column := column_of(table, self.exposure, "exposure"), what)
-        advice = "Drop such rows, and do not take logs."
-        refuse_rows(column, values <= 0, f"{what} is not positive", advice)
-        return values
+    def _complete(self, eta: Any, parameters: Parameters) -> tuple[Any, Parameters]:
+        """Add the rest of the model. Here, that only spares `pgp`'s functions a `var_name`."""
+        pm.Data(MAIN_ENSEMBLE, name_id(self.main))
+        return eta, parameters
 
     def _offset(self, idata: xr.DataTree, table: pd.DataFrame) -> xr.DataArray:
         """Return eta less f, for rows that are labelled 0, 1, ..."""
-        logs = np.zeros(len(table)) if self.exposure is None else np.log(self._exposures(table))
+        logs = np.log(read_exposures(table, self.exposure))
         offset = xr.DataArray(logs, {"row": np.arange(len(table))})
         return xr.DataArray(self.groups.effects(table, idata["posterior"]) + offset)
 
     def _f(self, idata: xr.DataTree, table: pd.DataFrame) -> xr.DataArray:
-        f = pgp.predict(idata, table.loc[:, self.features], "mu", transformed=True)
+        return self._predict(idata, table.loc[:, self.inputs], self.main)
+
+    def _predict(self, idata: xr.DataTree, table: pd.DataFrame, name: str) -> xr.DataArray:
+        f = pgp.predict(idata, table, name, transformed=True)
         f = f.assign_coords(row=np.arange(len(table)))
         return f.assign_coords(output=idata["posterior"]["output"]) if "output" in f.dims else f
 
@@ -110,7 +118,7 @@ class Regression:
 
     def selectors(self, idata: xr.DataTree) -> list[str]:
         """Name the ensembles in which a feature counts as relevant."""
-        return [self.selector]
+        return [self.main]
 
     def effects(self, idata: xr.DataTree, prob: float, found: Grouped) -> Tables:
         """Return the contrasts in the family's expected value, over the training rows."""
@@ -195,6 +203,17 @@ class Regression:
             table = table.iloc[np.searchsorted(self.weights.cumsum(), levels)]
         rows = np.sort(np.random.default_rng(0).permutation(len(table))[:_MOST_ROWS])
         return table.iloc[rows].reset_index(drop=True)
+
+
+def read_exposures(table: pd.DataFrame, name: Hashable | None) -> Floats:
+    """Return each row's exposure, which is 1 if no column has it."""
+    if name is None:
+        return np.ones(len(table))
+    what = f"The exposure {name!r}"
+    values = as_numbers(column := column_of(table, name, "exposure"), what)
+    advice = "Drop such rows, and do not take logs."
+    refuse_rows(column, values <= 0, f"{what} is not positive", advice)
+    return values
 
 
 def chunks_of(n_rows: int, idata: xr.DataTree, width: int = 1) -> list[slice]:

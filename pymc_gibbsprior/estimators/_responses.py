@@ -22,8 +22,13 @@ _BY_NAME: dict[str, Family] = {
 }
 
 
-def read_numbers(choice: Any, y: Any, rows: Rows, is_kept: Mask) -> tuple[Family, NDArray[Any]]:
+def read_numbers(
+    choice: Any, exposure: Any, y: Any, rows: Rows, is_kept: Mask
+) -> tuple[Family, NDArray[Any]]:
     """Return the family that was chosen, and the rows of y that are kept."""
+    is_of_counts = isinstance(choice, Family) or choice in ("poisson", "negative_binomial")
+    if exposure is not None and not is_of_counts:
+        raise ValueError("`exposure` needs the family 'poisson' or 'negative_binomial'.")
     if choice == "survival":
         times = read_times(y, rows).take(is_kept)
         return Survival(times), times.lower

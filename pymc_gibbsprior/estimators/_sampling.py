@@ -41,7 +41,7 @@ class Settings(NamedTuple):
 def sample(
     build: Callable[[int | None], pm.Model],
     doubts_of: Callable[[xr.DataTree], Sequence[Doubt]],
-    selector: str,
+    main: str,
     settings: Settings,
 ) -> tuple[pm.Model, xr.DataTree]:
     """Return a model and its trace. `build` takes a number of trees, or None for its own.
@@ -59,7 +59,7 @@ def sample(
                     settings.chains, min(settings.draws or _FIRST_DRAWS, _FIRST_DRAWS)
                 )
                 if settings.draws is None:
-                    m = _until_it_repeats(growing, doubts_of, selector, settings)
+                    m = _until_it_repeats(growing, doubts_of, main, settings)
                 elif settings.draws > _FIRST_DRAWS:
                     growing.add_draws(settings.draws - _FIRST_DRAWS)
             kept, settings = growing, settings._replace(may_add_trees=False)
@@ -88,11 +88,11 @@ def _start(model: pm.Model, settings: Settings, stack: contextlib.ExitStack) -> 
 def _until_it_repeats(
     growing: Growing,
     doubts_of: Callable[[xr.DataTree], Sequence[Doubt]],
-    selector: str,
+    main: str,
     settings: Settings,
 ) -> int | None:
     """Add draws, or chains if they stay apart. Return a larger m if that would serve better."""
-    m = find_ensemble(growing.trace, selector).first.header.n_learners
+    m = find_ensemble(growing.trace, main).first.header.n_learners
     cost = max(m / USUAL_LEARNERS, 1) ** 0.75  # so that the time grows far less than m does
     most = _MOST_DRAWS * max(settings.chains, _USUAL_CHAINS) / cost
     while doubts := doubts_of(growing.trace):
@@ -100,7 +100,7 @@ def _until_it_repeats(
         room = most - n_chains * (AUTO_TUNING + n_draws)
         growth = np.clip(_MARGIN * max(doubt.growth for doubt in doubts) - 1, _LEAST_GROWTH, 1)
         if n_draws >= _LONG_CHAIN and any(doubt.stay_apart for doubt in doubts):
-            fitted = find_ensemble(growing.trace, selector)
+            fitted = find_ensemble(growing.trace, main)
             more = more_trees(fitted, own_statistics(growing.trace, fitted))
             if more and settings.may_add_trees:
                 return more

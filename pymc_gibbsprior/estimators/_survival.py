@@ -30,6 +30,7 @@ from .._posterior.effects.grids import Grid
 from .._posterior.substitutes import Grouped
 from .._posterior.trace import find_ensemble
 from .._posterior.transformation import outliving, read_horizons
+from .._pymc.forest_rv import declared_ensembles
 from ._families import Normal
 from ._family import Parameters, Tables
 from ._inputs import check_prob
@@ -49,6 +50,7 @@ class Survival(Normal):
     """Its `draws` are those of g, and each row's exp(h)."""
 
     is_linear = shows_signal = False
+    spread = "stretch"
 
     def __init__(self, times: Times) -> None:
         self.times = times
@@ -58,9 +60,24 @@ class Survival(Normal):
     def unit(self, y: NDArray[Any]) -> float:
         return 1.0
 
+    def horizon(self, time: float | None) -> float:
+        """Check a time, or return a round one at which about a fifth of the rows are followed."""
+        start, end = self.times.follow_up
+        if time is None:
+            late = float(np.quantile(self.times.last_seen, 1 - _STILL_FOLLOWED))
+            late = late if late > start else end
+            step = 10.0 ** math.floor(math.log10(late - start) - 1)
+            return float(f"{math.floor(late / step) * step:.12g}")
+        if np.ndim(time) or not start < read_horizons(time, (0, np.inf)) <= end:
+            raise ValueError(
+                f"`time` must be one time within the follow-up, from {start:.4g} to {end:.4g}."
+            )
+        return time
+
     def add_parameters(self, y: NDArray[Any], unit: Any, features: pd.DataFrame) -> Parameters:
         """A monotone feature stays out of h, where it could turn its effect round."""
-        is_free = np.equal(pm.modelcontext(None)["mu_forest"].owner.op.ensemble.monotone, 0)
+        [f] = declared_ensembles(pm.modelcontext(None)).values()
+        is_free = np.equal(f.monotone, 0)[: features.shape[1]]
         if not is_free.any():
             return {"stretch": pm.math.exp(pm.StudentT("stretch", 4, sigma=2 * _STRETCH_SCALE))}
         h = pgp.GibbsBART(
@@ -95,8 +112,8 @@ class Survival(Normal):
             h = DataArray(idata["posterior"]["stretch"])
         return {"stretch": np.exp(h), "g": pgp.transformation(idata)}
 
-    def mean(self, eta: DataArray, stretch: DataArray, g: Any) -> Any:
-        return g.mean(_location(eta, stretch, self.pivot), stretch)
+    def mean(self, eta: DataArray, stretch: DataArray, g: Any, until: float | None = None) -> Any:
+        return g.mean(_location(eta, stretch, self.pivot), stretch, until)
 
     def simulate(self, level: DataArray, eta: DataArray, stretch: DataArray, g: Any) -> Any:
         """Return a time from the start of the follow-up on, or infinity if it is after the end."""
@@ -124,15 +141,6 @@ class SurvivalRegression(Regression):
     """A feature matters if it does in f or in h, and its effect changes it in both."""
 
     family: Survival
-
-    @property
-    def usual_time(self) -> float:
-        """A round time, at which about a fifth of the rows are still followed."""
-        times = self.family.times
-        late, start = float(np.quantile(times.last_seen, 1 - _STILL_FOLLOWED)), times.follow_up[0]
-        late = late if late > start else times.follow_up[1]
-        step = 10.0 ** math.floor(math.log10(late - start) - 1)
-        return float(f"{math.floor(late / step) * step:.12g}")
 
     def selectors(self, idata: xr.DataTree) -> list[str]:
         return [name for name in ("mu", "stretch") if f"{name}_forest" in idata["posterior"]]
@@ -167,12 +175,7 @@ class SurvivalRegression(Regression):
         self, idata: xr.DataTree, prob: float, found: Grouped, time: float | None = None
     ) -> Tables:
         """Return the changes in the restricted mean and in survival, and the crossings."""
-        start, end = self.family.times.follow_up
-        time = self.usual_time if time is None else time
-        if np.ndim(time) or not start < read_horizons(time, (0, np.inf)) <= end:
-            raise ValueError(
-                f"`time` must be one time within the follow-up, from {start:.4g} to {end:.4g}."
-            )
+        (start, end), time = self.family.times.follow_up, self.family.horizon(time)
         idata = thinned(idata)
         middles, widths = pgp.transformation(idata).steps(time)  # type: ignore[attr-defined]
         grids = self._reported_grids(idata, found)
@@ -207,7 +210,8 @@ class SurvivalRegression(Regression):
         }
 
     def _rough_effects(self, idata: xr.DataTree, table: pd.DataFrame, features: Any) -> Estimates:
-        gaps = self._gaps(idata, table, self._grids(idata, features), np.array([self.usual_time]))
+        time = self.family.horizon(None)
+        gaps = self._gaps(idata, table, self._grids(idata, features), np.array([time]))
         return {key: x[..., 0] for key, x in gaps.items()}
 
     def _gaps(

@@ -182,7 +182,7 @@ class SurvivalMethods(Estimator):
         """
         check_prob(prob)
         check_scalar(bins, "bins", (int, np.integer), min_val=1)
-        time = self._survival.usual_time if time is None else time
+        time = self._survival.family.horizon(None) if time is None else time
         table, rows = self._read(X)
         times, start = read_times(y, rows), self._survival.family.times.follow_up[0]
         weights = read_weights(sample_weight, rows, getattr(self, "weights_are", "relative"))

@@ -41,7 +41,10 @@ def with_groups(basis="soft", **options):
     [("mixed", "normal", 0.0), ("soft", "poisson", 0.4)],
 )
 def test_intercepts_and_slopes_agree_with_importance_sampling(basis, likelihood, p_empty):
-    oracle, rng = oracle_for(basis=basis, p_empty=p_empty, learn_scale=True), np.random.default_rng(2)
+    oracle, rng = (
+        oracle_for(basis=basis, p_empty=p_empty, learn_scale=True),
+        np.random.default_rng(2),
+    )
     sds = SCALES * np.abs(rng.standard_t(4, (len(oracle.f), 2)))
     effects = rng.normal(0, sds.repeat(SIZES, axis=1))
     observe, loglik = LIKELIHOODS[likelihood]
