@@ -6,6 +6,7 @@ nav:
   - selection.md
   - responses.md
   - survival.md
+  - causal.md
   - paper.md
   - models.md
   - effects.md

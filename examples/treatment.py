@@ -1,6 +1,6 @@
 """Weight gain after quitting smoking: how large is the effect, and does it vary between people?
 
-This is the model of `GibbsCausal`, written out. Data: NHEFS, from the causaldata package.
+This is `GibbsCausal(family="normal")`, written out. Data: NHEFS, from the causaldata package.
 """
 
 import pymc as pm
@@ -23,10 +23,11 @@ def propensity_of(X, treated, **sampling):
 def outcome_model(X, y, treated, propensity):
     wider = X.assign(propensity=propensity)
     with pm.Model() as model:
-        baseline = pgp.GibbsBART("baseline", wider, include=list(wider))
+        baseline = pgp.GibbsBART("baseline", wider, y, include=list(wider))
         may_be_constant = pgp.GibbsPrior(p_empty=0.5)
         effect = pgp.GibbsBART("effect", X, m=20, scale=y.std() / 2, prior=may_be_constant)
-        sigma = pm.HalfNormal("sigma", y.std(), shape=2)[treated.astype(int)]
+        ratio = pm.math.exp(pm.Normal("log_noise_ratio", shape=1) * (treated - treated.mean()))
+        sigma = pm.HalfNormal("sigma", y.std()) * ratio
         pm.Normal("y", baseline + (treated - propensity) * effect, sigma, observed=y)
     return model
 

@@ -176,7 +176,6 @@ class GibbsCausal(CausalMethods):
             expected, spent = assignment.read_known(known, arms, table, rows)
             table = table.drop(columns=spent)
         table = table[is_kept].copy()
-        _refuse_copies(table, arms)
         family, values = read_numbers(self.family, self.exposure, y, rows, is_kept)
         unit_of_y = 1.0
         if self.family == "auto" and len(np.unique(values)) == 2:
@@ -185,6 +184,7 @@ class GibbsCausal(CausalMethods):
         read_exposures(table, self.exposure)
         exposure = None if self.exposure is None else tables.as_label(self.exposure)
         groups = Groups.learn(table, self.group, self.slopes)
+        _refuse_copies(table.drop(columns=groups.columns), arms)
         for name in as_list(self.confounders):
             column_of(table, name, "confounders")
         if table.drop(columns=[*groups.columns, exposure], errors="ignore").columns.empty:

@@ -19,6 +19,7 @@ from .._data.tables import Label
 from .._kernels.arrays import Floats
 from .._posterior.agreement import Estimates
 from .._posterior.trace import find_ensemble
+from .._pymc.group_effects import multiply
 from ._families import Binary
 from ._family import Parameters
 from ._regression import Regression, chunks_of, thinned
@@ -86,7 +87,7 @@ class Study(Regression):
         }
         for name, residuals in zip(names, self._residuals.T, strict=True):
             effect = pgp.GibbsBART(name, features, dims="row", **options)
-            eta = eta + pm.Data(f"{name}_multiplier", residuals) * effect
+            eta = eta + multiply(effect, residuals)
         if (bends := self._bends()).size:
             sizes = pm.Normal("bend", 0, pm.Data("bend_scale", scale), shape=bends.shape[1])
             eta = eta + (pm.Data("bends", bends) * sizes).sum(axis=1)

@@ -16,7 +16,7 @@ from small_problem import (
 )
 
 import pymc_gibbsprior as pgp
-from pymc_gibbsprior._pymc.group_effects import add_group_effects
+from pymc_gibbsprior._pymc.group_effects import add_group_effects, multiply
 
 PLACES = np.array([[0, 0, 0, 1, 1, 2, 2, 2], [3, 4, 3, 4, 3, 4, 3, 4]]).T
 VALUES = np.column_stack([np.ones(8), np.linspace(-1, 2, 8)])
@@ -56,6 +56,18 @@ def test_intercepts_and_slopes_agree_with_importance_sampling(basis, likelihood,
     draws["squares"] = draws["effects"] ** 2
     eta = oracle.f + (effects[:, PLACES] * VALUES).sum(-1)
     compare(draws, oracle, loglik(eta), sds=sds, effects=effects, squares=effects**2)
+
+
+def test_a_multiplied_ensemble_sees_the_effects_in_its_own_units():
+    with pm.Model() as model:
+        normal(with_groups() + multiply(ensemble(name="effect"), np.linspace(-2, 1, 8)))
+        [joint] = new_step(vars=[model["effect"]])._groups
+    point, scores = model.initial_point(), np.array([1.0, -2, 0.5, 3, -1])
+    effects = np.exp(point["group_sd_log__"]).repeat(SIZES) * scores
+    shift = sum(effects[term.places] @ term.design for term in joint._terms)
+    given = joint._conditional.given
+    moved = given(point | {"group_score": scores})(np.zeros((1, 8)))[0]
+    assert given(point)(shift[None])[0] == pytest.approx(moved)
 
 
 @pytest.mark.parametrize("name", ["mu", "group_effect", "group_sd"])
