@@ -28,9 +28,9 @@ def timed_fit(model, seed, chains):
     """Return a trace, and the share of its CPU that went to relevance."""
     spent = []
 
-    def timed(*arguments, function=sampler.relevant_features):
+    def timed(*arguments, function=sampler.relevant_features, **options):
         start = time.process_time()
-        flags = function(*arguments)
+        flags = function(*arguments, **options)
         spent.append(time.process_time() - start)
         return flags
 

@@ -11,25 +11,17 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.random import Generator
-from scipy import linalg, sparse
+from scipy import linalg
 
 from .._kernels.arrays import Floats
 from .chain import Chain
 from .density import Function, accepts, slice_step
+from .group_layout import Term, centre
 from .linear_model import LinearModel, on_one_thread
 
 SD_DOF = 4.0  # of the half-t prior on each sd
 _PROBE = 1e-3  # the step that measures the curvature, in scales of f
 _WINDOW = 2.0  # of the slice, in log sd
-
-
-class Term(NamedTuple):
-    """Effects that share an sd. No row has two of them."""
-
-    design: sparse.csr_array  # (effects, rows): what each adds to f, for each unit
-    squares: sparse.csr_array  # of those entries
-    places: slice  # among all the effects
-    prior_scale: float  # of the sd
 
 
 def draw_group_effects(
@@ -50,7 +42,10 @@ def draw_group_effects(
                 effects[term.places] += move.make(term, effects[term.places], sd**-2, rng)
             model.move(move.steps)
     for i, term in enumerate(terms):
-        sds[i] *= _stretch(effects[term.places] / sds[i], sds[i] / term.prior_scale, rng)
+        own = effects[term.places]
+        if term.is_centred:  # so only the prior has a say in their mean
+            own += rng.normal(0, sds[i] / math.sqrt(len(own))) - own.mean()
+        sds[i] *= _stretch(own / sds[i], sds[i] / term.prior_scale, rng)
 
 
 def _stretch(scores: Floats, sd: float, rng: Generator) -> float:
@@ -81,8 +76,9 @@ class _Proposal(NamedTuple):
     factor: Floats  # the upper Cholesky factor of the first's precision
     pull: Floats  # their mean, times that factor
     cross: Floats  # (effects, coefficients)
-    slopes: Floats  # this and the next are of the effects
+    slopes: Floats  # this and the rest are of the effects
     precisions: Floats
+    sharing: Floats  # how they give up a sum that they may not have, or all 0
 
     @classmethod
     def of(
@@ -98,26 +94,30 @@ class _Proposal(NamedTuple):
         cross = term.design @ (model.functions * at.curvature).T
         slopes = term.design @ at.gradient - prior * own
         precisions = term.squares @ at.curvature + prior
-        precision = at.information + np.diag(model.prior_precisions) - cross.T / precisions @ cross
+        sharing = term.is_centred / precisions / np.sum(1 / precisions)
+        follows = centre(cross.T / precisions, sharing)
+        precision = at.information + np.diag(model.prior_precisions) - follows @ cross
         pull = model.functions @ at.gradient + model.prior_slopes - model.prior_precisions * steps
-        pull -= slopes / precisions @ cross
+        pull -= follows @ slopes
         factor, has_failed = linalg.lapack.dpotrf(precision, clean=True)
         if has_failed or not np.isfinite(factor.sum() + pull.sum()):
             return None
-        return cls(factor, linalg.solve_triangular(factor, pull, "T"), cross, slopes, precisions)
+        pull = linalg.solve_triangular(factor, pull, "T")
+        return cls(factor, pull, cross, slopes, precisions, sharing)
 
     def draw(self, rng: Generator) -> tuple[Floats, Floats]:
         steps = linalg.solve_triangular(self.factor, rng.normal(self.pull))
-        return steps, rng.normal(self._means(steps), self.precisions**-0.5)
+        return steps, centre(rng.normal(self._means(steps), self.precisions**-0.5), self.sharing)
 
     def log_density(self, steps: Floats, changes: Floats) -> float:
         squares: Any = np.sum((self.factor @ steps - self.pull) ** 2)
         squares += self.precisions @ (changes - self._means(steps)) ** 2
         logs = 2 * np.log(self.factor.diagonal()).sum() + np.log(self.precisions).sum()
+        logs += self.sharing.any() * np.log(np.sum(1 / self.precisions))
         return float(logs - squares) / 2
 
     def _means(self, steps: Floats) -> Floats:
-        return np.asarray((self.slopes - self.cross @ steps) / self.precisions)
+        return centre((self.slopes - self.cross @ steps) / self.precisions, self.sharing)
 
 
 class _Move:

@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 
 from .._kernels.arrays import Codes, Fit, Floats, Integers, PerOutput
+from .._kernels.stored.products import products_of
 from .._kernels.stored.shuffle import Shuffled, shuffle, sum_changes
 from .._kernels.stored.vector import Flags, StoredForest
 from .density import Density
+from .group_layout import Rivals
 
 THRESHOLD = 4.0  # on a score
 PARTS = 5  # of the range of f, in each of which the information on it is recorded
@@ -24,7 +26,12 @@ BOUNDS = np.array([(1.0, 0.0), (4.0, 0.005), (np.inf, 0.5)])
 
 
 def relevant_features(
-    codes: Codes, feature_of_column: Integers, likelihood: Density, forest: StoredForest, fit: Fit
+    codes: Codes,
+    feature_of_column: Integers,
+    likelihood: Density,
+    forest: StoredForest,
+    fit: Fit,
+    rivals: Rivals | None = None,
 ) -> Flags:
     """Return a flag for each feature in use. `fit` is the draw's f - center on the rows."""
     if not len(codes):
@@ -32,14 +39,36 @@ def relevant_features(
     # The draw seeds its own shuffle, so the chain's random numbers are left alone.
     order = np.random.default_rng(zlib.crc32(forest.records.data)).permutation(len(codes))
     shuffled = shuffle(forest, codes, order, feature_of_column)
-    return scores(shuffled, order, fit, likelihood) > THRESHOLD
+    is_relevant = scores(shuffled, order, fit, likelihood) > THRESHOLD
+    if rivals is None or not is_relevant.any():
+        return is_relevant
+    features, shares = (
+        np.unique(feature_of_column[forest.split_columns]),
+        np.zeros(len(is_relevant)),
+    )
+    parts = _own_parts(forest, codes, feature_of_column, features[is_relevant])
+    whole = np.einsum("jon,jon,on->j", parts, parts, likelihood.curvature)
+    shares[is_relevant] = rivals.z_squared(parts, likelihood.curvature) / whole.clip(1e-300)
+    return scores(shuffled, order, fit, likelihood, shares) > THRESHOLD
+
+
+def _own_parts(forest: StoredForest, codes: Codes, of_column: Integers, features: Any) -> Floats:
+    """Return what f loses as each feature is averaged out. A shuffle would hide its groups."""
+    leaves, columns, parts = products_of(forest), np.ascontiguousarray(codes.T), []
+    for feature in features:
+        whole, own, rest = leaves.apart(leaves.labels(of_column) == feature)
+        averaged = rest.total(columns, whole.values * own.mean_weights(columns))
+        parts.append(whole.total(columns) - averaged)
+    return np.array(parts)
 
 
 @np.errstate(all="ignore")
-def scores(shuffled: Shuffled, order: Integers, fit: Fit, likelihood: Density) -> Floats:
-    """Return each feature's z² times the evenness of its changes, or NaN if there are none."""
+def scores(
+    shuffled: Shuffled, order: Integers, fit: Fit, likelihood: Density, shares: Any = 1.0
+) -> Floats:
+    """Return a share of each feature's z², times the evenness of its changes, or NaN if none."""
     changes, n_moved = shuffled
-    z_squared = likelihood.z_squared(fit, changes, order)
+    z_squared = shares * likelihood.z_squared(fit, changes, order)
     return bounded_scores(sum_changes(changes, fit), n_moved, z_squared)
 
 

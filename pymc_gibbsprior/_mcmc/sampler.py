@@ -16,6 +16,7 @@ from .adaptation import Adaptation
 from .adaptation.start import regrow
 from .chain import Chain, Snapshot
 from .draw import Report, Rest, draw
+from .group_layout import Rivals
 from .paths import Path
 from .relevance import relevant_features
 from .updates.null_model import draw_unused_learners
@@ -86,10 +87,19 @@ class Sampler:
         """Make one draw."""
         return draw(chain, self.paths, self.adaptation, rest, tuning, rng)
 
-    def store(self, chain: Chain, out: StoredVector, rng: Generator, report: Report | None) -> None:
+    def store(
+        self,
+        chain: Chain,
+        out: StoredVector,
+        rng: Generator,
+        report: Report | None,
+        rivals: Rivals | None = None,
+    ) -> None:
         """Write the chain's stored form. With its draw's report, that has the relevant features."""
         table = (self.codes, self.ensemble.schema.features.of_column)
-        judge = report and functools.partial(relevant_features, *table, report.target.likelihood)
+        judge = report and functools.partial(
+            relevant_features, *table, report.target.likelihood, rivals=rivals
+        )
         chain.store(out, rng, judge)
         self._last_stored = out.tobytes()
 

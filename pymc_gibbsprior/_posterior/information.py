@@ -7,6 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from .._kernels.arrays import Codes, Floats
+from .._mcmc.group_layout import Layout, Rivals
 from .._mcmc.relevance import PARTS
 from .statistics import own_statistics
 from .trace import Fitted
@@ -22,6 +23,7 @@ class Informed(NamedTuple):
     times: float  # the rows that each stands for
     information: Floats  # (outputs, rows), or 0 if the trace has no record
     is_relative: bool  # whether only the differences between the outputs count
+    rivals: Rivals | None  # an estimator's group effects
 
     @classmethod
     def of(cls, idata: xr.DataTree, fitted: Fitted, codes: Codes) -> Self:
@@ -45,7 +47,14 @@ class Informed(NamedTuple):
         sums = np.maximum(sums, 1e-3 * sums.max(axis=1, keepdims=True).clip(0))
         fifths = f.argsort(axis=1, kind="stable").argsort(axis=1) * PARTS // len(rows)
         information = np.take_along_axis(sums, fifths, axis=1) * PARTS / len(rows)
-        return cls(some, len(codes) / len(rows), information, bool((is_relative == 1).any()))
+        data = idata["constant_data"].data_vars if "constant_data" in idata.children else {}
+        layout, rivals = Layout.find(data, fitted.name), None
+        if layout and len(layout.places) == len(codes) and "group_sd" in idata["posterior"]:
+            sds = idata["posterior"]["group_sd"].median(("chain", "draw")).to_numpy()
+            rivals = Rivals(layout.terms(rows), sds)
+        return cls(
+            some, len(codes) / len(rows), information, bool((is_relative == 1).any()), rivals
+        )
 
     def counted(self, changes: Floats) -> Floats:
         """Return what the likelihood sees of some changes in f, as (..., outputs, rows)."""
@@ -53,4 +62,6 @@ class Informed(NamedTuple):
 
     def z_squared(self, changes: Floats) -> Floats:
         """Return the squared z-score of each change that has been `counted`."""
+        if self.rivals:
+            return self.rivals.z_squared(changes, self.information)
         return np.asarray(np.einsum("...on,...on,on->...", changes, changes, self.information))

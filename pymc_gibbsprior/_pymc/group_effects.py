@@ -6,33 +6,25 @@ import numpy as np
 import pymc as pm
 from numpy.random import Generator
 from pytensor.graph import ancestors
-from scipy import sparse
 
-from .._kernels.arrays import Floats, Integers
+from .._kernels.arrays import Floats
 from .._mcmc.chain import Chain
-from .._mcmc.group_effects import SD_DOF, Term, draw_group_effects
-from .forest_rv import declared_ensembles
+from .._mcmc.density import Point
+from .._mcmc.group_effects import SD_DOF, draw_group_effects
+from .._mcmc.group_layout import Layout, Rivals
 from .likelihood.conditional import Conditional
 
-_PARTS = ("places", "values", "sizes", "scales")
-_LEAST_MULTIPLIER = 1e-8  # over the largest
 
-
-def add_group_effects(
-    f: Any, places: Integers, values: Floats, sizes: list[int], scales: Floats, dims: Any
-) -> Any:
-    """Return an ensemble's f plus the effects. The likelihood must take f in that sum alone.
-
-    The terms lie along the dimension "grouping", and their effects end to end along "group", after
-    `dims`. For each row and term, the effect at `places` is multiplied by `values`.
-    """
-    parts = zip(_PARTS, (places, values, np.array(sizes), scales), strict=True)
-    data = {part: pm.Data(f"{f.name}_group_{part}", x) for part, x in parts}
-    sd = pm.HalfStudentT("group_sd", nu=SD_DOF, sigma=data["scales"], dims="grouping")
+def add_group_effects(f: Any, layout: Layout, dims: tuple[str, ...]) -> Any:
+    """Return an ensemble's f plus the effects. The likelihood must take f in that sum alone."""
+    data = Layout(*(pm.Data(f"{f.name}_group_{part}", x) for part, x in layout._asdict().items()))
+    sd = pm.HalfStudentT("group_sd", nu=SD_DOF, sigma=data.scales, dims="grouping")
     score = pm.Normal("group_score", dims=(*dims, "group"))
-    owner = np.repeat(np.arange(len(sizes)), sizes)
+    owner = np.repeat(np.arange(len(layout.sizes)), layout.sizes)
+    for i in np.flatnonzero(layout.is_centred):
+        score = score - (owner == i) * score[..., owner == i].mean(axis=-1, keepdims=True)
     effect = pm.Deterministic("group_effect", sd[owner] * score, dims=(*dims, "group"))
-    return f + (effect[..., data["places"]] * data["values"]).sum(axis=-1)
+    return f + (effect[..., data.places] * data.values).sum(axis=-1)
 
 
 def multiply(f: Any, multipliers: Floats) -> Any:
@@ -43,36 +35,33 @@ def multiply(f: Any, multipliers: Floats) -> Any:
 class JointGroupEffects:
     """The update of those effects together with an f. NUTS samples them as well."""
 
-    def __init__(self, conditional: Conditional, owner: str, multipliers: Any) -> None:
-        self._conditional, model = conditional, conditional.model
-        places, values, self._sizes, scales = (
-            model[f"{owner}_group_{part}"].get_value() for part in _PARTS
-        )
-        self._terms, rows, ends = [], np.arange(len(places)), np.cumsum(self._sizes)
-        for i, (start, end) in enumerate(zip(ends - self._sizes, ends, strict=True)):
-            entries = (values[:, i].astype(float) / multipliers, (places[:, i] - start, rows))
-            design = sparse.csr_array(entries, (end - start, len(rows)))
-            self._terms.append(Term(design, design * design, slice(start, end), scales[i]))
+    def __init__(self, conditional: Conditional, layout: Layout) -> None:
+        self._conditional, self._sizes, self._terms = conditional, layout.sizes, layout.terms()
 
     @classmethod
     def all_of(cls, conditional: Conditional) -> list[Self]:
-        """Return one if f is in that sum with one output, and the model has gained no term."""
-        model, name = conditional.model, conditional.ensemble.name
-        owners = [x for x in declared_ensembles(model) if f"{x}_group_places" in model.named_vars]
-        given = model.named_vars.get(f"{name}_multiplier")
-        if not owners or (name != owners[0] and given is None) or len(conditional.zero) > 1:
-            return []
-        multipliers = np.ones(1) if given is None else given.get_value()
+        """Return one if f is in that sum, and the model has gained no other term in its parts."""
+        model = conditional.model
         own = {v for v in model.value_vars if v.name in ("group_sd_log__", "group_score")}
         priors = [term for term in conditional.other_terms if own & set(ancestors([term]))]
-        is_as_built = len(own) == len(priors) == 2 and len(conditional.terms) == 1
-        can_divide = np.abs(multipliers).min() > _LEAST_MULTIPLIER * np.abs(multipliers).max()
-        return [cls(conditional, owners[0], multipliers)] if is_as_built and can_divide else []
+        if not len(own) == len(priors) == 2 or len(conditional.terms) > 1:
+            return []
+        data = {
+            v.name: v.get_value(borrow=True) for v in model.data_vars if hasattr(v, "get_value")
+        }
+        layout = Layout.find(data, conditional.ensemble.name)
+        return [cls(conditional, layout)] if layout else []
+
+    def rivals(self, point: Point) -> Rivals:
+        """Return the effects' terms, at a point's sds."""
+        return Rivals(self._terms, np.exp(point["group_sd_log__"], dtype=float))
 
     def __call__(self, chain: Chain, point: dict[str, Any], rng: Generator) -> None:
-        """Move the chain, and the scores and the sds in the point."""
+        """Move the chain, and the scores and the sds in the point, unless f has several outputs."""
+        if len(chain.fit) > 1:
+            return
         conditional, scores = self._conditional, point["group_score"]
-        sds = np.exp(point["group_sd_log__"], dtype=float)
+        sds = self.rivals(point).sds
         effects, density = sds.repeat(self._sizes) * scores, conditional.given(point)
         draw_group_effects(chain, density, conditional.is_quadratic, self._terms, effects, sds, rng)
         point["group_sd_log__"] = np.log(sds).astype(scores.dtype)

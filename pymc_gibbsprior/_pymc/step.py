@@ -225,7 +225,7 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
         chain = self._sampler.resume(split_value(point[name])[0])
         rest = Rest(point, [*self._transformations, *self._groups], self._shifts)
         report = self._sampler.draw(chain, rest, bool(self.tune), self.rng)
-        point[name] = self._value_of(chain, report, point[name])
+        point[name] = self._value_of(chain, report, point)
         return point, [self._statistics(chain, report, point)]
 
     def _statistics(self, chain: Chain, report: Report, point: Point) -> dict[str, Any]:
@@ -318,12 +318,13 @@ class PGBARTGibbs(ShowsModelSize, PGBART):  # type: ignore[misc]
                 warn(f"`var_names` leaves out {name!r}, so the trace can {loss}.")
         self._call = call
 
-    def _value_of(self, chain: Chain, report: Report, old: Floats) -> Floats:
+    def _value_of(self, chain: Chain, report: Report, point: Point) -> Floats:
         """Return the value that `WithCachedFit` describes."""
-        value = np.full(len(old), np.nan)
+        value = np.full(len(point[self.var_names[0]]), np.nan)
         value[0] = self.ensemble.capacity
         vector, cached = split_value(value)
-        self._sampler.store(chain, vector, self.rng, None if self.tune else report)
+        rivals = self._groups[0].rivals(point) if self._groups else None
+        self._sampler.store(chain, vector, self.rng, None if self.tune else report, rivals)
         fit = chain.fit[:, : self._conditional.use.n_training_rows]
         if fit.size == len(cached):
             cached[:] = (fit + self.ensemble.center[:, None]).ravel()

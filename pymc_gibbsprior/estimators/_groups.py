@@ -16,6 +16,7 @@ from .._data.columns import refuse_rows
 from .._data.tables import as_label, as_labels
 from .._data.text import warn_of_near_copies
 from .._kernels.arrays import Floats
+from .._mcmc.group_layout import Layout
 from .._pymc.group_effects import add_group_effects
 from ._inputs import as_list, column_of
 from ._slopes import Slope
@@ -140,8 +141,10 @@ class Groups:
         places = np.column_stack([each.places(table) for each in groupings]) + self._starts
         values = np.column_stack([each.values(table) for each in groupings])
         scales = unit / np.array([each.slope.span if each.slope else 1.0 for each in groupings])
-        sizes = [len(each.levels) for each in groupings]
-        return add_group_effects(f, places, values, sizes, scales, dims)
+        sizes = np.array([len(each.levels) for each in groupings])
+        # A mean slope would fit a line better than trees do, and take the column's effect from f.
+        is_centred = np.array([each.slope is not None for each in groupings], int)
+        return add_group_effects(f, Layout(places, values, sizes, scales, is_centred), dims)
 
     def effects(self, table: pd.DataFrame, draws: Any) -> Any:
         """Return the sum for each row and draw. A new group's effect is drawn given the sd."""
@@ -151,7 +154,9 @@ class Groups:
             own = draws["group_effect"].isel(group=start + places.clip(0)).drop_vars("group")
             if (places < 0).any():
                 sd = draws["group_sd"].isel(grouping=i, drop=True)
-                own = own.where(places >= 0, sd * _new_scores(own, places, seed=2 * i))
+                known = draws["group_score"].isel(group=slice(start, start + len(each.levels)))
+                center = known.mean("group") if each.slope else 0.0
+                own = own.where(places >= 0, sd * (_new_scores(own, places, 2 * i) - center))
             total = total + own * xr.DataArray(each.values(table), dims="row")
         return total
 

@@ -350,3 +350,21 @@ def test_no_advice_names_an_argument_that_the_estimator_lacks(estimator):
             "monotone",  # which only an estimator that has it is told
             "target_accept",  # which is given as an argument of `pm.sample`
         }
+
+
+@pytest.mark.compiled
+@pytest.mark.slow
+def test_slopes_that_vary_by_group_in_odd_units():
+    rng, group = np.random.default_rng(0), np.arange(600) % 30
+    X = pd.DataFrame(rng.standard_normal((30, 3))[group]).add_prefix("noise")
+    X = X.assign(income=rng.normal(5e4, 1e4, 600), group=group)
+    slopes = rng.normal(1e-4, 0.7e-4, 30)
+    y = rng.normal(rng.normal(size=30)[group] + slopes[group] * (X["income"] - 5e4), 0.5)
+    options = {"draws": 200, "tune": 200, "chains": 1, "random_state": 0}
+    fit = GibbsRegressor(family="normal", group="group", slopes="income", **options).fit(X, y)
+    sd = fit.idata_.posterior["group_sd"].sel(grouping="income by group")
+    assert abs(sd.mean() - slopes.std()) < 3 * sd.std() < 0.5e-4
+    assert X.columns[fit.get_support()].tolist() == ["income"]
+    found = (fit.predict(X.assign(income=6e4)) - fit.predict(X.assign(income=4e4)))[:30] / 2e4
+    assert np.std(found - slopes) < 0.3 * slopes.std()
+    assert "slope of income by group" in fit.summary()["variance"].index
