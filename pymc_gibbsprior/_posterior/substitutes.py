@@ -119,7 +119,9 @@ def _find_sets(fitted: Fitted, codes: Floats, own: Probabilities, threshold: flo
     found = {}
     for seed in (seed for seed in range(len(firsts)) if is_free[seed]):
         chosen = _grow(seed, present, is_near & is_free, threshold)
-        if present[chosen].any(axis=0).mean() >= threshold:
+        # Draws often use several near-copies at once, so the rest of a finding's must be sure.
+        is_rest = present[seed].mean() < threshold and (is_near[chosen] & ~is_free).any()
+        if present[chosen].any(axis=0).mean() >= max(threshold, _COVERED * is_rest):
             is_free[chosen] = False
             members = names[[j for place in chosen for j in blocks[firsts[place]]]]
             if len(members) > 1:

@@ -136,11 +136,7 @@ class Regression:
         codes, grids = fitted.read(self.table.loc[:, self.features])[0], []
         leading = relevance.index[: max((relevance >= 0.5).sum(), _LEADING)].tolist()
         for grid in self._grids(idata, leading):
-            if grid.shape[0] > _MOST_LEVELS:
-                counts = pd.Series(codes[:, grid.positions[0]]).value_counts(dropna=False)
-                counts = counts.reindex(grid.axes[0].points[:-1]).fillna(0).to_numpy()
-                commonest = np.argsort(-counts, kind="stable")[: _MOST_LEVELS - 1]
-                grid = grid.with_points([*np.sort(commonest), -1])
+            grid = grid.with_commonest(codes, _MOST_LEVELS)
             if others := found.sets.get(grid.axes[0].name, [])[1:]:
                 grid = grid.followed_by(fitted.features.get_indexer(others).tolist(), codes)
             grids.append(grid)

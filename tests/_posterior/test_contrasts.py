@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
-from helpers import sample
+from helpers import regression, sample
 from scipy import special
 
 import pymc_gibbsprior as pgp
@@ -89,3 +89,14 @@ def test_a_reference_takes_the_place_of_the_start(idata):
 def test_refused(idata, options, message):
     with pytest.raises(ValueError, match=message):
         pgp.effects(idata, X, "mu", **options)
+
+
+def test_a_link_takes_only_the_commonest_of_many_levels_unless_the_column_is_named():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"town": pd.Categorical(np.r_[np.arange(60), np.arange(11, 60)])})
+    idata = sample(5, tune=5, model=regression(table, rng.normal(size=len(table)), m=5))
+    with pytest.warns(UserWarning, match="50 commonest levels of 'town'"):
+        some = pgp.effects(idata, table, inverse_link=np.exp)
+    whole = pgp.effects(idata, table, inverse_link=np.exp, features="town")
+    assert len(whole) == len(pgp.effects(idata, table)) == 59
+    pd.testing.assert_frame_equal(some, whole.iloc[10:].reset_index(drop=True))

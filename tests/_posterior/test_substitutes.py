@@ -1,6 +1,7 @@
 """Features that stand for each other are one finding, and signal that is spread out is no noise."""
 
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,8 @@ import pytest
 from helpers import flat, messages, regression, sample
 
 import pymc_gibbsprior as pgp
+from pymc_gibbsprior._posterior.substitutes import _find_sets
+from pymc_gibbsprior._posterior.trace import find_ensemble
 from pymc_gibbsprior.estimators import GibbsRegressor
 
 pytestmark = pytest.mark.filterwarnings("ignore:The chains disagree")
@@ -36,6 +39,20 @@ def test_near_copies_are_one_finding_that_still_picks_a_column(idata):
     table = pgp.inclusion(idata, groups="auto")
     assert table.loc[dose, "members"] == dose.members
     assert table.loc[dose, "relevance"] > 0.9
+
+
+@pytest.mark.parametrize(("second", "n_sets"), [(0.7, 1), (1.0, 2)])
+def test_the_rest_of_a_findings_copies_are_a_second_finding_only_if_that_is_sure(
+    idata, second, n_sets
+):
+    fitted, turn = find_ensemble(idata, None), np.arange(100)
+    flags = [turn % 2 == k for k in range(2)]
+    flags += [(turn % 5 == k) & (turn < 100 * second) for k in range(5)]
+    used = pd.Index(sorted(DOSES))
+    own = SimpleNamespace(
+        draws=np.transpose(flags)[None], used=used, mean=pd.Series(np.mean(flags, axis=1), used)
+    )
+    assert len(_find_sets(fitted, fitted.read(NEAR)[0], own, 0.5)) == n_sets
 
 
 def test_a_named_set_counts_in_a_draw_if_any_member_does(idata):

@@ -10,7 +10,7 @@ import xarray as xr
 from ..._data.tables import Label
 from ..._kernels.arrays import Codes, Floats
 from ..._kernels.stored.products import predict
-from ..._validation import tail_of
+from ..._validation import listing, tail_of, warn
 from ..agreement import Estimates
 from ..checks import warn_of_estimates
 from ..progress import with_progress
@@ -21,6 +21,7 @@ from .grids import Grid, read_contrasts
 from .link import InverseLink, on_response_scale
 
 EFFECTS = "the effect of {}"  # as the subject of a doubt
+_MOST_LEVELS = 50  # of a column that was not asked for, under a link
 _FEW_POINTS = 10  # of a column. The last is the reference
 
 
@@ -52,7 +53,8 @@ def effects(
     inverse_link : callable, optional
         As for `partial_dependence`. Without one, the changes are in f.
     features : name or list, optional
-        Columns, or groups of them. By default, every column that varies.
+        Columns, or groups of them. By default, every column that varies. Under a link or a
+        transformation, such a column then has only its 50 commonest levels, with a warning.
     reference : mapping, optional
         For some columns, the value to start from.
     ci_prob : float
@@ -77,6 +79,13 @@ def effects(
     link = response_link(idata, fitted, inverse_link, transformed)
     curves = Curves(fitted, *fitted.read(X), link)
     grids = read_contrasts(fitted, curves.codes, features, reference)
+    is_costly = link is not None and features is None
+    if is_costly and (long := [grid.key for grid in grids if grid.shape[0] > _MOST_LEVELS]):
+        grids = [grid.with_commonest(curves.codes, _MOST_LEVELS) for grid in grids]
+        warn(
+            f"Only the {_MOST_LEVELS} commonest levels of {listing(long)} are in this table, since "
+            "each takes a pass over the rows. Name a column in `features` to get them all."
+        )
     table, changes = contrasts(curves, grids, tail)
     warn_of_estimates(idata, fitted, EFFECTS, changes)
     return table

@@ -65,6 +65,14 @@ class Grid(NamedTuple):
         table[self.positions] = [*map(np.ravel, mesh), *(axis.points for axis in self.followers)]
         return table
 
+    def with_commonest(self, codes: NDArray[Any], most: int) -> "Grid":
+        """Keep one column's reference, and of many levels the commonest in some rows."""
+        if self.shape[0] <= most:
+            return self
+        counts = pd.Series(codes[:, self.positions[0]]).value_counts(dropna=False)
+        counts = counts.reindex(self.axes[0].points[:-1]).fillna(0).to_numpy()
+        return self.with_points([*np.sort(np.argsort(-counts, kind="stable")[: most - 1]), -1])
+
     def with_points(self, places: Any) -> "Grid":
         """Return some of the points of a single axis."""
         first, *others = (
