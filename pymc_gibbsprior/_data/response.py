@@ -19,6 +19,7 @@ CLASS_SCALE = 1.5  # of a logit or a probit
 LOG_SCALE = 2.0  # of a log rate or a log time; at 1, sparse data shrink f
 CLASS_CAP = 3.0  # classes that can be told apart perfectly would raise s without end
 INTERCEPT_WIDTH = 2.0  # the scale of the intercept's prior, over the scale of f
+_LEAST_ROOM = 2.0  # the cap on an effect, over a `scale` of the user's
 _MOST_WILD = 0.05  # of the rows
 
 
@@ -47,7 +48,7 @@ class Given(NamedTuple):
 
         A capped s cannot carry a constant, and the null model has no learners, so f then needs an
         intercept. A `scale` of the user's says how much an effect varies. Its average is still
-        unset, so that gets an intercept in the units of the response.
+        unset, so that gets an intercept in the units of the response. It keeps its cap too.
         """
         center, natural, cap, is_multiplied, is_known = map(np.array, zip(*defaults, strict=True))
         scale = natural if self.scale is None else self.scale
@@ -55,7 +56,9 @@ class Given(NamedTuple):
         is_effect = is_multiplied & (self.center is None)
         has_intercept = bool(p_empty or is_effect.any() or (is_ours and is_known.any()))
         intercept_scale = INTERCEPT_WIDTH * np.where(is_effect, np.maximum(natural, scale), scale)
-        settled = Settled(scale, np.where(is_ours, cap, np.inf), has_intercept * intercept_scale)
+        if not is_ours:
+            cap = np.where(is_effect & learn_scale, np.maximum(cap, _LEAST_ROOM * scale), np.inf)
+        settled = Settled(scale, cap, has_intercept * intercept_scale)
         return center if self.center is None else self.center, settled
 
 
@@ -107,6 +110,14 @@ def of_location(response: Vector, slopes: Vector, slope: float, is_plain: bool) 
     if is_plain and np.count_nonzero(~is_tame) <= 1:
         return Default(center, tame.std() / slope, CAP * tame.std() / slope)
     return Default(center, max(tame.std(), np.abs(tame - np.median(tame)).max() / 2) / slope)
+
+
+def cap_of_effect(response: Vector, slopes: Vector) -> float:
+    """Return the cap on an f that is multiplied: their product cannot vary more than the response.
+
+    Without it, an effect takes up outliers that the other terms cannot, and is wild near them.
+    """
+    return float(CAP * response.std() / np.sqrt(np.mean(slopes * slopes)))
 
 
 def _moments(y: Vector) -> tuple[float, float]:

@@ -78,7 +78,7 @@ class GibbsCausal(CausalMethods):
     p_constant_ : float
         The posterior probability that the effect has no modifier.
     model_, idata_
-        The ensembles are "baseline", whose last columns are the propensity, and "effect". With
+        The ensembles are "baseline", which also takes the propensity, and "effect". With
         three or more arms, those after the control have "effect_1", "effect_2" and so on.
 
     Examples

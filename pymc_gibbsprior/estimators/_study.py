@@ -55,7 +55,8 @@ class Study(Regression):
 
     @property
     def inputs(self) -> pd.Index:
-        return self.features.append(pd.Index(self.propensity_names))
+        varying = [name for name in self.propensity_names if self.table[name].nunique() > 1]
+        return self.features.append(pd.Index(varying, object)) if varying else self.features
 
     @property
     def expected(self) -> Floats:

@@ -102,6 +102,15 @@ def test_each_output_gets_its_own():
     np.testing.assert_allclose(prior.scale, [y.std(), 2])
 
 
+@pytest.mark.parametrize(("scale", "cap"), [(None, 3.0), (0.5, 3.0), (4.0, 8.0)])
+def test_an_effect_times_its_treatment_cannot_vary_more_than_the_response(scale, cap):
+    treated = np.resize([0.5, 0, 0, 0], len(y))  # with a root mean square of about a quarter
+    with pm.Model() as model:
+        effect = pgp.GibbsBART("mu", X, scale=scale and scale * y.std())
+        pm.Normal("y", treated * effect, 20, observed=y)
+    assert prior_of(model).cap[0] == pytest.approx(cap * y.std(), rel=0.02)
+
+
 def test_what_the_user_gives_is_kept():
     with pm.Model() as model:
         pm.Normal("y", pgp.GibbsBART("mu", X, center=3, scale=70), 20, observed=y)

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import messages
 
 from pymc_gibbsprior._data.columns import Rows
 from pymc_gibbsprior.estimators import GibbsCausal, GibbsRegressor
@@ -104,6 +105,7 @@ def test_a_known_propensity_in_each_form():
     for form in given, pd.DataFrame(given):
         expected = design_of(arms, form, control="placebo").expected
         np.testing.assert_allclose(expected, np.c_[given["high"], given["low"]])
+    assert messages(lambda: design_of(flags, 0.4).build(None)) == []
     np.testing.assert_allclose(design_of(arms, 0.333).expected, 1 / 3)
 
 

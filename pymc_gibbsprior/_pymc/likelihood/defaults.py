@@ -126,7 +126,10 @@ def _from_role(role: Role, log_likelihood: Callable[[float], float]) -> Default:
         center = climb(log_likelihood, 2.0 ** np.arange(6, -5, -1) / role.slope, _LEAST_GAIN)
         default = Default(center, response.LOG_SCALE / role.slope)
     else:
-        default = response.of_location(role.response, role.slopes, role.slope, role.is_plain)
+        is_plain = role.is_plain and not role.is_multiplied
+        default = response.of_location(role.response, role.slopes, role.slope, is_plain)
+        if role.is_plain and role.is_multiplied:
+            default = default._replace(cap=response.cap_of_effect(role.response, role.slopes))
     if role.is_multiplied and abs(default.center) < _FAR * default.scale:
         default = default._replace(center=0.0)
     return default._replace(is_multiplied=role.is_multiplied)

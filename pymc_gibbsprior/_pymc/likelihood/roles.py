@@ -69,7 +69,7 @@ class Role(NamedTuple):
     # With the identity: the observations less the rest of the location, and each one's slope.
     response: Floats = np.zeros(0)
     slopes: Floats = np.zeros(0)
-    is_plain: bool = False  # whether the location is proved f plus other terms, with no censoring
+    is_plain: bool = False  # whether the location is proved a fixed line in f, with no censoring
 
 
 @dataclass
@@ -198,7 +198,7 @@ def _as_location(paths: list[_Path], at_zero: Evaluator, slopes_of: Evaluator) -
     if not slopes.any() or not np.ptp(response):
         return None
     slope, is_multiplied = _summary(slopes)
-    is_plain = not is_multiplied and all(path.is_plain for path in paths)
+    is_plain = all(path.is_plain for path in paths)
     return Role("identity", slope, is_multiplied, response, slopes, is_plain)
 
 
