@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .._kernels.arrays import Codes, Floats
+from .._kernels.arrays import Codes, Floats, Integers
 from .._mcmc.group_layout import Layout, Rivals
 from .._mcmc.relevance import PARTS
 from .statistics import own_statistics
 from .trace import Fitted
 
 _MOST_ROWS = 1000
+_ENOUGH_GROUPS = 100
 _DRAWS_TO_SORT = 40  # that give the rows' order in f
 
 
@@ -28,7 +29,7 @@ class Informed(NamedTuple):
     @classmethod
     def of(cls, idata: xr.DataTree, fitted: Fitted, codes: Codes) -> Self:
         """Each draw has recorded one output's, in the rows of one fifth of that output's range."""
-        rows = np.sort(np.random.default_rng(0).permutation(len(codes))[:_MOST_ROWS])
+        rows, rivals = _sample_of_rows(idata, fitted, len(codes))
         some, few = fitted.imputed(codes[rows]), fitted.thinned(_DRAWS_TO_SORT)
         f = few.for_each_draw(lambda forest: few.predict(forest, some)).mean(axis=0)
         statistics = own_statistics(idata, fitted)
@@ -47,11 +48,6 @@ class Informed(NamedTuple):
         sums = np.maximum(sums, 1e-3 * sums.max(axis=1, keepdims=True).clip(0))
         fifths = f.argsort(axis=1, kind="stable").argsort(axis=1) * PARTS // len(rows)
         information = np.take_along_axis(sums, fifths, axis=1) * PARTS / len(rows)
-        data = idata["constant_data"].data_vars if "constant_data" in idata.children else {}
-        layout, rivals = Layout.find(data, fitted.name), None
-        if layout and len(layout.places) == len(codes) and "group_sd" in idata["posterior"]:
-            sds = idata["posterior"]["group_sd"].median(("chain", "draw")).to_numpy()
-            rivals = Rivals(layout.terms(rows), sds)
         return cls(
             some, len(codes) / len(rows), information, bool((is_relative == 1).any()), rivals
         )
@@ -65,3 +61,20 @@ class Informed(NamedTuple):
         if self.rivals:
             return self.rivals.z_squared(changes, self.information)
         return np.asarray(np.einsum("...on,...on,on->...", changes, changes, self.information))
+
+
+def _sample_of_rows(
+    idata: xr.DataTree, fitted: Fitted, n_rows: int
+) -> tuple[Integers, Rivals | None]:
+    """Among many groups, take the rows of some: a group's effect could explain a lone row."""
+    order = np.random.default_rng(0).permutation(n_rows)
+    data = idata["constant_data"].data_vars if "constant_data" in idata.children else {}
+    layout = Layout.find(data, fitted.name)
+    if not (layout and len(layout.places) == n_rows and "group_sd" in idata["posterior"]):
+        return np.sort(order[:_MOST_ROWS]), None
+    turns = pd.factorize(layout.places[order, layout.sizes.argmax()])[0]
+    n_groups = max(_ENOUGH_GROUPS, np.sort(turns)[:_MOST_ROWS][-1] + 1)
+    rows = np.sort(order[turns < n_groups][:_MOST_ROWS])
+    sds = idata["posterior"]["group_sd"].median(("chain", "draw")).to_numpy()
+    shares = [len(np.unique(own)) for own in layout.places[rows].T] / layout.sizes
+    return rows, Rivals(layout.terms(rows), sds * np.sqrt(shares))  # each stands for several

@@ -149,12 +149,9 @@ class GibbsCausal(CausalMethods):
         study = self._with_baseline(study)
         self._sample(study, settings, whole.columns, getattr(y, "name", None))
         self._study, self._assignment, self._covariates = study, fit, covariates.columns
-        is_unmatched, is_kept = (
-            assignment.find_unmatched(study.treatment, study.expected),
-            weights > 0,
-        )
+        is_unmatched = assignment.find_unmatched(study.treatment, study.expected)
         self._training = Population(
-            study.table, study.weights, is_unmatched, whole.copy(), rows, is_kept
+            study.table, study.weights, is_unmatched, whole.copy(), rows, weights > 0
         )
         self._warn_of_problems()
         return self
@@ -164,7 +161,7 @@ class GibbsCausal(CausalMethods):
     ) -> tuple[Study, bool]:
         """Check every argument. The study's propensity is still NaN, unless it is known."""
         check_real("p_constant", self.p_constant, lambda p: 0 <= p < 1, "from 0 to below 1")
-        check_integer("m", self.m or 1, 1)
+        check_integer("m", 1 if self.m is None else self.m, 1)
         is_kept, table = weights > 0, whole
         if treatment is not None and pd.api.types.is_scalar(treatment):
             treatment = column_of(whole, treatment, "treatment")
@@ -201,20 +198,16 @@ class GibbsCausal(CausalMethods):
 
     def _with_baseline(self, study: Study) -> Study:
         names = study.features if self.confounders is None else as_list(self.confounders)
-        kept = study.inputs[
-            study.inputs.isin([*map(tables.as_label, names), *study.propensity_names])
-        ]
+        kept = study.inputs.intersection([*map(tables.as_label, names), *study.propensity_names])
         varying = [x for x in kept if tables.as_labels(study.table[x]).nunique(dropna=False) > 1]
-        return replace(
-            study, ensemble=ensemble_of("trees", None, m=self.m, include=varying or None)
-        )
+        baseline = ensemble_of("trees", None, m=self.m, include=varying or None)
+        return replace(study, ensemble=baseline)
 
     @property
     def propensity_(self) -> Floats:
         n_arms, expected = len(self.arms_), self._study.expected
-        return self._for_all_rows(
-            assignment.with_control(expected) if n_arms > 2 else expected[:, 0]
-        )
+        values = assignment.with_control(expected) if n_arms > 2 else expected[:, 0]
+        return self._for_all_rows(values)
 
     @property
     def is_unmatched_(self) -> Mask:

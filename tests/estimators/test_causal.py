@@ -14,7 +14,7 @@ from scipy import stats
 from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 
-from pymc_gibbsprior.estimators import GibbsCausal
+from pymc_gibbsprior.estimators import Family, GibbsCausal
 
 SHORT = {"draws": 200, "tune": 200, "chains": 1, "random_state": 0}
 
@@ -219,6 +219,30 @@ def test_the_effect_on_a_count_is_at_each_rows_exposure():
     fit.fit(X := X.assign(years=years), y, treated, propensity=expit(3 * prognosis))
     assert_covers(fit.average_effect().loc[["all"]], np.mean(years * np.diff(rates, axis=0)), 1.5)
     np.testing.assert_allclose(fit.effect(X.assign(years=2 * years)), 2 * fit.effect(X))
+
+
+class Gamma(Family):
+    def priors(self, unit):
+        return {"alpha": pm.Exponential.dist(0.1)}
+
+    def dist(self, eta, alpha):
+        return pm.Gamma.dist(alpha, alpha / pm.math.exp(eta))
+
+    def mean(self, eta, alpha):
+        return np.exp(eta)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("family", ["heteroscedastic", "student_t", Gamma()])
+def test_other_families_on_an_array_that_holds_the_treatment_and_the_groups(family, shallow_nuts):
+    X, prognosis, treated, rng = study(60)
+    array = np.c_[X["severity"], treated, X["age"], np.arange(60) % 6]
+    fit = GibbsCausal(family=family, group=3, **SHORT | {"draws": 6, "tune": 6})
+    fit.fit(array, np.exp(rng.normal(prognosis + treated, 0.3)), 1, 1 + np.arange(60) % 2)
+    average = np.average(fit.effect(array), weights=1 + np.arange(60) % 2)
+    assert fit.summary()["average"].loc["all", "mean"] == pytest.approx(average)
+    assert fit.average_effect([3, 2], bins={2: 2}).index.names == [3, 2]
 
 
 @pytest.mark.slow

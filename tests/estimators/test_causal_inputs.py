@@ -105,7 +105,9 @@ def test_a_known_propensity_in_each_form():
     for form in given, pd.DataFrame(given):
         expected = design_of(arms, form, control="placebo").expected
         np.testing.assert_allclose(expected, np.c_[given["high"], given["low"]])
-    assert messages(lambda: design_of(flags, 0.4).build(None)) == []
+    with messages() as said:
+        design_of(flags, 0.4).build(None)
+    assert not said
     np.testing.assert_allclose(design_of(arms, 0.333).expected, 1 / 3)
 
 
