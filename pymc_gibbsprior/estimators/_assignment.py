@@ -94,17 +94,20 @@ def estimate(
 ) -> tuple[Floats, Fit | None]:
     """Return the expected treatment, and a fit that gives it for new rows, if there is one.
 
-    Clusters that were treated whole count as one row each, which holds their means.
+    Clusters that were treated whole count as one row each, which holds their means. With so few
+    rows, a fit of chance patterns ranks the clusters by their own treatment, and the baseline could
+    then stand in for the effect. So their propensity is constant unless some feature is selected.
     """
     values, places, kept = treatment.values, np.arange(len(table)), groups.intercepts
     if clusters:
         places = clusters.places(table)
         kept = [each for each in kept if _holds_clusters(each, clusters, table)]
         values, weights = values[np.unique(places, return_index=True)[1]], np.ones(places.max() + 1)
+        constant = np.tile(treatment.columns(values).mean(axis=0), (len(places), 1))
         labels = list(dict.fromkeys(name for each in kept for name in each.columns))
         table = _describe(table, places, groups.columns, labels)
         if not (table.drop(columns=labels).nunique() > 1).any():
-            return np.tile(treatment.columns(values).mean(axis=0), (len(places), 1)), None
+            return constant, None
     settings |= {"group": [each.argument for each in kept], "weights_are": "counts"}
     fit = (
         GibbsClassifier(**settings)
@@ -113,7 +116,9 @@ def estimate(
     )
     with warnings.catch_warnings(action="ignore") if clusters else contextlib.nullcontext():
         fit._fit(table, values, weights)  # unchecked, since only its mean is used
-    return expected_by(fit, table)[places], None if clusters else fit
+    if clusters is None:
+        return expected_by(fit, table), fit
+    return expected_by(fit, table)[places] if fit.get_support().any() else constant, None
 
 
 def expected_by(fit: Fit, table: pd.DataFrame) -> Floats:

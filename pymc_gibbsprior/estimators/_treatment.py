@@ -43,8 +43,9 @@ class Treatment:
             )
         warn_of_near_copies("treatment", labels.unique().tolist())
         is_alone = ~labels.duplicated(keep=False)
-        advice = "Drop such rows or, if the values are amounts, pass dose=True."
-        refuse_rows(labels, is_alone, "`treatment` has a value that no other row has", advice)
+        advice = "Correct or drop such rows or, if the values are amounts, pass dose=True."
+        fault = f"`treatment` has values that no other row has ({listing(labels[is_alone])})"
+        refuse_rows(labels, is_alone, fault, advice)
         arms = _arms_in_order(column, control)
         return cls(arms, np.array([arms.index(label) for label in labels], float))
 

@@ -108,8 +108,22 @@ def test_a_trial_of_schools_has_the_width_of_a_test_of_their_means():
     table = fit.average_effect()
     assert_covers(table, 0.5, 1.5 * width)
     assert (table["high"] - table["low"] > 0.7 * width).all()
-    assert np.ptp(fit.propensity_.reshape(-1, 20), axis=0).max() == 0
+    assert (fit.propensity_ == 0.5).all()
     assert fit.average_effect(X=X).loc["all", "mean"] == pytest.approx(table.loc["all", "mean"])
+
+
+@pytest.mark.compiled
+@pytest.mark.slow
+def test_clusters_that_are_treated_for_their_mean_severity():
+    X, prognosis, _, rng = study(480)
+    X["clinic"] = clinic = np.arange(480) % 120
+    context = 7 * pd.Series(prognosis).groupby(clinic).mean().to_numpy()
+    treated = (rng.random(120) < expit(1.5 * context))[clinic]
+    y = rng.normal(treated + (context + rng.normal(0, 0.3, 120))[clinic], 0.5)
+    fit = GibbsCausal(group="clinic", family="normal", **SHORT).fit(X, y, treated)
+    assert np.corrcoef(fit.propensity_, context[clinic])[0, 1] > 0.9
+    assert y[treated].mean() - y[~treated].mean() > 1.8
+    assert_covers(fit.average_effect().loc[["all"]], 1.0, 0.6)
 
 
 @pytest.fixture(scope="module")

@@ -68,7 +68,7 @@ REFUSED = {
     "but not 'none'": (arms, {"control": "none"}),
     "`control` or dose=True": (doses, {"control": 0, "dose": True}),
     "the limit is 10 arms": (doses.astype(str), {}),
-    "no other row has.*row 0": (np.r_[-99, flags[1:]], {}),
+    "no other row has .-99.*row 0": (np.r_[-99, flags[1:]], {}),
     "`treatment` is missing": (np.r_[np.nan, doses[1:]], {}),
     "'age' of X is the treatment": (X["age"], {}),
     "only 2 whole groups of 'site'": (flags, {"group": "site", "table": X.assign(site=flags)}),
