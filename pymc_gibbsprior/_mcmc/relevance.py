@@ -6,6 +6,7 @@ g is the gradient of the log-likelihood. docs/model.md has the whole definition,
 """
 
 import zlib
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -39,17 +40,15 @@ def relevant_features(
     # The draw seeds its own shuffle, so the chain's random numbers are left alone.
     order = np.random.default_rng(zlib.crc32(forest.records.data)).permutation(len(codes))
     shuffled = shuffle(forest, codes, order, feature_of_column)
-    is_relevant = scores(shuffled, order, fit, likelihood) > THRESHOLD
-    if rivals is None or not is_relevant.any():
-        return is_relevant
-    features, shares = (
-        np.unique(feature_of_column[forest.split_columns]),
-        np.zeros(len(is_relevant)),
-    )
-    parts = _own_parts(forest, codes, feature_of_column, features[is_relevant])
-    whole = np.einsum("jon,jon,on->j", parts, parts, likelihood.curvature)
-    shares[is_relevant] = rivals.z_squared(parts, likelihood.curvature) / whole.clip(1e-300)
-    return scores(shuffled, order, fit, likelihood, shares) > THRESHOLD
+
+    def share_left(which: Flags) -> Floats:
+        assert rivals is not None
+        features = np.unique(feature_of_column[forest.split_columns])[which]
+        parts = _own_parts(forest, codes, feature_of_column, features)
+        whole = np.einsum("jon,jon,on->j", parts, parts, likelihood.curvature)
+        return np.asarray(rivals.z_squared(parts, likelihood.curvature) / whole.clip(1e-300))
+
+    return scores(shuffled, order, fit, likelihood, share_left if rivals else None) > THRESHOLD
 
 
 def _own_parts(forest: StoredForest, codes: Codes, of_column: Integers, features: Any) -> Floats:
@@ -64,12 +63,23 @@ def _own_parts(forest: StoredForest, codes: Codes, of_column: Integers, features
 
 @np.errstate(all="ignore")
 def scores(
-    shuffled: Shuffled, order: Integers, fit: Fit, likelihood: Density, shares: Any = 1.0
+    shuffled: Shuffled,
+    order: Integers,
+    fit: Fit,
+    likelihood: Density,
+    share_left: Callable[[Flags], Floats] | None = None,
 ) -> Floats:
-    """Return a share of each feature's z², times the evenness of its changes, or NaN if none."""
+    """Return each feature's z² times the evenness of its changes, or NaN if there are none.
+
+    `share_left` gives the share of z² that counts, and is asked only of the features that pass.
+    """
     changes, n_moved = shuffled
-    z_squared = shares * likelihood.z_squared(fit, changes, order)
-    return bounded_scores(sum_changes(changes, fit), n_moved, z_squared)
+    sums, z_squared = sum_changes(changes, fit), likelihood.z_squared(fit, changes, order)
+    found = bounded_scores(sums, n_moved, z_squared)
+    if share_left is None or not (passes := found > THRESHOLD).any():
+        return found
+    z_squared[passes] *= share_left(passes)
+    return bounded_scores(sums, n_moved, z_squared)
 
 
 @np.errstate(all="ignore")

@@ -16,7 +16,7 @@ from .._data.tables import as_labels, dtype_of, tidy_label, to_floats
 from .._kernels.arrays import Floats
 from .._validation import listing, warn
 from ._groups import Grouping, Groups
-from ._inputs import Mask, column_of, read_column
+from ._inputs import LABELS, Mask, column_of, read_column
 from ._predictors import GibbsClassifier, GibbsRegressor
 from ._treatment import Treatment
 
@@ -136,7 +136,7 @@ def _describe(table: pd.DataFrame, places: Any, groups: list[Any], kept: list[An
     """Return a row for each cluster, with its means of numbers and its shares of labels."""
     parts = [table[kept].groupby(places).first()]
     for name, column in table.drop(columns=groups).items():
-        if (dtype := dtype_of(column)) in ("text", "category", "ordered"):
+        if (dtype := dtype_of(column)) in LABELS:
             labels = as_labels(column)
             commonest = labels.value_counts().index[:_MOST_LEVELS]
             values = {f"{name}={x}": labels.eq(x).to_numpy() for x in commonest}

@@ -15,6 +15,7 @@ from .._validation import check_real, warn
 
 type Mask = NDArray[np.bool_]
 
+LABELS = ("text", "category", "ordered")  # the dtypes that are no amounts
 _MUCH_LESS = 0.5  # information, than the same rows have with equal weights
 
 

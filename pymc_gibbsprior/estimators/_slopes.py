@@ -8,6 +8,7 @@ import pandas as pd
 
 from .._data.tables import Dtype, as_labels, dtype_of, to_floats
 from .._kernels.arrays import Floats
+from ._inputs import LABELS
 
 _DAY = 86_400e6  # microseconds
 
@@ -26,7 +27,7 @@ class Slope:
     def learn(cls, column: pd.Series) -> Self | None:
         """Return None for a column of more than two labels, which has no slope."""
         dtype, labels = dtype_of(column), ()
-        is_labels = dtype in ("text", "category", "ordered")
+        is_labels = dtype in LABELS
         if is_labels and len(labels := tuple(as_labels(column).dropna().unique())) > 2:
             return None
         values = pd.Series(cls(column.name, dtype, labels)._read(column))

@@ -12,7 +12,7 @@ from .._data.columns import Rows
 from .._data.tables import as_labels, dtype_of
 from .._kernels.arrays import Floats
 from .._validation import check_integer, listing
-from ._inputs import Mask, column_of, read_column
+from ._inputs import LABELS, Mask, column_of, read_column
 
 _MOST_VALUES = 10  # of a column of numbers that is not cut into bins
 _USUAL_BINS = 4
@@ -87,7 +87,7 @@ def read_keys(
         key = key if is_name else key.rename(getattr(each, "name", None))
         unused.discard(key.name)
         own, dtype = bins.get(key.name) if isinstance(bins, Mapping) else bins, dtype_of(key)
-        is_amount = dtype not in ("text", "category", "ordered") and key.name not in groups
+        is_amount = dtype not in LABELS and key.name not in groups
         has_many = is_amount and key.nunique() > _MOST_VALUES
         if own is None and has_many and is_name:
             own = _USUAL_BINS
@@ -105,7 +105,7 @@ def _are_names(by: Any, table: pd.DataFrame) -> bool:
 
 
 def _cut(column: pd.Series, bins: Any) -> pd.Series:
-    if dtype_of(column) in ("text", "category", "ordered"):
+    if dtype_of(column) in LABELS:
         raise ValueError(f"`bins` needs numbers or dates, but {column.name!r} has labels.")
     column = pd.to_numeric(column).astype(float) if dtype_of(column) == "number" else column
     if np.ndim(bins):

@@ -10,11 +10,12 @@ import pymc as pm
 import pytensor
 import pytest
 from helpers import prior_of
+from own_family import Gamma
 from scipy import stats
 from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 
-from pymc_gibbsprior.estimators import Family, GibbsCausal
+from pymc_gibbsprior.estimators import GibbsCausal
 
 SHORT = {"draws": 200, "tune": 200, "chains": 1, "random_state": 0}
 
@@ -233,17 +234,6 @@ def test_the_effect_on_a_count_is_at_each_rows_exposure():
     fit.fit(X := X.assign(years=years), y, treated, propensity=expit(3 * prognosis))
     assert_covers(fit.average_effect().loc[["all"]], np.mean(years * np.diff(rates, axis=0)), 1.5)
     np.testing.assert_allclose(fit.effect(X.assign(years=2 * years)), 2 * fit.effect(X))
-
-
-class Gamma(Family):
-    def priors(self, unit):
-        return {"alpha": pm.Exponential.dist(0.1)}
-
-    def dist(self, eta, alpha):
-        return pm.Gamma.dist(alpha, alpha / pm.math.exp(eta))
-
-    def mean(self, eta, alpha):
-        return np.exp(eta)
 
 
 @pytest.mark.slow

@@ -10,12 +10,12 @@ import pytensor
 import pytest
 import xarray as xr
 from helpers import messages
+from own_family import Gamma
 from scipy import special, stats
 from sklearn.exceptions import ConvergenceWarning
 
 import pymc_gibbsprior as pgp
 from pymc_gibbsprior.estimators import (
-    Family,
     GibbsCausal,
     GibbsClassifier,
     GibbsRegressor,
@@ -282,17 +282,6 @@ def test_labels_come_back_as_they_were_given(labels):
     assert fit.score(X, y) == 1
     with pytest.raises(ValueError, match="disagrees with the index of X"):
         fit.score(X, y.sort_values())
-
-
-class Gamma(Family):
-    def priors(self, unit):
-        return {"alpha": pm.Exponential.dist(0.1)}
-
-    def dist(self, eta, alpha):
-        return pm.Gamma.dist(alpha, alpha / pm.math.exp(eta))
-
-    def mean(self, eta, alpha):
-        return np.exp(eta)
 
 
 @pytest.mark.compiled
