@@ -18,6 +18,8 @@ from .._pymc.forest_rv import is_forest
 from .._pymc.likelihood.observations import hold_out, lift_own_limits, log_likelihood
 from .jobs import ONE_AT_A_TIME, sample_in_full
 
+# Other faults are the model's own, such as a wrong likelihood. Its score is then rightly low.
+_FAULTS_OF_CHAINS = ("frozen", "collapse", "no room")
 _MOST_RHAT = 1.05
 
 
@@ -106,7 +108,7 @@ def _diagnose(idata: xr.DataTree, model: pm.Model, values: NDArray[np.float64]) 
     score = values.sum(axis=-1)
     names = [rv.owner.op.ensemble.name for rv in model.free_RVs if is_forest(rv)]
     found = [each for name in names for each in find_faults(idata, find_ensemble(idata, name))]
-    problems = messages(found)
+    problems = messages([each for each in found if each.cause in _FAULTS_OF_CHAINS])
     if (rhat := _rhat(score)) > _MOST_RHAT:
         problems.append(f"The R-hat of the held-out log-likelihood is {rhat:.2f}.")
     if (np.isfinite(score) & (score == score[:, :1])).all(axis=1).any():

@@ -66,6 +66,21 @@ def test_a_fold_that_did_not_converge_shows_and_warns():
 
 
 @pytest.mark.slow
+@pytest.mark.compiled
+def test_a_wrong_likelihood_gets_its_score_and_is_not_said_to_be_unconverged():
+    rng = np.random.default_rng(0)
+    x = rng.random(400)
+    with pm.Model() as model:
+        y = rng.normal(0, 0.1 + 2 * (x > 0.75))
+        pm.Normal("y", pgp.GibbsBART("mu", x, m=5), pm.HalfNormal("sigma"), observed=y)
+    with pytest.warns(UserWarning, match="The noise is less even"):
+        idata = sample(400, tune=200, model=model)
+    result = pgp.kfold(idata, model, k=2, tune=200, cores=1, progressbar=False)
+    assert result.folds["converged"].all()
+    assert not result.warning
+
+
+@pytest.mark.slow
 def test_results_do_not_depend_on_the_executor(fitted, tmp_path):
     idata, model, expected = fitted
     with dask_client() as client, ThreadPoolExecutor(2) as threads:
