@@ -46,7 +46,8 @@ class Summary:
             shown = table[~table.index.isin(left_out.index)] if has_features else table
             lines.append(_as_text(shown) if len(shown) else "No feature is selected.")
             if has_features and "relevance" in table and len(left_out):
-                named = [f"{key} ({x:.2f})" for key, x in left_out.head(_NAMED).items()]
+                first = left_out.head(_NAMED).clip(upper=0.49)  # 0.50 would have been selected
+                named = [f"{key} ({x:.2f})" for key, x in first.items()]
                 more = f", and {len(left_out) - _NAMED:,} more" * (len(left_out) > _NAMED)
                 lines.append(textwrap.fill(f"Not selected: {', '.join(named)}{more}.", 100))
             if len(shown) or "relevance" in table:
@@ -64,6 +65,9 @@ def _as_text(table: pd.DataFrame) -> str:
             return str(value)
         return "" if np.isnan(value) else f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
+    if "or" in table:  # sets of substitutes, whose members may not fit in a line
+        sets = (f"{key!r} ({x:.2f}), or {others}" for key, x, others in table.itertuples())
+        return "\n".join(textwrap.fill(text, 100, subsequent_indent="  ") for text in sets)
     rounded = table.round({"relevance": 2, "probability": 2})
     return str(rounded.map(as_text).to_string(max_rows=60))
 

@@ -117,6 +117,8 @@ def test_a_summary_moves_a_set_as_a_whole_and_prints_only_what_it_found():
     assert "noise" in summary["effects"].index
     assert "\nnoise" not in str(summary)
     assert "spread" not in summary.tables
+    assert all(repr(name) in str(summary) for name in table.columns if name.startswith("copy"))
+    assert max(map(len, str(summary).splitlines())) <= 100
 
 
 @pytest.mark.slow
