@@ -8,10 +8,10 @@ NO_PYTHON := Python 3.12, 3.13 or 3.14 is needed. Install one, or give its path 
 # The kernels change as you work, so they are compiled at their first use and not at install.
 INSTALL := HATCH_BUILD_NO_HOOKS=1
 
-.PHONY: demo test test-slow test-oldest lint docs benchmark
+.PHONY: demo test test-slow test-oldest lint docs gallery benchmark
 
 demo: .venv/.examples
-	$(BIN)/python examples/hitters.py
+	$(BIN)/python examples/gallery/salaries.py
 
 test: lint
 	$(BIN)/pytest -n 2 -m "not slow"
@@ -36,6 +36,9 @@ lint: .venv/.dev
 
 docs: .venv/.dev
 	$(BIN)/mkdocs build --strict
+
+gallery: .venv/.gallery
+	$(BIN)/python docs/make_gallery.py
 
 benchmark: .venv/.benchmarks .venv/.peers
 	$(BIN)/python benchmarks/real.py

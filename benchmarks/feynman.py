@@ -1,7 +1,9 @@
 """Ye and Li's benchmark of selection: 100 equations of physics, each among irrelevant columns.
 
 Each true column comes with 50 irrelevant ones of its distribution, and the noise has the variance
-of f over the SNR. `--data` is the folder of feynman_equations.csv and feynman_f1.csv.
+of f over the SNR. `--data` is the folder of feynman_equations.csv and feynman_f1.csv. The
+first has `equation`, `formula` and `ranges` (such as "q:1:5 r:1:5"), and the second `equation`,
+`n`, `snr` and a column for each method.
 With `--earlier`, that commit gets the same data. `--every 5` takes every fifth equation.
 """
 

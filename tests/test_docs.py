@@ -8,12 +8,11 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
-import pymc as pm
 import pytest
+from short_fits import shorten_every_fit
 
 import pymc_gibbsprior as pgp
 from pymc_gibbsprior import estimators
-from pymc_gibbsprior.estimators import _base, _sampling
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
@@ -32,25 +31,8 @@ pytestmark = pytest.mark.filterwarnings(
 @pytest.fixture
 def traces(monkeypatch, tmp_path, cheap_draws):
     """Make every fit short, and keep what it returns."""
-    sample, kept = pm.sample, []
-
-    def briefly(**options):
-        if "trace" in options:  # a round of `extend` or of an estimator
-            return sample(**options)
-        brief = {"draws": 15, "tune": min(options.get("tune", 5), 5), "chains": 2, "cores": 1}
-        kept.append(sample(**options | brief | {"quiet": True, "random_seed": 0}))
-        return kept[-1]
-
-    def briefly_in_an_estimator(build, doubts_of, selector, settings):
-        brief = settings._replace(draws=15, tune=5, chains=2, seed=0, cores=1, progressbar=False)
-        model, idata = _sampling.sample(build, doubts_of, selector, brief)
-        kept.append(idata)
-        return model, idata
-
-    monkeypatch.setattr(pm, "sample", briefly)
-    monkeypatch.setattr(_base, "sample", briefly_in_an_estimator)
     monkeypatch.chdir(tmp_path)
-    yield kept
+    yield shorten_every_fit(monkeypatch, draws=15, tune=5, chains=2)
     plt.close("all")
 
 
@@ -95,3 +77,8 @@ def test_the_manual_builds_without_warnings(tmp_path):
         [sys.executable, "-m", "mkdocs", "build", "--strict", "-d", tmp_path], cwd=ROOT, check=True
     )
     assert "chain_range" in (tmp_path / "api" / "index.html").read_text()
+    outside = (ROOT / "README.md").read_text() + (ROOT / "CHANGELOG.md").read_text()
+    for path, anchor in re.findall(r"\]\(docs/([^#)]+)#?(.*?)\)", outside):
+        built = tmp_path / re.sub(r"(index)?\.md$", "/index.html", path).lstrip("/")
+        assert built.exists(), path
+        assert not anchor or f'id="{anchor}"' in built.read_text(), (path, anchor)

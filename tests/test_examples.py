@@ -8,16 +8,10 @@ import pytest
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 PLAUSIBLE = {
-    "hitters": (0.3, 0.55),  # held-out error over the response's sd
-    # Urban less rural, and the width of the interval, which is mostly the new district's effect.
-    "hierarchical": ([0.1, 0.25], [0.22, 0.55]),
-    "comparison": (2, 2),  # the straight line comes last
     "counts": (1.7, 2.8),  # with a prolific mentor, over one who has not published
     "classes": (0.97, 1.0),  # accuracy
     # The raw difference is 2.5 kg, and 3.5 by least squares. Then the chance that it is constant.
     "treatment": ([2.9, 0.3], [3.9, 1.0]),
-    # Five years free of recurrence with 1 and 10 nodes: 0.57 and 0.24 in a linear log-normal model.
-    "survival": ([0.47, 0.14], [0.67, 0.34]),
     "weights": ([0.24, 0.52], [0.35, 0.65]),  # the raw shares are 0.28 and 0.58
     "exposure": (0.5, 0.75),  # a Poisson regression gives 0.58
     "ordinal": ([0.15, 0.3], [0.35, 0.55]),  # at the ages of 25 and 75
@@ -25,17 +19,15 @@ PLAUSIBLE = {
     "quantile": (0.87, 0.93),  # of the rows are below it
     # A linear mixed model gives f 22% of the variance and the schools 5%, and sigma is 6.
     "schools": ([0.18, 0.03, 18], [0.28, 0.08, 22]),
-    "job_training": ([500, 0.2], [2500, 0.7]),  # the raw difference is -635
     "mortgages": ([0.2, 0.5], [0.32, 0.9]),  # the base rate has a log loss of 0.37
-    "slopes": ([0.06, 0.22], [0.18, 0.4]),  # a linear mixed model has the sds 0.12 and 0.29
 }
 # The width of the schools' interval has a standard error of 1 with 100 draws, and 0.35 with these.
 # With less tuning, NUTS takes ten times the steps there.
-OPTIONS = {"comparison": {"k": 2}, "schools": {"draws": 800, "tune": 250}}
+OPTIONS = {"schools": {"draws": 800, "tune": 250}}
 
 
 @pytest.mark.compiled
-@pytest.mark.filterwarnings("ignore:The chains disagree", "ignore:Folds? .* did not converge")
+@pytest.mark.filterwarnings("ignore:The chains disagree")
 @pytest.mark.parametrize("name", sorted(path.stem for path in EXAMPLES.glob("*.py")))
 @pytest.mark.slow
 def test_example(name):

@@ -119,7 +119,8 @@ def test_python_is_found_under_pyenv_or_its_absence_takes_one_line(tmp_path):
 def test_each_package_that_users_install_has_a_floor_for_the_oldest_suite():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     extras = re.findall(r"--extra (\w+)", (ROOT / "Makefile").read_text())
-    assert set(project["optional-dependencies"]) - set(extras) == {"benchmarks", "peers", "dev"}
+    for_developers = {"benchmarks", "peers", "gallery", "dev"}
+    assert set(project["optional-dependencies"]) - set(extras) == for_developers
     listed = project["dependencies"] + [
         x for e in extras for x in project["optional-dependencies"][e]
     ]

@@ -21,6 +21,8 @@ class Family(ABC):
     Write `dist` and `mean`, and `priors` if there are other parameters. Both get those by name,
     after `eta`, which is f plus any group effects and the log of any exposure. Weights, groups,
     intervals, effects and the checks then work as for the families that come with the package.
+    The intervals come from one simulated y for each draw. The prior on f finds its own units if
+    `eta` is a location, a log or a logit. For a location, also define `unit` to return `y.std()`.
 
     Examples
     --------

@@ -128,7 +128,8 @@ class GibbsRegressor(RegressorMixin, SurvivalMethods, _Predictor):  # type: igno
         "student_t", "poisson", "negative_binomial" and "survival". The y of the last has the time
         and whether it ended in an event, in either order, or else the columns "lower" and "upper".
         Either may have a time of entry too. For another likelihood, pass a
-        [`Family`][pymc_gibbsprior.estimators.Family].
+        [`Family`][pymc_gibbsprior.estimators.Family]. "auto" takes a y with two values as normal,
+        though `GibbsClassifier` suits that better.
     group : name or list of names, optional
         Columns of X that get random intercepts, and are no candidates. Several are crossed, or
         nested if their labels are. "school/class" nests classes whose labels recur in each school.

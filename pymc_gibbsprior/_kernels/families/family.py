@@ -3,6 +3,35 @@
 An observation depends on one entry u of the fit, through x = `slope` u. All is in units of the
 error's `scale`. So the error is `offset` - x or, if only its interval is known, as for a class,
 it lies between that and `upper` - x.
+
+But for its imports, which are those of student.py, this is the whole of a Cauchy family, whose
+latent variable is an exponential precision::
+
+    @inline
+    def _term(own: Record, x: float) -> Pair:
+        error = own.offset - x
+        return -math.log1p(error * error), 2 * error / (1 + error * error)
+
+    @inline
+    def _draw_latent(own: Record, x: float, rng: Generator) -> Pair:
+        precision = 2 * rng.standard_exponential() / (1 + (own.offset - x) ** 2)
+        return precision, precision * own.offset
+
+    @inline
+    def _log_constant(own: Record) -> float:
+        return -math.log(math.pi * own.scale)
+
+    CAUCHY = Family(
+        _term,
+        _draw_latent,
+        _log_constant,
+        information=0.5,
+        distributions={"Cauchy": lambda alpha, beta: (alpha, beta, 0.0)},
+    )
+
+Once it is in `FAMILIES`, a `pm.Cauchy` whose location is a line in f takes the latent path. Add
+such a model to `LATENT` in tests/_pymc/test_paths.py, which compares its density with PyMC's. Add
+it also to tests/families.py, and to `LATENT` in tests/_mcmc/test_families.py for the oracle.
 """
 
 from collections.abc import Callable, Mapping

@@ -40,8 +40,8 @@ def effects(
 
     A number goes from its lower quartile in X to its upper one. If those are equal, as in a column
     that is mostly zeros, the other end is the median of the rows beyond them. A category goes from
-    its first level to each of the others. It warns if another seed could change a mean by much,
-    and of the sampler's faults as `inclusion` does.
+    its first level to each of the others, and levels that have no order are sorted. It warns if
+    another seed could change a mean by much, and of the sampler's faults as `inclusion` does.
 
     Parameters
     ----------
