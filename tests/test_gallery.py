@@ -15,11 +15,20 @@ ROOT = Path(__file__).parents[1]
 SCRIPTS = sorted((ROOT / "examples" / "gallery").glob("*.py"))
 PLAUSIBLE = {  # what the script has left, and the least and the most that it may be
     "salaries": ("shares.loc['career', 'total']", 0.6, 1.1),
-    "districts": ("checks.loc['slope_sd', 'mean'], (high - low)[0]", [0.4, 0.3], [1.2, 0.7]),
+    # The slopes' sd. Then, in a new district, urban less rural and the width of an interval.
+    "districts": (
+        "checks.loc['slope_sd', 'mean'], median[1] - median[0], (high - low)[0]",
+        [0.4, 0.1, 0.3],
+        [1.2, 0.25, 0.7],
+    ),
     "colon": ("summary['survival'].loc['nodes', 'mean']", -0.35, -0.1),
     "voices": ("auc", 0.75, 1),
     # The raw difference is -635, and the experiment found 1794.
-    "training": ("summary['average'].loc['treated', ['mean', 'unmatched']]", [500, 0], [2500, 0.4]),
+    "training": (
+        "summary['average']['mean']['treated'], summary['average']['unmatched']['untreated']",
+        [500, 0.2],
+        [2500, 0.7],
+    ),
     "cars": ("ranking.loc['line', 'rank']", 2, 2),
 }
 
