@@ -162,8 +162,9 @@ class Regression:
         return rough_contrasts(self._curves(idata, table), self._grids(idata, features))
 
     def _grids(self, idata: xr.DataTree, features: Any) -> list[Grid]:
+        """Read them off all the rows, since a sample may lack a rare value."""
         fitted = find_ensemble(idata, "mu")
-        codes = fitted.read(self._typical_rows().loc[:, self.features])[0]
+        codes = fitted.read(self._weighted_rows().loc[:, self.features])[0]
         return read_contrasts(fitted, codes, features, None)
 
     def _curves(self, idata: xr.DataTree, table: pd.DataFrame) -> Curves:
@@ -190,13 +191,17 @@ class Regression:
         draws = self._draws(thinned(idata), self._typical_rows())
         return self.family.learned(self.y, prob, **draws)
 
+    def _weighted_rows(self) -> pd.DataFrame:
+        """Return the table, with each row about as often as its weight says."""
+        if not np.ptp(self.weights):
+            return self.table
+        n_rows = max(len(self.table), _TYPICAL_ROWS)
+        levels = (np.arange(n_rows) + 0.5) / n_rows * self.weights.sum()
+        return self.table.iloc[np.searchsorted(self.weights.cumsum(), levels)]
+
     def _typical_rows(self) -> pd.DataFrame:
-        """Return the table or a sample of it, with each row about as often as its weight says."""
-        table = self.table
-        if np.ptp(self.weights):
-            n_rows = max(len(table), _TYPICAL_ROWS)
-            levels = (np.arange(n_rows) + 0.5) / n_rows * self.weights.sum()
-            table = table.iloc[np.searchsorted(self.weights.cumsum(), levels)]
+        """Return those rows, or a sample of them."""
+        table = self._weighted_rows()
         rows = np.sort(np.random.default_rng(0).permutation(len(table))[:_MOST_ROWS])
         return table.iloc[rows].reset_index(drop=True)
 

@@ -20,6 +20,7 @@ from pymc_gibbsprior.estimators import (
     GibbsClassifier,
     GibbsRegressor,
     _families,
+    _regression,
 )
 from pymc_gibbsprior.estimators._groups import even_levels
 from pymc_gibbsprior.estimators._problems import advice_for
@@ -357,3 +358,17 @@ def test_slopes_that_vary_by_group_in_odd_units():
     found = (fit.predict(X.assign(income=6e4)) - fit.predict(X.assign(income=4e4)))[:30] / 2e4
     assert np.std(found - slopes) < 0.3 * slopes.std()
     assert "slope of income by group" in fit.summary()["variance"].index
+
+
+def test_a_summary_has_the_effect_of_a_column_that_its_sample_of_rows_lacks(monkeypatch):
+    monkeypatch.setattr(_regression, "_MOST_ROWS", 20)
+    X, f, rng = table(0)
+    X["rare"] = 1.0 * (np.arange(N) < 8)
+    fit = GibbsRegressor(family="normal", **SHORT).fit(X, rng.normal(f + 5 * X["rare"], 0.3))
+    assert not fit._regression._typical_rows()["rare"].any()
+    effects = fit.summary()["effects"]
+    rare = effects.loc["rare"]
+    assert abs(rare["mean"] - 5) < rare["high"] - rare["low"] < 1
+    assert effects.loc["income", ["from", "to"]].tolist() == pytest.approx(
+        X["income"].quantile([0.25, 0.75])
+    )
