@@ -68,13 +68,10 @@ SETTINGS = {  # rows, columns, sigma, f, true columns, covariates
     "A": (250, 100, 1, friedman, 5, uniform),
     "B": (250, 1000, 1, friedman, 5, uniform),
     "C": (250, 100, 3, friedman, 5, uniform),
-    "D": (10_000, 100, 1, friedman, 5, uniform),
     "correlated": (250, 100, 1, friedman, 5, correlated),
     "steps": (250, 100, 1, steps, 5, uniform),
     "weak": (250, 100, 5, friedman, 5, uniform),
     "dense": (500, 20, 1, dense, 20, uniform),
-    "noise": (250, 100, 1, lambda X: np.zeros(len(X)), 0, uniform),
-    "wide": (250, 10_000, 1, friedman, 5, uniform),
 }
 
 
