@@ -19,11 +19,15 @@ COLUMNS, USED = 10, 2  # no f depends on the others
 NOISES = [stats.norm(), stats.t(4, scale=0.7), stats.gamma(4, scale=0.5)]
 
 
+def interval(idata, X):
+    return pgp.predict(idata, X, "mu", summary=True)[["low", "high"]].to_numpy()
+
+
 def sampling_weights(X, f, rng, seed, **sampling):
     """In every other data set, the weights depend on a column."""
     weights = 100 * rng.lognormal(seed % 2 * X[0], 1)
     fit = GibbsRegressor(random_state=seed, **sampling).fit(X, rng.normal(f), weights)
-    return fit.idata_, "mu", f
+    return fit.idata_, "mu", f, interval(fit.idata_, X)
 
 
 def class_weights(X, f, rng, seed, **sampling):
@@ -31,14 +35,16 @@ def class_weights(X, f, rng, seed, **sampling):
     y = rng.random(len(X)) < expit(1.5 * f - 2.8)
     fit = GibbsClassifier(random_state=seed, **sampling)
     fit.fit(X, y, compute_sample_weight("balanced", y))
-    return fit.idata_, "mu", 1.5 * f - 2.8 + np.log((~y).sum() / y.sum())
+    truth = 1.5 * f - 2.8 + np.log((~y).sum() / y.sum())
+    return fit.idata_, "mu", truth, interval(fit.idata_, X)
 
 
 def noisy_arm(X, f, rng, seed, **sampling):
     """12% are treated, with three times the noise. In every other data set, the effect varies."""
     treated, effect = rng.random(len(X)) < 0.12, 1 + seed % 2 * 2 * X[1].to_numpy()
     y = rng.normal(f + treated * effect, np.where(treated, 3, 1))
-    return GibbsCausal(random_state=seed, **sampling).fit(X, y, treated).idata_, "effect", effect
+    fit = GibbsCausal(random_state=seed, **sampling).fit(X, y, treated)
+    return fit.idata_, "effect", effect, fit.effect_interval(X, 0.9)
 
 
 def quantile(X, f, rng, seed, **sampling):
@@ -47,7 +53,7 @@ def quantile(X, f, rng, seed, **sampling):
     noise, sd = NOISES[seed % 3], 1 + seed // 4 % 2 * (X[0].to_numpy() - 0.5) * 1.2
     y = f + sd * noise.rvs(len(X), random_state=rng)
     idata = recipe["fit_quantile"](X, y, 0.9, cores=1, quiet=True, random_seed=seed, **sampling)
-    return idata, "mu", f + sd * noise.ppf(0.9)
+    return idata, "mu", f + sd * noise.ppf(0.9), interval(idata, X)
 
 
 CASES = {each.__name__: each for each in (sampling_weights, class_weights, noisy_arm, quantile)}
@@ -60,13 +66,13 @@ def measure(case, seed, chains, draws):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         sampling = {"chains": chains, "draws": draws, "tune": draws}
-        idata, name, truth = CASES[case](X, f - f.mean(), rng, seed, **sampling)
+        idata, name, truth, ends = CASES[case](X, f - f.mean(), rng, seed, **sampling)
         caught.clear()
         selected = pgp.select(idata, name)
-    fitted = pgp.predict(idata, X, name, summary=True)
+    low, high = np.asarray(ends).T
     return {
         "noise taken": sum(j >= USED for j in selected) / (COLUMNS - USED),
-        "coverage": np.mean((fitted["low"] <= truth) & (truth <= fitted["high"])),
+        "coverage": np.mean((low <= truth) & (truth <= high)),
         "any found": any(j < USED for j in selected),
         "warned": any(str(each.message).startswith("The noise is") for each in caught),
     }
